@@ -58,7 +58,7 @@ def gpu(target, shared_memory=None):
     with tempfile.TemporaryDirectory() as folder:
         # Up to 3.4, AMD kernels are linked by an external program. Nothing here runs what it writes.
         linker = Path(folder, "ld.lld")
-        linker.write_text('#!/bin/sh\nfor output; do :; done\necho linked > "$output"\n')
+        linker.write_text('#!/bin/sh\nfor word; do [ "$last" != -o ] || echo linked > "$word"; last=$word; done\n')
         linker.chmod(0o755)
         needs_linker = target.startswith("gfx") and not hasattr(triton, "constexpr_function")
         with mock.patch.dict(os.environ, {"TRITON_HIP_LLD_PATH": str(linker)} if needs_linker else {}):
