@@ -43,7 +43,7 @@ def autotune(
     It returns Triton's own `Autotuner`. `workers` bounds the threads that measure and compile.
     """
     install.load()
-    from tritoncompat._triton import autotuner, binding
+    from tritoncompat._triton import autotuner, binding, launching
 
     _workers.count(workers)
     configs = list(configs or ()) or [Config({})]
@@ -79,14 +79,14 @@ def autotune(
             "cache_results": cache_results,
         }
         tuner = autotuner.make_autotuner(kernel, arguments)
-        autotuner.prune_with(tuner, early_config_prune, pruner.compile_ahead)
+        launching.prune_with(tuner, early_config_prune, pruner.compile_ahead)
         if loses_pruners(kernel):  # Inductor then skips what does not fit, after compiling it
             tuner.early_config_prune, tuner.configs = by.get("early_config_prune"), _ReadyWhenCopied(configs, kernel)
         # Timing the interpreter says nothing, and needs a GPU.
         if len(configs) == 1 or (do_bench is None and binding.is_interpreted(kernel)):
-            autotuner.launch_untimed(tuner, early_config_prune, key)
+            launching.launch_untimed(tuner, early_config_prune, key)
         else:
-            autotuner.launch_in_turn(tuner)
+            launching.launch_in_turn(tuner)
         return tuner
 
     return decorate

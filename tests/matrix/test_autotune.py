@@ -1,5 +1,6 @@
 """The real Autotuner and compiler, over a stand-in GPU whose limit is small so that the kernels can be."""
 
+import functools
 import os
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
@@ -12,6 +13,7 @@ from triton.runtime.autotuner import Autotuner
 
 import tritoncompat as tc
 from tests.support import stand_in
+from tests.support.build import since
 from tests.support.workloads import gemm, gemm_args, tile
 
 # With 32 by 32 by 32 tiles of fp16 on sm_80, each stage after the first takes 4,096 bytes.
@@ -111,14 +113,75 @@ def test_heuristics_hooks_and_static_asserts_behave_as_in_the_newest_triton(gpu)
     assert tuned.best_config.kwargs == {"HALF": 2}
 
 
-def test_a_launch_from_another_thread_does_not_disturb_tuning(gpu):
+@pytest.mark.skipif(not since(3, 4), reason="no cache_results")
+def test_a_winner_from_the_disk_is_the_only_config_compiled(gpu):
+    def launch(stride):
+        bench = more_stages_are_faster(gpu)
+        tuned = tc.autotune(staged(1, 2, 3), ["M"], do_bench=bench, cache_results=True, workers=2)(gemm)
+        tuned[(1,)](*gemm_args()[:-1], stride)
+
+    launch(4096)
+    assert (len(gpu.launched), compiled_kernels()) == (4, 3)
+    launch(4097)  # the same key, but another specialisation
+    assert (len(gpu.launched), compiled_kernels()) == (5, 4)
+
+
+@pytest.mark.parametrize("cache_results", [False, True])
+def test_every_survivor_is_compiled_before_the_first_is_timed(gpu, cache_results):
+    ready = []
+
+    def do_bench(call, quantiles):
+        ready.append(compiled_kernels())
+        return [1] * 3
+
+    tuned = tc.autotune(staged(1, 2, 3, 5), ["M"], do_bench=do_bench, cache_results=cache_results, workers=2)(gemm)
+    tuned[(1,)](*gemm_args())
+    assert ready == [3, 3, 3]
+
+
+@triton.jit
+def accumulate(Sum, State, Bias, Gate, SIZES: tl.constexpr, B: tl.constexpr):
+    tl.store(Sum + tl.arange(0, B), tl.load(State + tl.arange(0, B)))
+
+
+def test_tensors_to_reset_and_restore_may_be_none_or_passed_by_name(gpu):
+    total, state, before = torch.ones(4), torch.full((4,), 7.0), []
+
+    def launcher(source, metadata):
+        def launch(*args):
+            before.append((total[0].item(), state[0].item()))
+            total.add_(1), state.add_(1)
+
+        return launch
+
+    gpu.launcher_cls = launcher
+    tuned = tc.autotune(
+        [tc.Config({"B": size}) for size in (2, 4)],
+        key=[],
+        reset_to_zero=["Sum", "Bias"],
+        restore_value=["State", "Gate"],
+        do_bench=lambda call, quantiles: [call(), call()] and [1] * 3,
+    )(accumulate)
+    tuned[(1,)](total, State=state, Bias=None, Gate=None, SIZES=0)
+    assert before == [(0, 7)] * 5
+
+
+def test_a_single_config_takes_a_key_that_cannot_be_hashed(gpu):
+    tuned = tc.autotune([tc.Config({"B": 4})], ["SIZES"])(triton.heuristics({"SIZES": lambda _: 0})(accumulate))
+    tuned[(1,)](torch.ones(4), torch.ones(4), None, None, SIZES=[1, 2])
+    assert len(gpu.launched) == 1
+
+
+@pytest.mark.parametrize("second", ["launch", "warmup"])
+def test_another_thread_does_not_disturb_tuning(gpu, second):
     a, b, c, _, *rest = gemm_args()
     others = []
 
     def do_bench(call, quantiles):
         call()
         if tuned.cache and not others:  # tuning for the second size, while the first is launched again
-            others.append(pool.submit(tuned[(1,)], *gemm_args()))
+            again = tuned[(1,)] if second == "launch" else functools.partial(tuned.warmup, grid=(1,))
+            others.append(pool.submit(again, *gemm_args()))
             wait(others, timeout=0.5)
         return [1] * 3
 

@@ -5,15 +5,12 @@ Dynamo ignores the methods of a subclass, so whatever is added here is set on th
 
 from __future__ import annotations
 
-import copy
 import logging
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import triton
 from triton.runtime.autotuner import Autotuner
-from triton.runtime.errors import OutOfResources
 
 from tritoncompat._triton.rebinding import parameters, rebind
 
@@ -38,8 +35,12 @@ def make_autotuner(kernel: Any, arguments: Mapping[str, Any]) -> Any:
     # Up to 3.1, warmup and rep must be numbers.
     given = {name: value for name, value in given.items() if value is not None or name not in ("warmup", "rep")}
     tuner = Autotuner(kernel, kernel.arg_names, **{name: value for name, value in given.items() if name in accepted})
+    # Passed to the constructor, ours would count as the user's hooks, which Dynamo rejects.
+    reset, restore = _default_hooks(given["reset_to_zero"] or (), given["restore_value"] or ())
+    pre_hook, post_hook = given["pre_hook"] or reset, given["post_hook"] or restore
+    tuner.pre_hook, tuner.post_hook = pre_hook or tuner.pre_hook, post_hook or tuner.post_hook
     if "do_bench" not in accepted:
-        _modernise(tuner, do_bench, given["pre_hook"], given["post_hook"])
+        _modernise(tuner, do_bench, pre_hook, post_hook)
     return tuner
 
 
@@ -52,6 +53,25 @@ def start_up() -> None:
 
 def _default_benchmark(call: Callable[[], Any], quantiles: Any) -> Any:
     return triton.runtime.driver.active.get_benchmarker()(call, quantiles=quantiles)
+
+
+def _default_hooks(to_zero: Sequence[str], to_restore: Sequence[str]) -> tuple[Any, Any]:
+    """The hooks behind `reset_to_zero` and `restore_value`, or None. Those of older releases fail on a None argument."""
+    saved: list[tuple[Any, Any]] = []
+
+    def reset(named: Mapping[str, Any], reset_only: bool = False) -> None:
+        for name in to_zero:
+            if named.get(name) is not None:
+                named[name].zero_()
+        if not reset_only:
+            saved[:] = [(named[name], named[name].clone()) for name in to_restore if named.get(name) is not None]
+
+    def restore(named: Mapping[str, Any], exception: Exception | None) -> None:
+        while saved:
+            tensor, before = saved.pop()
+            tensor.copy_(before)
+
+    return reset if to_zero or to_restore else None, restore if to_restore else None
 
 
 def _modernise(tuner: Any, do_bench: Any, pre_hook: Any, post_hook: Any) -> None:
@@ -84,56 +104,3 @@ class _Arguments(dict[Any, Any]):
         if not isinstance(key, int):
             raise KeyError(key)
         return list(self.values())[key]
-
-
-def prune_with(tuner: Any, early: Callable[..., list[Any]], then: Callable[..., None]) -> None:
-    """Prune eager launches with `early`, then call `then(configs, named_args, kwargs)` on what is about to be timed."""
-
-    def prune_configs(kwargs: dict[str, Any]) -> list[Any]:
-        view = copy.copy(tuner)
-        view.early_config_prune = early
-        configs = list(Autotuner.prune_configs(view, kwargs))
-        then(configs, tuner.nargs, kwargs)
-        return configs
-
-    tuner.prune_configs = prune_configs
-
-
-def launch_in_turn(tuner: Any) -> None:
-    """Triton keeps a launch's arguments on the tuner, where a second thread's launch would wipe them while it tunes."""
-    lock, stock = threading.RLock(), tuner.run
-
-    def run(*args: Any, **kwargs: Any) -> Any:
-        with lock:
-            return stock(*args, **kwargs)
-
-    tuner.run = run
-
-
-def launch_untimed(tuner: Any, early: Callable[..., list[Any]], key: Sequence[str]) -> None:
-    """Launch with the first config that pruning leaves. With one config Triton does not time either, nor prune."""
-    names, kernel = tuner.arg_names, tuner.fn
-    positions = [(names.index(name), name) for name in key]
-    chosen: dict[tuple[Any, ...], tuple[Any, dict[str, Any]]] = {}
-
-    def choose(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-        config = early(tuner.configs, dict(zip(names, args, strict=False)), **kwargs)[0]
-        return config, config.all_kwargs()
-
-    def run(*args: Any, **kwargs: Any) -> Any:
-        shape = tuple([args[i] if i < len(args) else kwargs.get(name) for i, name in positions])
-        choice = chosen.get(shape) or chosen.setdefault(shape, choose(args, kwargs))
-        while True:
-            config, options = choice
-            tuner.best_config = config
-            if config.pre_hook is not None:
-                config.pre_hook({**dict(zip(names, args, strict=False)), **kwargs, **options})
-            try:
-                return kernel.run(*args, **kwargs, **options)
-            except OutOfResources:
-                # Something outside the key, such as a dtype, made it grow.
-                choice = chosen[shape] = choose(args, kwargs)
-                if choice[1] == options:
-                    raise
-
-    tuner.run = run
