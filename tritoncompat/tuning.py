@@ -87,6 +87,7 @@ def autotune(
             launching.launch_untimed(tuner, early_config_prune, key)
         else:
             launching.launch_in_turn(tuner)
+            launching.launch_winners_directly(tuner)
         return tuner
 
     return decorate

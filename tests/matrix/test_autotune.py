@@ -1,6 +1,7 @@
 """The real Autotuner and compiler, over a stand-in GPU whose limit is small so that the kernels can be."""
 
 import functools
+import itertools
 import os
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
@@ -172,6 +173,36 @@ def test_a_single_config_takes_a_key_that_cannot_be_hashed(gpu):
     assert len(gpu.launched) == 1
 
 
+def test_tuned_launches_pick_what_triton_picks(gpu):
+    def history(autotune):
+        times = itertools.cycle([1, 2, 2, 1])  # so that each new key has another winner than the one before
+        tuned = autotune([triton.Config({"B": size}) for size in (2, 4)], ["SIZES"])(accumulate)
+        tuned._bench = lambda *args, **kwargs: [next(times)] * 3
+        half, single = torch.ones(4, dtype=torch.float16), torch.ones(4)
+        launches = [
+            ((half, single, None, None, 1), {}),
+            ((single, half, None, None, 1), {}),
+            ((), {"State": single, "Sum": half, "Bias": None, "Gate": None, "SIZES": 1}),
+            ((half, single, None, None), {"SIZES": 2}),
+            ((half, single, half, None, 2), {}),
+        ]
+        changes = [lambda: None, lambda: None, tuned.cache.clear, lambda: None, lambda: tuned.configs.pop(0)]
+        for change in changes:
+            change()
+            for args, kwargs in launches:
+                compiled = tuned[(1,)](*args, **kwargs)
+                yield (
+                    tuned.best_config.kwargs,
+                    len(tuned.cache),
+                    f"tensor<{tuned.best_config.kwargs['B']}x" in compiled.asm["ttir"],
+                )
+
+    gpu.get_benchmarker = lambda: None
+    ours = list(history(tc.autotune))
+    assert ours == list(history(triton.autotune))
+    assert {(config["B"], launched) for config, _, launched in ours} == {(2, True), (4, True)}
+
+
 @pytest.mark.parametrize("second", ["launch", "warmup"])
 def test_another_thread_does_not_disturb_tuning(gpu, second):
     a, b, c, _, *rest = gemm_args()
@@ -185,7 +216,8 @@ def test_another_thread_does_not_disturb_tuning(gpu, second):
             wait(others, timeout=0.5)
         return [1] * 3
 
-    tuned = tc.autotune(staged(2, 3), ["M"], do_bench=do_bench)(gemm)
+    configs = [tc.Config(config.kwargs, 2, config.num_stages, pre_hook=len) for config in staged(2, 3)]
+    tuned = tc.autotune(configs, ["M"], do_bench=do_bench)(gemm)  # with a hook, Triton's own run makes each launch
     with ThreadPoolExecutor(1) as pool:
         for size in (4096, 2048):
             tuned[(1,)](a, b, c, size, *rest)

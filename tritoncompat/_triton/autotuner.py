@@ -56,7 +56,7 @@ def _default_benchmark(call: Callable[[], Any], quantiles: Any) -> Any:
 
 
 def _default_hooks(to_zero: Sequence[str], to_restore: Sequence[str]) -> tuple[Any, Any]:
-    """The hooks behind `reset_to_zero` and `restore_value`, or None. Those of older releases fail on a None argument."""
+    """The hooks behind `reset_to_zero` and `restore_value`, or None. Older releases' own fail on a None argument."""
     saved: list[tuple[Any, Any]] = []
 
     def reset(named: Mapping[str, Any], reset_only: bool = False) -> None:

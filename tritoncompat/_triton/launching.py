@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import inspect
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -47,6 +48,36 @@ def launch_in_turn(tuner: Any) -> None:
         return call
 
     tuner.run, tuner.warmup = locked(tuner.run), locked(tuner.warmup)
+
+
+def launch_winners_directly(tuner: Any) -> None:
+    """Launch a key's known winner without the tuner's `run`, which saves what `launch_in_turn` costs.
+
+    The winner comes from Triton's own table, so a release that builds its keys otherwise just never finds one here.
+    """
+    helpers = {name for name in Autotuner.run.__code__.co_names if inspect.isfunction(vars(Autotuner).get(name))}
+    # 3.0 and 3.1 order their keys differently, and a fork's launch may have steps of its own.
+    if not hasattr(tuner, "keys") or not helpers <= {"run", "prune_configs", "_bench", "check_disk_cache"}:
+        return
+    tune, position = tuner.run, {name: index for index, name in enumerate(tuner.arg_names)}
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        key = []
+        for name in tuner.keys:
+            if name in kwargs:
+                key.append(kwargs[name])
+            elif name in position and position[name] < len(args):
+                key.append(args[position[name]])
+        for value in (*args, *kwargs.values()):
+            if hasattr(value, "dtype"):
+                key.append(str(value.dtype))
+        config = tuner.cache.get(tuple(key))
+        if config is None or config.pre_hook is not None or len(tuner.configs) == 1:
+            return tune(*args, **kwargs)
+        tuner.best_config = config
+        return tuner.fn.run(*args, **kwargs, **config.all_kwargs())
+
+    tuner.run = run
 
 
 def launch_untimed(tuner: Any, early: Callable[..., list[Any]], key: Sequence[str]) -> None:
