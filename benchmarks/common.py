@@ -12,8 +12,11 @@ from collections.abc import Callable, Mapping
 def cold(*args: str, **variables: str) -> str:
     """Run Python with empty caches, and return what it printed."""
     with tempfile.TemporaryDirectory() as folder:
-        caches = {"TRITON_CACHE_DIR": f"{folder}/triton", "TRITONCOMPAT_CACHE_DIR": f"{folder}/answers"}
-        return python(*args, **caches, **variables)
+        return python(*args, **caches_in(folder), **variables)
+
+
+def caches_in(folder: object) -> dict[str, str]:
+    return {"TRITON_CACHE_DIR": f"{folder}/triton", "TRITONCOMPAT_CACHE_DIR": f"{folder}/answers"}
 
 
 def python(*args: str, **variables: str) -> str:

@@ -1,4 +1,4 @@
-"""One flash-linear-attention operator, forward and backward, under each autotuner with cold caches, on a GPU.
+"""One flash-linear-attention operator, forward and backward, under each autotuner, cold and then warm, on a GPU.
 
 It needs fla-core and einops. It works on a temporary copy of the package, in which only the decorators are replaced.
 """
@@ -13,8 +13,9 @@ import time
 from pathlib import Path
 
 import torch
+import triton
 
-from benchmarks.common import cold
+from benchmarks.common import caches_in, python
 
 DECORATORS = {"stock": "triton.autotune", "ours": '__import__("tritoncompat").autotune'}
 
@@ -40,15 +41,17 @@ def run(name: str, folder: Path) -> list[torch.Tensor]:
         text = file.read_text(encoding="utf-8")
         file.write_text(re.sub(r"@(triton\.|fla_cache_)autotune\(", f"@{DECORATORS[name]}(", text), encoding="utf-8")
     path = os.pathsep.join([str(folder), os.environ.get("PYTHONPATH", "")])
-    took = float(cold("-m", __spec__.name, str(folder / "results"), PYTHONPATH=path).split()[-1])
-    print(f"{name}: {took:.1f} s", flush=True)
-    return torch.load(folder / "results")
+    for state in ("cold", "warm"):  # the second process finds the kernels and the winners on disk
+        took = python("-m", __spec__.name, str(folder / state), PYTHONPATH=path, **caches_in(folder)).split()[-1]
+        print(f"{name}, {state}: {float(took):.2f} s", flush=True)
+    return torch.load(folder / "cold")
 
 
 if __name__ == "__main__":
     if sys.argv[1:]:
         forward_and_backward(sys.argv[1])
     else:
+        print(f"Triton {triton.__version__}, {torch.cuda.get_device_name()}", flush=True)
         with tempfile.TemporaryDirectory() as root:
             ours, stock = (run(name, Path(root, name)) for name in ("ours", "stock"))
         errors = [float((a - b).norm() / b.norm()) for a, b in zip(ours, stock, strict=True)]
