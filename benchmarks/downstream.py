@@ -17,6 +17,7 @@ import triton
 
 from benchmarks.common import caches_in, python
 
+THEIRS = re.compile(r"(?<!def )\b(triton\.|fla_cache_)autotune(?=\()")
 DECORATORS = {"stock": "triton.autotune", "ours": '__import__("tritoncompat").autotune'}
 
 
@@ -35,11 +36,20 @@ def forward_and_backward(output: str) -> None:
     torch.save([x.detach().float().cpu() for x in (out, *gradients)], output)
 
 
-def run(name: str, folder: Path) -> list[torch.Tensor]:
+def copy_of_fla(name: str, folder: Path) -> list[Path]:
+    """Put a copy that uses one of the decorators into `folder`, and return the files that have them."""
     package = shutil.copytree(importlib.util.find_spec("fla").submodule_search_locations[0], folder / "fla")
-    for file in package.rglob("*.py"):
-        text = file.read_text(encoding="utf-8")
-        file.write_text(re.sub(r"@(triton\.|fla_cache_)autotune\(", f"@{DECORATORS[name]}(", text), encoding="utf-8")
+    edited = []
+    for file in sorted(package.rglob("*.py")):
+        text, count = THEIRS.subn(DECORATORS[name], file.read_text(encoding="utf-8"))
+        if count:
+            file.write_text(text, encoding="utf-8")
+            edited.append(file)
+    return edited
+
+
+def run(name: str, folder: Path) -> list[torch.Tensor]:
+    copy_of_fla(name, folder)
     path = os.pathsep.join([str(folder), os.environ.get("PYTHONPATH", "")])
     for state in ("cold", "warm"):  # the second process finds the kernels and the winners on disk
         took = python("-m", __spec__.name, str(folder / state), PYTHONPATH=path, **caches_in(folder)).split()[-1]

@@ -54,6 +54,21 @@ def test_autotune(operands):
     assert sorted(config.kwargs["BM"] for config in tuned.configs_timings) == [64, 128]
 
 
+@triton.jit
+def count(Sum, State, Gate, B: tl.constexpr):
+    tl.atomic_add(Sum + tl.arange(0, B), 1.0)
+    tl.atomic_add(State + tl.arange(0, B), 1.0)
+
+
+def test_tuning_leaves_no_trace_in_tensors_to_reset_and_restore():
+    configs = [tc.Config({"B": 32}, warps) for warps in (1, 2)]
+    tuned = tc.autotune(configs, [], reset_to_zero=["Sum"], restore_value=["State", "Gate"])(count)
+    total, state = torch.zeros(32, device="cuda"), torch.full((32,), 7.0, device="cuda")
+    for launches in (1, 2):
+        tuned[(1,)](total, State=state, Gate=None)
+        assert (total.unique().tolist(), state.unique().tolist()) == ([launches], [7 + launches])
+
+
 @pytest.mark.skipif(not since(3, 4), reason="no host descriptors")
 def test_autotune_with_hooks_that_resize_descriptors(operands):
     def resize(named):
@@ -85,6 +100,19 @@ def test_torch_compile_with_one_config_that_is_too_big(operands):
     with pytest.warns(RuntimeWarning, match="lowered"):
         got = torch.compile(lambda a, b: multiply(tuned, a, b), fullgraph=True)(*operands)
     assert_near(got, operands[0].double() @ operands[1].double())
+
+
+@needs_inductor
+def test_torch_compile_with_a_tensor_to_restore():
+    tuned = tc.autotune([tc.Config({"B": 32}, warps) for warps in (1, 2)], [], restore_value=["Sum", "State"])(count)
+
+    def model(x):
+        total, state = torch.zeros_like(x), x.clone()
+        tuned[(1,)](total, state, None)
+        return total + state
+
+    x = torch.randn(32, device="cuda")
+    torch.testing.assert_close(torch.compile(model, fullgraph=True)(x), x + 2)
 
 
 @needs_inductor
