@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import copy
-import functools
-import importlib.util
 import itertools
 import types
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 from tritoncompat.tensors import TensorSpec
@@ -93,26 +90,6 @@ def _value(variable: Any, effects: Any) -> Any:
         value = copy.copy(value)
         vars(value).update(pending)
     return value
-
-
-def loses_pruners(kernel: Any) -> bool:
-    """Whether Dynamo would fail on an autotuner of this kernel that has any pruner at all.
-
-    It rebuilds an autotuner that is over heuristics, or whose kernel has a parameter named like a config's field. In
-    torch 2.11 the rebuilt one has lost its source, which tracing a pruner needs.
-    """
-    rebuilt = hasattr(kernel, "values") or not {"num_warps", "num_stages", "num_ctas"}.isdisjoint(kernel.arg_names)
-    return rebuilt and _rebuilding_is_broken()
-
-
-@functools.cache
-def _rebuilding_is_broken() -> bool:
-    try:
-        torch = importlib.util.find_spec("torch")
-        source = Path(str(torch and torch.origin)).parent / "_higher_order_ops" / "triton_kernel_wrap.py"
-        return b"recreate_variable" not in source.read_bytes()
-    except (OSError, ImportError, ValueError):  # no such torch, so no such Dynamo
-        return False
 
 
 def is_fake(tensor: Any) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import logging
 import warnings
@@ -10,9 +9,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from tritoncompat import _workers
+from tritoncompat import _rebuilding, _workers
 from tritoncompat._probes.session import Session
-from tritoncompat._tracing import constant, loses_pruners
+from tritoncompat._tracing import constant
 from tritoncompat._triton import install
 from tritoncompat.configs import Adapter, Config, label
 from tritoncompat.errors import ConfigError, did_you_mean
@@ -57,13 +56,7 @@ def autotune(
             _check_names(what, names, kernel.arg_names)
         # Like Triton, do not ask the user's pruner about a single config.
         pruner = _Pruner(kernel, by.get("early_config_prune") if len(configs) > 1 else None, workers)
-
-        select: Callable[..., list[Any]] = constant(lambda *args: pruner.select(*args))
-
-        # Dynamo tests this for truth, which it cannot do with a `constant`.
-        def early_config_prune(configs: list[Any], named_args: dict[str, Any], /, **kwargs: Any) -> list[Any]:
-            return select(configs, named_args, kwargs)
-
+        early_config_prune = _as_early_prune(pruner.select)
         arguments = {
             "configs": configs,
             "key": key,
@@ -80,8 +73,7 @@ def autotune(
         }
         tuner = autotuner.make_autotuner(kernel, arguments)
         launching.prune_with(tuner, early_config_prune, pruner.compile_ahead)
-        if loses_pruners(kernel):  # Inductor then skips what does not fit, after compiling it
-            tuner.early_config_prune, tuner.configs = by.get("early_config_prune"), _ReadyWhenCopied(configs, kernel)
+        _suit_dynamo(tuner, pruner, by, restores=len(configs) > 1 and bool(reset_to_zero or restore_value))
         # Timing the interpreter says nothing, and needs a GPU.
         if len(configs) == 1 or (do_bench is None and binding.is_interpreted(kernel)):
             launching.launch_untimed(tuner, early_config_prune, key)
@@ -91,6 +83,51 @@ def autotune(
         return tuner
 
     return decorate
+
+
+def _as_early_prune(select: Callable[..., list[Any]]) -> Callable[..., list[Any]]:
+    while_tracing: Callable[..., list[Any]] = constant(lambda *args: select(*args))
+
+    # Dynamo tests this for truth, which it cannot do with a `constant`.
+    def early_config_prune(configs: list[Any], named_args: dict[str, Any], /, **kwargs: Any) -> list[Any]:
+        return while_tracing(configs, named_args, kwargs)
+
+    return early_config_prune
+
+
+def _suit_dynamo(tuner: Any, pruner: _Pruner, users: Mapping[str, Any], *, restores: bool) -> None:
+    """Change the pruner and configs that torch finds, where its rebuilding would fail or give wrong values.
+
+    Eager launches are not affected. Given unpruned configs, Inductor compiles all and skips those that do not fit.
+    """
+    kernel = tuner.fn
+    restores = restores and _rebuilding.loses_restores()
+
+    def ready(configs: list[Any]) -> list[Any]:
+        target = current_target()
+        return configs if target is None else list(map(Adapter(kernel.arg_names, (), target), configs))
+
+    def rebuilt(configs: list[Any]) -> list[Any]:
+        if not restores or len(configs) < 2:
+            return configs
+        warnings.warn(
+            f"torch.compile would time {tuner.base_fn.__name__} without its restore_value and reset_to_zero, so it "
+            f"gets one config: {label(configs[0])}. To have it tuned, use no prune_configs_by, no heuristics below "
+            "the autotuner, and no num_warps or num_stages as arguments.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+        return configs[:1]
+
+    if _rebuilding.is_always_rebuilt(kernel):
+        hide = _rebuilding.loses_pruners()
+    else:
+        hide = restores and not users.get("early_config_prune") and not users.get("perf_model")
+    if hide:
+        tuner.early_config_prune = users.get("early_config_prune")
+        tuner.configs = _rebuilding.UnprunedConfigs(tuner.configs, ready, rebuilt)
+    elif restores:
+        tuner.early_config_prune = _as_early_prune(lambda *args: rebuilt(pruner.select(*args)))
 
 
 def _check_names(what: str, names: Sequence[str], arguments: Sequence[str]) -> None:
@@ -116,18 +153,6 @@ def _check_target(target: Target) -> None:
     with ThreadPoolExecutor(1) as pool:
         pool.submit(check)  # the answer, or the error, is read when the Judge asks again
         autotuner.start_up()
-
-
-class _ReadyWhenCopied(list[Any]):
-    """Configs for an autotuner that Dynamo rebuilds without a pruner. It deep-copies them to do so."""
-
-    def __init__(self, configs: list[Any], kernel: Any) -> None:
-        super().__init__(configs)
-        self._names = kernel.arg_names
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> list[Any]:
-        target = current_target()
-        return copy.deepcopy(list(self if target is None else map(Adapter(self._names, (), target), self)), memo)
 
 
 class _Pruner:

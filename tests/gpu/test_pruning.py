@@ -1,3 +1,5 @@
+import contextlib
+
 import pytest
 import torch
 import triton
@@ -42,9 +44,10 @@ def test_kept_configs_launch_and_dropped_ones_cannot(operands, config):
         assert (caught.value.required, caught.value.name) == (dropped.need, dropped.resource)
 
 
-def tuned_gemm():
+def tuned_gemm(**more):
     portable = tc.Config({"BM": 64, "BN": 64, "BK": 64}, waves_per_eu=2)
-    return tc.autotune([tile(128, 128, 128, 5), tile(128, 128, 64, 3), portable], ["M"], cache_results=True)(gemm)
+    configs = [tile(128, 128, 128, 5), tile(128, 128, 64, 3), portable]
+    return tc.autotune(configs, ["M"], cache_results=True, **more)(gemm)
 
 
 def test_autotune(operands):
@@ -85,8 +88,9 @@ def test_autotune_with_hooks_that_resize_descriptors(operands):
 
 @needs_inductor
 @pytest.mark.parametrize("dynamic", [False, True])
-def test_torch_compile_gives_the_eager_result(operands, dynamic):
-    tuned = tuned_gemm()
+@pytest.mark.parametrize("restored", [[], ["C"]], ids=str)
+def test_torch_compile_gives_the_eager_result(operands, dynamic, restored):
+    tuned = tuned_gemm(restore_value=restored)
 
     def model(a, b):
         return multiply(tuned, a, b) * (2 if tc.supports("dot.bf16") else 3)
@@ -103,8 +107,12 @@ def test_torch_compile_with_one_config_that_is_too_big(operands):
 
 
 @needs_inductor
-def test_torch_compile_with_a_tensor_to_restore():
-    tuned = tc.autotune([tc.Config({"B": 32}, warps) for warps in (1, 2)], [], restore_value=["Sum", "State"])(count)
+@pytest.mark.parametrize("extra", ["nothing", "pruner", "heuristics"])
+def test_torch_compile_with_tensors_to_reset_and_restore(extra):
+    configs = [tc.Config({} if extra == "heuristics" else {"B": 32}, warps, waves_per_eu=2) for warps in (1, 2)]
+    by = {"early_config_prune": lambda configs, named, **_: configs} if extra == "pruner" else None
+    kernel = triton.heuristics({"B": lambda named: 32})(count) if extra == "heuristics" else count
+    tuned = tc.autotune(configs, [], by, reset_to_zero=["Sum"], restore_value=["State"])(kernel)
 
     def model(x):
         total, state = torch.zeros_like(x), x.clone()
@@ -112,7 +120,8 @@ def test_torch_compile_with_a_tensor_to_restore():
         return total + state
 
     x = torch.randn(32, device="cuda")
-    torch.testing.assert_close(torch.compile(model, fullgraph=True)(x), x + 2)
+    with contextlib.nullcontext() if extra == "nothing" else pytest.warns(RuntimeWarning, match="gets one config"):
+        torch.testing.assert_close(torch.compile(model, fullgraph=True)(x), x + 2)
 
 
 @needs_inductor

@@ -2,11 +2,13 @@
 
 import pytest
 import torch
+import triton
 
 import tritoncompat as tc
 from tests.support import stand_in
 from tests.support.build import since
 from tests.support.workloads import gemm, tile
+from tritoncompat import _rebuilding
 
 pytestmark = [
     pytest.mark.once,
@@ -52,24 +54,29 @@ def test_calls_in_traced_code(function, values):
 
 
 def traced_stages(tuned, dynamic):
-    """The stages of the configs that Dynamo hands on."""
+    return [config.num_stages for config in handed_on(tuned, dynamic)[0]]
+
+
+def handed_on(tuned, dynamic=False, **options):
+    """The configs, and the names to restore and to reset, that a backend of Dynamo finds."""
     from torch._higher_order_ops.triton_kernel_wrap import kernel_side_table
 
-    stages = []
+    found = []
 
     def backend(graph, inputs):
         (launch,) = (node for node in graph.graph.nodes if "kernel_idx" in node.kwargs)
-        stages.extend(config.num_stages for config in kernel_side_table.get_kernel(launch.kwargs["kernel_idx"]).configs)
+        kernel = kernel_side_table.get_kernel(launch.kwargs["kernel_idx"])
+        found.extend([list(kernel.configs), kernel.restore_value, kernel.reset_to_zero])
         return lambda *args: (None,)
 
     @tc.scratch_allocator()
     def launch(a, c):
         with tc.scratch_allocator():
-            tuned[(1,)](a, a, c, a.shape[0], 64, 64, 64, 64, 64)
+            tuned[(1,)](a, a, c, a.shape[0], 64, 64, 64, 64, 64, **options)
 
     with stand_in.gpu("sm_80", 9000):
         torch.compile(launch, fullgraph=True, backend=backend, dynamic=dynamic)(X, X.clone())
-    return stages
+    return found
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
@@ -82,3 +89,51 @@ def test_an_autotuned_kernel_is_pruned_while_tracing(dynamic):
 def test_a_single_config_is_lowered_while_tracing():
     with pytest.warns(RuntimeWarning, match="lowered"):
         assert traced_stages(tc.autotune(CONFIGS[1:2], [])(gemm), dynamic=False) == [3]
+
+
+PORTABLE = tc.Config({"BM": 32, "BN": 32, "BK": 32}, 2, waves_per_eu=2)
+
+
+def test_tensors_to_restore_and_reset_reach_the_backend_with_ready_configs():
+    tuned = tc.autotune([CONFIGS[0], PORTABLE], [], restore_value=["C"], reset_to_zero=["B"])(gemm)
+    configs, restored, reset = handed_on(tuned)
+    assert (restored, reset) == (["C"], ["B"])
+    assert [(config.num_stages, list(config.kwargs)) for config in configs] == [
+        (stages, ["BM", "BN", "BK"]) for stages in (2, 3)
+    ]
+    with stand_in.gpu("sm_80"):
+        assert list(tuned.configs)[1] is tuned.configs[1] is PORTABLE
+
+
+def test_eager_launches_are_pruned_and_timed_whatever_dynamo_is_shown():
+    for by in (None, {"early_config_prune": lambda configs, named, **_: configs}):
+        tuned = tc.autotune(CONFIGS, [], by, restore_value=["C"], do_bench=lambda call, quantiles: [1] * 3)(gemm)
+        with stand_in.gpu("sm_80", 9000):
+            tuned[(1,)](X, X, X.clone(), *[64] * 6)
+        assert [config.num_stages for config in tuned.configs_timings] == [2, 3]
+
+
+WITH_HEURISTICS = triton.heuristics({"BK": lambda named: 32})(gemm)
+WITHOUT_BK = [tc.Config({"BM": 32, "BN": 32}, 2, stages) for stages in (5, None, 2)]
+
+
+@pytest.mark.parametrize(
+    ("configs", "by", "kernel", "options", "stages"),
+    [
+        (CONFIGS, {"early_config_prune": lambda configs, named, **_: configs[::-1]}, gemm, {}, 3),
+        (WITHOUT_BK, None, WITH_HEURISTICS, {}, 3),
+        (CONFIGS, None, gemm, {"num_warps": 4}, 2),
+    ],
+    ids=["pruner", "heuristics", "launch option"],
+)
+def test_nothing_is_timed_where_dynamo_forgets_what_to_restore(configs, by, kernel, options, stages):
+    assert handed_on(triton.autotune(configs, [], by, restore_value=["C"])(kernel), **options)[1] == []
+    torch._dynamo.reset()
+    with pytest.warns(RuntimeWarning, match="gemm without its restore_value"):
+        found = handed_on(tc.autotune(configs, [], by, restore_value=["C"])(kernel), **options)[0]
+    assert [config.num_stages for config in found] == [stages]
+
+
+def test_a_torch_that_cannot_trace_a_pruner_over_heuristics_gets_every_config_ready(monkeypatch):
+    monkeypatch.setattr(_rebuilding, "loses_pruners", lambda: True)  # as torch 2.11 does
+    assert traced_stages(tc.autotune(WITHOUT_BK, [])(WITH_HEURISTICS), dynamic=False) == [5, 3, 2]
