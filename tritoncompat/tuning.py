@@ -79,7 +79,7 @@ def autotune(
             launching.launch_untimed(tuner, early_config_prune, key)
         else:
             launching.launch_in_turn(tuner)
-            launching.launch_winners_directly(tuner)
+            launching.launch_winners_directly(tuner, key)
         return tuner
 
     return decorate

@@ -50,28 +50,30 @@ def launch_in_turn(tuner: Any) -> None:
     tuner.run, tuner.warmup = locked(tuner.run), locked(tuner.warmup)
 
 
-def launch_winners_directly(tuner: Any) -> None:
+def launch_winners_directly(tuner: Any, key: Sequence[str]) -> None:
     """Launch a key's known winner without the tuner's `run`, which saves what `launch_in_turn` costs.
 
     The winner comes from Triton's own table, so a release that builds its keys otherwise just never finds one here.
     """
     helpers = {name for name in Autotuner.run.__code__.co_names if inspect.isfunction(vars(Autotuner).get(name))}
-    # 3.0 and 3.1 order their keys differently, and a fork's launch may have steps of its own.
-    if not hasattr(tuner, "keys") or not helpers <= {"run", "prune_configs", "_bench", "check_disk_cache"}:
-        return
-    tune, position = tuner.run, {name: index for index, name in enumerate(tuner.arg_names)}
+    if not helpers <= {"run", "prune_configs", "_bench", "check_disk_cache"}:
+        return  # a fork's launch has steps of its own
+    tune, names = tuner.run, tuner.arg_names
+    position = {name: index for index, name in enumerate(names)}
+    # 3.0 and 3.1 list dtypes in the order of the signature, and later releases in that of the call.
+    early = not hasattr(tuner, "keys")
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        key = []
-        for name in tuner.keys:
+        shape = []
+        for name in key if early else tuner.keys:
             if name in kwargs:
-                key.append(kwargs[name])
+                shape.append(kwargs[name])
             elif name in position and position[name] < len(args):
-                key.append(args[position[name]])
-        for value in (*args, *kwargs.values()):
+                shape.append(args[position[name]])
+        for value in (*args, *(map(kwargs.get, names[len(args) :]) if early else kwargs.values())):
             if hasattr(value, "dtype"):
-                key.append(str(value.dtype))
-        config = tuner.cache.get(tuple(key))
+                shape.append(str(value.dtype))
+        config = tuner.cache.get(tuple(shape))
         if config is None or config.pre_hook is not None or len(tuner.configs) == 1:
             return tune(*args, **kwargs)
         tuner.best_config = config
