@@ -176,7 +176,9 @@ def test_a_single_config_takes_a_key_that_cannot_be_hashed(gpu):
 def test_tuned_launches_pick_what_triton_picks(gpu):
     def history(autotune):
         times = itertools.cycle([1, 2, 2, 1])  # so that each new key has another winner than the one before
-        tuned = autotune([triton.Config({"B": size}) for size in (2, 4)], ["SIZES"])(accumulate)
+        hooked = []
+        configs = [triton.Config({"B": 2}), triton.Config({"B": 4}, pre_hook=hooked.append)]
+        tuned = autotune(configs, ["SIZES"])(accumulate)
         tuned._bench = lambda *args, **kwargs: [next(times)] * 3
         half, single = torch.ones(4, dtype=torch.float16), torch.ones(4)
         launches = [
@@ -190,10 +192,11 @@ def test_tuned_launches_pick_what_triton_picks(gpu):
         for change in changes:
             change()
             for args, kwargs in launches:
+                hooked.clear()
                 compiled = tuned[(1,)](*args, **kwargs)
                 yield (
                     tuned.best_config.kwargs,
-                    len(tuned.cache),
+                    (len(tuned.cache), [list(named) for named in hooked if not named["Sum"].is_meta]),
                     f"tensor<{tuned.best_config.kwargs['B']}x" in compiled.asm["ttir"],
                 )
 
@@ -203,25 +206,24 @@ def test_tuned_launches_pick_what_triton_picks(gpu):
     assert {(config["B"], launched) for config, _, launched in ours} == {(2, True), (4, True)}
 
 
-@pytest.mark.parametrize("second", ["launch", "warmup"])
-def test_another_thread_does_not_disturb_tuning(gpu, second):
+@pytest.mark.parametrize(("second", "rows", "keys"), [("launch", 4096, 2), ("launch", 1024, 3), ("warmup", 4096, 2)])
+def test_another_thread_does_not_disturb_tuning(gpu, second, rows, keys):
     a, b, c, _, *rest = gemm_args()
     others = []
 
     def do_bench(call, quantiles):
         call()
-        if tuned.cache and not others:  # tuning for the second size, while the first is launched again
+        if tuned.cache and not others:  # while the second size is tuned
             again = tuned[(1,)] if second == "launch" else functools.partial(tuned.warmup, grid=(1,))
-            others.append(pool.submit(again, *gemm_args()))
+            others.append(pool.submit(again, a, b, c, rows, *rest))
             wait(others, timeout=0.5)
         return [1] * 3
 
-    configs = [tc.Config(config.kwargs, 2, config.num_stages, pre_hook=len) for config in staged(2, 3)]
-    tuned = tc.autotune(configs, ["M"], do_bench=do_bench)(gemm)  # with a hook, Triton's own run makes each launch
+    tuned = tc.autotune(staged(2, 3), ["M"], do_bench=do_bench)(gemm)
     with ThreadPoolExecutor(1) as pool:
         for size in (4096, 2048):
             tuned[(1,)](a, b, c, size, *rest)
-    assert (len(tuned.cache), others[0].exception()) == (2, None)
+    assert (len(tuned.cache), others[0].exception()) == (keys, None)
 
 
 def test_decoration_needs_no_gpu():

@@ -74,9 +74,11 @@ def launch_winners_directly(tuner: Any, key: Sequence[str]) -> None:
             if hasattr(value, "dtype"):
                 shape.append(str(value.dtype))
         config = tuner.cache.get(tuple(shape))
-        if config is None or config.pre_hook is not None or len(tuner.configs) == 1:
+        if config is None or len(tuner.configs) == 1:
             return tune(*args, **kwargs)
         tuner.best_config = config
+        if config.pre_hook is not None:
+            config.pre_hook({**dict(zip(names, args, strict=False)), **kwargs, **config.all_kwargs()})
         return tuner.fn.run(*args, **kwargs, **config.all_kwargs())
 
     tuner.run = run
