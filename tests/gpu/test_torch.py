@@ -8,11 +8,11 @@ import triton
 import triton.language as tl
 
 import tritoncompat as tc
-from tests.support.build import since
+from tests.gpu.test_pruning import needs_inductor
 
 pytestmark = [
     pytest.mark.gpu,
-    pytest.mark.skipif(not since(3, 6) or since(3, 7), reason="Inductor needs the Triton that torch pins"),
+    needs_inductor,
     pytest.mark.filterwarnings("ignore:The CUDA Graph is empty"),  # torch records one to set up its memory pool
 ]
 

@@ -61,16 +61,16 @@ def launch_winners_directly(tuner: Any, key: Sequence[str]) -> None:
     tune, names = tuner.run, tuner.arg_names
     position = {name: index for index, name in enumerate(names)}
     # 3.0 and 3.1 list dtypes in the order of the signature, and later releases in that of the call.
-    early = not hasattr(tuner, "keys")
+    by_signature = not hasattr(tuner, "keys")
 
     def run(*args: Any, **kwargs: Any) -> Any:
         shape = []
-        for name in key if early else tuner.keys:
+        for name in key if by_signature else tuner.keys:
             if name in kwargs:
                 shape.append(kwargs[name])
             elif name in position and position[name] < len(args):
                 shape.append(args[position[name]])
-        for value in (*args, *(map(kwargs.get, names[len(args) :]) if early else kwargs.values())):
+        for value in (*args, *(map(kwargs.get, names[len(args) :]) if by_signature else kwargs.values())):
             if hasattr(value, "dtype"):
                 shape.append(str(value.dtype))
         config = tuner.cache.get(tuple(shape))
