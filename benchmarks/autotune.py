@@ -79,6 +79,7 @@ def launch_costs() -> None:
     run = Autotuner.run
     Autotuner.run = lambda *args, **kwargs: run(*args, **kwargs)  # as flash-linear-attention wraps it
     launch_cost("two configs, Autotuner.run wrapped", tuned(2))
+    launch_cost("one config, Autotuner.run wrapped", tuned(1))
 
 
 if __name__ == "__main__":

@@ -246,6 +246,17 @@ def test_winners_belong_to_a_kind_of_gpu():
     assert seen == [(8, True, 1), (16, True, 1), (8, False, 1)]
 
 
+def test_an_only_config_that_computes_its_arguments_is_asked_at_each_launch(warm_gpu):
+    class Computed(triton.Config):
+        def all_kwargs(self):
+            return {**super().all_kwargs(), "B": size}
+
+    tuned = tc.autotune([Computed({})], [])(fill)
+    for size in (8, 8, 16):
+        tuned[(1,)](vector(), 5)
+        assert size == warm_gpu.launched[-1].B
+
+
 def test_an_only_config_keeps_no_tensor_alive(warm_gpu):
     tuned = tc.autotune(sized(8), ["X"])(fill)
     tensor = vector()

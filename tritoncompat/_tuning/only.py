@@ -10,6 +10,7 @@ from tritoncompat._model.calls import Call
 from tritoncompat._model.protocols import Arguments, ConfigLike
 from tritoncompat._triton import driver
 from tritoncompat._triton.compile.binding import Binder
+from tritoncompat._triton.tuner import stock
 from tritoncompat._tuning.sieve import Sieve
 from tritoncompat._tuning.stopwatch import Stopwatch
 from tritoncompat._tuning.verify.verifier import Verifier
@@ -30,13 +31,18 @@ class OnlyConfig:
 
     def __init__(self, given: ConfigLike, ready: ConfigLike) -> None:
         self._given, self._options, self._pre_hook = given, given.all_kwargs(), given.pre_hook
+        self._fields = stock.fields_of(given)
         self.ready = Choice(ready, ready.all_kwargs())
         self._driver = driver.running_driver()
         self._binder: Binder | None = None
         self._by_specialisation: dict[object, Choice] = {}
 
     def is_for(self, config: ConfigLike) -> bool:
-        return config is self._given and config.pre_hook is self._pre_hook and config.all_kwargs() == self._options
+        if config is not self._given:
+            return False
+        if self._fields is not None and vars(config) == self._fields:  # a sixth of the time of `all_kwargs`
+            return True
+        return config.pre_hook is self._pre_hook and config.all_kwargs() == self._options
 
     @property
     def is_always_ready(self) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator, MutableMapping
 
 from tritoncompat._model.protocols import ConfigLike
@@ -25,10 +26,14 @@ class Winners:
 
 
 class Bucket(MutableMapping[Key, ConfigLike]):
-    """One entry of a table, under whatever key is asked for. Triton's `run` does not round its own."""
+    """One entry of a table, under whatever key is asked for. Triton's `run` does not round its own.
+
+    It serves one launch, so only the thread that made it may see it.
+    """
 
     def __init__(self, table: Table, key: Key) -> None:
         self._table, self._key = table, key
+        self.thread = threading.get_ident()
 
     def __getitem__(self, key: Key) -> ConfigLike:
         return self._table[self._key]

@@ -34,14 +34,11 @@ from tritoncompat._tuning.turns import turn
 
 
 @dataclass
-class _Run:
-    """One call of Triton's `run`. It times the list `configs`, to which lowered ones are added as it goes."""
+class _NewKey:
+    """Triton's `run` times the list `configs`, to which lowered ones are added as it goes."""
 
-    recalls: bool
-    bucket: Bucket | None = None
-    thread: int = field(default_factory=threading.get_ident)
-    tune: Tune | None = None
-    configs: list[ConfigLike] = field(default_factory=list)
+    tune: Tune
+    configs: list[ConfigLike]
     result: Result | None = None
     timings: dict[int, Timing] = field(default_factory=dict)
 
@@ -49,6 +46,15 @@ class _Run:
         table = result.table(self.configs)
         self.configs.extend(config for config, _ in table if not any(config is known for known in self.configs))
         self.result, self.timings = result, {id(config): milliseconds for config, milliseconds in table}
+
+
+@dataclass(slots=True)
+class _Run:
+    """One call of Triton's `run`. Where a library has wrapped that, every launch makes one, so it is kept small."""
+
+    recalls: bool
+    bucket: Bucket | None
+    new_key: _NewKey | None = None
 
 
 class Tuner(Autotuner):  # type: ignore[misc]
@@ -85,9 +91,10 @@ class Tuner(Autotuner):  # type: ignore[misc]
     def cache(self) -> Table:
         """The winners for the current kind of GPU."""
         run = self.__run
-        if run is not None and run.bucket is not None and run.thread == threading.get_ident():
+        if run is not None and run.bucket is not None and run.bucket.thread == threading.get_ident():
             return run.bucket
-        return self.__table()
+        winners = self.__winners
+        return self.__table() if len(winners.by_kind) > 1 else winners.first
 
     @cache.setter
     def cache(self, table: Table) -> None:
@@ -178,7 +185,7 @@ class Tuner(Autotuner):  # type: ignore[misc]
             try:
                 if not stock.IS_POSITIONAL:
                     return super().run(*args, **kwargs)
-                with hooks.resetting_by_name(self, lambda: self.__arguments_of_winner(args, kwargs)):
+                with hooks.resetting_by_name(self, functools.partial(self.__arguments_of_winner, args, kwargs)):
                     return super().run(*args, **kwargs)
             finally:
                 self.__run = outer
@@ -264,18 +271,18 @@ class Tuner(Autotuner):  # type: ignore[misc]
         if run is None or getattr(self, "ir_config_prune", None):
             return [trial.config for trial in sieve.compiled(self.by_model(configs, sieve, kwargs))]
         book = self.__book(sieve, configs, args, kwargs)
-        run.tune, run.configs = Tune(configs, sieve, Stopwatch(self, args, kwargs, sieve), book), configs
-        saved = run.tune.recall(trusts=run.recalls) if run.recalls or store.is_frozen() else None
+        new = run.new_key = _NewKey(Tune(configs, sieve, Stopwatch(self, args, kwargs, sieve), book), configs)
+        saved = new.tune.recall(trusts=run.recalls) if run.recalls or store.is_frozen() else None
         if saved is not None:
-            run.settle(saved)
-            return run.configs
-        run.configs = self.by_model(configs, sieve, kwargs)
-        if len(run.configs) == 1:  # from 3.8, Triton launches a lone config without a `_bench`
-            lone = run.tune.run(run.configs, timed=False)
-            run.configs = [lone.winner]
+            new.settle(saved)
+            return new.configs
+        new.configs = self.by_model(configs, sieve, kwargs)
+        if len(new.configs) == 1:  # from 3.8, Triton launches a lone config without a `_bench`
+            lone = new.tune.run(new.configs, timed=False)
+            new.configs = [lone.winner]
             if self.tuning_options.verifies():
-                run.settle(lone)
-        return run.configs
+                new.settle(lone)
+        return new.configs
 
     def offered(self, sieve: Sieve, kwargs: Arguments) -> list[ConfigLike]:
         pruner = traced.users_own(self.__dict__["early_config_prune"])
@@ -305,23 +312,26 @@ class Tuner(Autotuner):  # type: ignore[misc]
 
     def check_disk_cache(self, tuning_key: Key, configs: list[ConfigLike], bench_fn: Callable[[], None]) -> bool:
         """`cache_results` goes through the store of winners, which `prune_configs` has asked already."""
-        run = self.__run
-        if run is None or run.tune is None:
+        new = self.__new_key()
+        if new is None:
             return bool(super().check_disk_cache(tuning_key, configs, bench_fn))
-        if run.result is None or not run.result.was_saved:
+        if new.result is None or not new.result.was_saved:
             bench_fn()
             return False
-        self.cache[tuning_key] = run.result.winner
-        self.configs_timings = {config: run.timings[id(config)] for config in run.configs}
+        self.cache[tuning_key] = new.result.winner
+        self.configs_timings = {config: new.timings[id(config)] for config in new.configs}
         return True
 
     def _bench(self, /, *args: Any, config: ConfigLike, **kwargs: Any) -> Timing:
-        run = self.__run
-        if run is None or run.tune is None or not any(config is offered for offered in run.configs):
+        new = self.__new_key()
+        if new is None or not any(config is offered for offered in new.configs):
             return super()._bench(*args, config=config, **kwargs)
-        if run.result is None:
-            run.settle(run.tune.run(run.configs))
-        return run.timings[id(config)]
+        if new.result is None:
+            new.settle(new.tune.run(new.configs))
+        return new.timings[id(config)]
+
+    def __new_key(self) -> _NewKey | None:
+        return None if self.__run is None else self.__run.new_key
 
     def __sieve(self, args: Sequence[Any], kwargs: Arguments) -> Sieve:
         return Sieve(self.fn, Call.of_run(args, kwargs), self.tuning_options, self.__notices)

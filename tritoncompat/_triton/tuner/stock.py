@@ -78,6 +78,13 @@ def make_bare_config(fields: Mapping[str, object]) -> ConfigLike:
     return bare
 
 
+def fields_of(config: ConfigLike) -> Arguments | None:
+    """A copy of all that decides a config's `all_kwargs`. None for a subclass, where anything may."""
+    if type(config) is not triton.Config:
+        return None
+    return {**vars(config), "kwargs": dict(config.kwargs)}
+
+
 def lazy_config(choose: Callable[[], ConfigLike]) -> ConfigLike:
     """A config that becomes a copy of the one that `choose` returns, when it is first read."""
 
