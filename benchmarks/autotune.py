@@ -3,6 +3,7 @@
 import contextlib
 import json
 import sys
+import threading
 import time
 
 import torch
@@ -15,6 +16,7 @@ from benchmarks.common import cold, interleaved, seconds
 from tests.support.workloads import gemm, headline_configs, tile
 
 TUNERS = {"stock": triton.autotune, "ours": tc.autotune}
+LOCK = threading.RLock()
 
 
 def launcher(kernel: object, size: int) -> object:
@@ -77,9 +79,16 @@ def launch_costs() -> None:
     plain = launcher(triton.heuristics(dict.fromkeys(("BM", "BN", "BK"), lambda _: 32))(gemm), 32)
     launch_cost("no tuner, under install", dict.fromkeys(TUNERS, plain), tc.install)
     run = Autotuner.run
-    Autotuner.run = lambda *args, **kwargs: run(*args, **kwargs)  # as flash-linear-attention wraps it
-    launch_cost("two configs, Autotuner.run wrapped", tuned(2))
-    launch_cost("one config, Autotuner.run wrapped", tuned(1))
+
+    def locked(tuner, *args, **kwargs):  # flash-linear-attention wraps it so
+        with LOCK:
+            return run(tuner, *args, **kwargs)
+
+    wrappers = {"under a lock": locked, "wrapped otherwise": lambda *args, **kwargs: run(*args, **kwargs)}
+    for how, wrapper in wrappers.items():
+        Autotuner.run = wrapper
+        launch_cost(f"two configs, Autotuner.run {how}", tuned(2))
+        launch_cost(f"one config, Autotuner.run {how}", tuned(1))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+Sample = TypeVar("Sample")
 
 
 def cold(*args: str, **variables: str) -> str:
@@ -32,10 +35,15 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def interleaved(rounds: int, measures: Mapping[str, Callable[[], float]]) -> dict[str, float]:
-    """The median of each measure. They take turns, in both orders, so that drift falls on all alike."""
-    samples: dict[str, list[float]] = {name: [] for name in measures}
+def in_turns(rounds: int, measures: Mapping[str, Callable[[], Sample]]) -> dict[str, list[Sample]]:
+    """The samples of each measure. They take turns, in both orders, so that drift falls on all alike."""
+    samples: dict[str, list[Sample]] = {name: [] for name in measures}
     for turn in range(rounds):
         for name in list(measures)[:: -1 if turn % 2 else 1]:
             samples[name].append(measures[name]())
-    return {name: statistics.median(values) for name, values in samples.items()}
+    return samples
+
+
+def interleaved(rounds: int, measures: Mapping[str, Callable[[], float]]) -> dict[str, float]:
+    """The median of each measure, taken in turns."""
+    return {name: statistics.median(values) for name, values in in_turns(rounds, measures).items()}

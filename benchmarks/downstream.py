@@ -20,17 +20,19 @@ import json
 import os
 import re
 import shutil
+import statistics
 import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 import triton
 
 from benchmarks import audit, chart
-from benchmarks.common import caches_in, interleaved, python
+from benchmarks.common import caches_in, in_turns, python
 
 THEIRS = re.compile(r"(?<!def )\b(triton\.|fla_cache_)autotune(?=\()")
 OURS = '__import__("tritoncompat").autotune'
@@ -42,6 +44,13 @@ CHARTED = {
     "budget=1": "tc.autotune, budget of 1 s",
     "bundle": "tritoncompat run --bundle",
 }
+
+
+class Seconds(NamedTuple):
+    """Until the first gradients. Our tuner does some of its work beside the library's import."""
+
+    from_import: float
+    from_call: float
 
 
 def operator(name: str):
@@ -65,13 +74,16 @@ def fla_tuners():
 
 
 def timed(name: str, output: str) -> None:
-    """In a process of its own: print the seconds, and save the results and the winners."""
+    """In a process of its own: print the seconds with and without the import, and save the results and winners."""
+    torch.zeros(1, device="cuda").item()
+    before_import = time.perf_counter()
     work = operator(name)
     torch.cuda.synchronize()
     start = time.perf_counter()
     results = work()
     torch.cuda.synchronize()
-    print(time.perf_counter() - start)
+    end = time.perf_counter()
+    print(end - before_import, end - start)
     if output != os.devnull:
         save(results, output)
 
@@ -114,14 +126,14 @@ class Comparison:
     def program(self, output: object = os.devnull) -> list[str]:
         return ["-m", __spec__.name, "timed", self.name, str(output)]
 
-    def seconds(self, contender: str, *flags: str, caches: str = "", output: object = os.devnull) -> float:
+    def seconds(self, contender: str, *flags: str, caches: str = "", output: object = os.devnull) -> Seconds:
         variables = caches_in(self.root / (caches or contender))
         if contender in ("ours", "verify") or contender.startswith("budget="):
             variables["PYTHONPATH"] = os.pathsep.join([str(self._edited), os.environ.get("PYTHONPATH", "")])
             variables["TRITONCOMPAT_BUDGET"] = contender.partition("=")[2]
             variables["TRITONCOMPAT_VERIFY"] = str(int(contender == "verify"))
         command = ["-m", "tritoncompat", "run", *flags, "--"] if contender in ("run", "bundle") else []
-        return float(python(*command, *self.program(output), **variables).split()[-1])
+        return Seconds(*map(float, python(*command, *self.program(output), **variables).split()[-2:]))
 
     def run_cold(self, contender: str) -> None:
         (self.root / contender).mkdir(parents=True)
@@ -129,8 +141,9 @@ class Comparison:
         if contender == "bundle":
             self.without_gpu("warm", "--output", str(self.root / "built"))
             flags = ["--bundle", shutil.move(self.root / "built", str(self.root / "moved"))]
-        self.cold[contender] = self.seconds(contender, *flags, output=self.root / contender / "cold")
-        self.say(f"{contender}, cold: {self.cold[contender]:.2f} s")
+        took = self.seconds(contender, *flags, output=self.root / contender / "cold")
+        self.cold[contender] = took.from_call
+        self.say(f"{contender}, cold: {took.from_call:.2f} s, and {took.from_import:.2f} s with the import")
 
     def without_gpu(self, command: str, *flags: str) -> dict:
         target = ("--target", torch.cuda.get_device_name())
@@ -168,9 +181,12 @@ class Comparison:
         measures = {"stock": lambda: self.seconds("stock"), "ours": lambda: self.seconds("ours")}
         if with_bundle:
             measures["bundle and winners"] = lambda: self.seconds("bundle", *flags, caches=f"empty{next(numbers)}")
-        took = interleaved(3, measures)
-        for contender, seconds in took.items():
-            self.say(f"{contender}, second process: {seconds:.2f} s, {seconds / took['stock']:.2f}x stock's time")
+        runs = in_turns(5, measures)
+        for span in Seconds._fields:
+            took = {name: statistics.median(getattr(run, span) for run in runs[name]) for name in runs}
+            for contender, seconds in took.items():
+                ratio = seconds / took["stock"]
+                self.say(f"{contender}, second process, {span}: {seconds:.2f} s, {ratio:.2f}x stock's time")
 
     def chart(self) -> str:
         setting = f"{torch.cuda.get_device_name()}, Triton {triton.__version__}"

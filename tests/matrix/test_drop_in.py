@@ -2,6 +2,7 @@
 
 import copy
 import random
+import threading
 
 import pytest
 import torch
@@ -14,6 +15,7 @@ from tests.support import stand_in
 from tests.support.tuning import by_cost
 
 SIZES = (2, 4, 8, 16)
+LOCK = threading.RLock()
 
 
 @triton.jit(do_not_specialize=["N", "M"])
@@ -41,6 +43,14 @@ def rebuild(configs, named, **_):
 def reverse_in_place(configs, named, **_):
     configs.reverse()
     return configs
+
+
+def locking(run):
+    def locked(tuner, *args, **kwargs):
+        with LOCK:
+            return run(tuner, *args, **kwargs)
+
+    return locked
 
 
 PRUNERS = (None, keep_all, drop_first, by_argument, rebuild, reverse_in_place)
@@ -74,7 +84,7 @@ class Program:
         self._events.append(("hook", reset_only))
 
     def _config(self, size):
-        hook = self._random.choice([None, None, lambda named: self._events.append(sorted(named))])
+        hook = self._random.choice([None, None, lambda named: self._events.append((sorted(named), LOCK._is_owned()))])
         return triton.Config({"B": size}, num_stages=2, pre_hook=hook)
 
     def _configs(self):
@@ -157,6 +167,9 @@ class Program:
             return real(this, *args, **kwargs)
 
         self._monkeypatch.setattr(Autotuner, "run", run)
+
+    def lock_run(self, tuner):
+        self._monkeypatch.setattr(Autotuner, "run", locking(Autotuner.run))
 
 
 CHANGES = [name for name in vars(Program) if not name.startswith(("_", "launch"))]

@@ -6,6 +6,7 @@ first `_bench` that it asks for does the whole tune, and the others read the res
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import threading
@@ -20,7 +21,8 @@ from tritoncompat._torch.rebuilding import is_read_by_torch
 from tritoncompat._triton import driver
 from tritoncompat._triton.compile import binding
 from tritoncompat._triton.tuner import hooks, stock, timing
-from tritoncompat._triton.tuner.stock import PLAIN_RUN, Autotuner, Key, key_of
+from tritoncompat._triton.tuner.shortcut import lock_of_run
+from tritoncompat._triton.tuner.stock import Autotuner, Key, key_of
 from tritoncompat._tuning import traced
 from tritoncompat._tuning.only import Choice, OnlyConfig
 from tritoncompat._tuning.options import Options
@@ -147,18 +149,23 @@ class Tuner(Autotuner):  # type: ignore[misc]
         if len(configs) <= 1:
             return self.__run_only_config(configs[0], args, kwargs)
         table = self.__winners.of(self.__kind())
+        lock = lock_of_run()
         try:
-            winner = table.get(self.__key(args, kwargs)) if Autotuner.run is PLAIN_RUN else None
-            if winner is None:
+            if lock is None:
                 return self.__run_in_turn(args, kwargs)
-            return self.__launch(winner, winner.all_kwargs(), args, kwargs)
+            # A library's lock comes before our turn, as it does for a launch from another tuner's hook.
+            with lock:
+                winner = table.get(self.__key(args, kwargs))
+                if winner is None:
+                    return self.__run_in_turn(args, kwargs)
+                return self.__launch(winner, winner.all_kwargs(), args, kwargs)
         except Exception as error:
             key = self.__key(args, kwargs)
             outgrown = table.get(key)
             if outgrown is None or not self.__is_ruled_out(outgrown, error, args, kwargs):
                 raise
         # Something outside the key has changed, such as an alignment.
-        with turn(self):
+        with lock or contextlib.nullcontext(), turn(self):
             table.pop(key, None)
             try:
                 return self.__run_in_turn(args, kwargs, recalls=False)
@@ -172,7 +179,7 @@ class Tuner(Autotuner):  # type: ignore[misc]
         return key_of(stock.key_names(self), self.arg_names, args, kwargs, self.tuning_options.bucket)
 
     def __launch(self, config: ConfigLike, options: Arguments, args: Sequence[Any], kwargs: Arguments) -> Any:
-        """What Triton's `run` does with a known winner. It needs no lock."""
+        """What Triton's `run` does with a known winner. It needs no turn."""
         self.best_config = config
         if config.pre_hook is not None:
             config.pre_hook({**dict(zip(self.arg_names, args, strict=False)), **kwargs, **options})
@@ -248,8 +255,10 @@ class Tuner(Autotuner):  # type: ignore[misc]
         return only, choice
 
     def __launch_only(self, config: ConfigLike, options: Arguments, args: Sequence[Any], kwargs: Arguments) -> Any:
-        if Autotuner.run is PLAIN_RUN:
-            return self.__launch(config, options, args, kwargs)
+        lock = lock_of_run()
+        if lock is not None:
+            with lock:
+                return self.__launch(config, options, args, kwargs)
         if config is self.__dict__["configs"][0]:
             return Autotuner.run(self, *args, **kwargs)
         view = copy.copy(self)

@@ -45,18 +45,6 @@ class NoConfigsError(ConfigError, getattr(errors, "AutotunerError", Exception)):
         self.error_message = message
 
 
-def _plain_run() -> object:
-    run = Autotuner.run
-    if getattr(run, "__globals__", {}).get("__name__") != Autotuner.__module__:
-        return None
-    steps = {name for name in run.__code__.co_names if inspect.isfunction(vars(Autotuner).get(name))}
-    return run if steps <= {"run", "prune_configs", "_bench", "check_disk_cache"} else None
-
-
-PLAIN_RUN = _plain_run()
-"""While `Autotuner.run` is this, all it does with a known winner is launch it. A fork's has steps of its own."""
-
-
 def is_config_fault(error: Exception) -> bool:
     """Whether a launch met an error that another config may not meet."""
     return isinstance(error, _CONFIG_FAULTS) or (type(error) is RuntimeError and "PassManager::run" in str(error))

@@ -1,0 +1,48 @@
+"""A library has put a lock around `Autotuner.run`, as flash-linear-attention does."""
+
+import threading
+
+import pytest
+from triton.runtime.autotuner import Autotuner
+
+import tritoncompat as tc
+from tests.matrix import test_drop_in
+from tests.support.tuning import by_cost, fill, sized, vector
+
+pytestmark = pytest.mark.once
+
+
+@pytest.fixture(autouse=True)
+def _locked(monkeypatch):
+    monkeypatch.setattr(test_drop_in, "LOCK", threading.RLock())
+    monkeypatch.setattr(Autotuner, "run", test_drop_in.locking(Autotuner.run))
+
+
+@pytest.mark.parametrize("sizes", [(8,), (8, 16)], ids=str)
+def test_a_known_winner_skips_tritons_run_and_holds_the_lock_of_the_moment(warm_gpu, sizes):
+    tuned = tc.autotune(sized(*sizes), [], do_bench=by_cost(warm_gpu))(fill)
+    tuned[(1,)](vector(), 5)
+    test_drop_in.LOCK = threading.RLock()
+    seen = []
+    # Triton's `run` keeps the arguments in `nargs` while it launches.
+    warm_gpu.effect = lambda *_: seen.append((test_drop_in.LOCK._is_owned(), getattr(tuned, "nargs", None)))
+    tuned[(1,)](vector(), 5)
+    assert seen == [(True, None)]
+
+
+def test_a_hook_may_launch_a_kernel_that_another_thread_waits_to_tune(warm_gpu):
+    inner = tc.autotune(sized(8, 16), [], do_bench=by_cost(warm_gpu))(fill)
+    other = threading.Thread(target=inner[(1,)], args=(vector(), 5), daemon=True)
+
+    def hook(named):
+        other.start()
+        other.join(0.5)  # it waits for the lock, which this thread holds
+        inner[(1,)](vector(), 5)
+
+    outer = tc.autotune(sized(4, pre_hook=hook), [])(fill)
+    first = threading.Thread(target=outer[(1,)], args=(vector(), 5), daemon=True)
+    first.start()
+    first.join(30)
+    assert not first.is_alive()
+    other.join(30)
+    assert (other.is_alive(), len(inner.cache)) == (False, 1)
