@@ -3,7 +3,6 @@
 import contextlib
 import json
 import sys
-import threading
 import time
 
 import torch
@@ -13,10 +12,10 @@ from triton.runtime.autotuner import Autotuner
 
 import tritoncompat as tc
 from benchmarks.common import cold, interleaved, seconds
+from tests.support.locked_run import locking
 from tests.support.workloads import gemm, headline_configs, tile
 
 TUNERS = {"stock": triton.autotune, "ours": tc.autotune}
-LOCK = threading.RLock()
 
 
 def launcher(kernel: object, size: int) -> object:
@@ -79,12 +78,7 @@ def launch_costs() -> None:
     plain = launcher(triton.heuristics(dict.fromkeys(("BM", "BN", "BK"), lambda _: 32))(gemm), 32)
     launch_cost("no tuner, under install", dict.fromkeys(TUNERS, plain), tc.install)
     run = Autotuner.run
-
-    def locked(tuner, *args, **kwargs):  # flash-linear-attention wraps it so
-        with LOCK:
-            return run(tuner, *args, **kwargs)
-
-    wrappers = {"under a lock": locked, "wrapped otherwise": lambda *args, **kwargs: run(*args, **kwargs)}
+    wrappers = {"under a lock": locking(run), "wrapped otherwise": lambda *args, **kwargs: run(*args, **kwargs)}
     for how, wrapper in wrappers.items():
         Autotuner.run = wrapper
         launch_cost(f"two configs, Autotuner.run {how}", tuned(2))

@@ -2,7 +2,6 @@
 
 import copy
 import random
-import threading
 
 import pytest
 import torch
@@ -12,10 +11,10 @@ from triton.runtime.autotuner import Autotuner
 
 import tritoncompat as tc
 from tests.support import stand_in
+from tests.support.locked_run import LOCK, locking
 from tests.support.tuning import by_cost
 
 SIZES = (2, 4, 8, 16)
-LOCK = threading.RLock()
 
 
 @triton.jit(do_not_specialize=["N", "M"])
@@ -43,14 +42,6 @@ def rebuild(configs, named, **_):
 def reverse_in_place(configs, named, **_):
     configs.reverse()
     return configs
-
-
-def locking(run):
-    def locked(tuner, *args, **kwargs):
-        with LOCK:
-            return run(tuner, *args, **kwargs)
-
-    return locked
 
 
 PRUNERS = (None, keep_all, drop_first, by_argument, rebuild, reverse_in_place)

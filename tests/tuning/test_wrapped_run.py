@@ -6,7 +6,7 @@ import pytest
 from triton.runtime.autotuner import Autotuner
 
 import tritoncompat as tc
-from tests.matrix import test_drop_in
+from tests.support import locked_run
 from tests.support.tuning import by_cost, fill, sized, vector
 
 pytestmark = pytest.mark.once
@@ -14,18 +14,18 @@ pytestmark = pytest.mark.once
 
 @pytest.fixture(autouse=True)
 def _locked(monkeypatch):
-    monkeypatch.setattr(test_drop_in, "LOCK", threading.RLock())
-    monkeypatch.setattr(Autotuner, "run", test_drop_in.locking(Autotuner.run))
+    monkeypatch.setattr(locked_run, "LOCK", threading.RLock())
+    monkeypatch.setattr(Autotuner, "run", locked_run.locking(Autotuner.run))
 
 
 @pytest.mark.parametrize("sizes", [(8,), (8, 16)], ids=str)
 def test_a_known_winner_skips_tritons_run_and_holds_the_lock_of_the_moment(warm_gpu, sizes):
     tuned = tc.autotune(sized(*sizes), [], do_bench=by_cost(warm_gpu))(fill)
     tuned[(1,)](vector(), 5)
-    test_drop_in.LOCK = threading.RLock()
+    locked_run.LOCK = threading.RLock()
     seen = []
     # Triton's `run` keeps the arguments in `nargs` while it launches.
-    warm_gpu.effect = lambda *_: seen.append((test_drop_in.LOCK._is_owned(), getattr(tuned, "nargs", None)))
+    warm_gpu.effect = lambda *_: seen.append((locked_run.LOCK._is_owned(), getattr(tuned, "nargs", None)))
     tuned[(1,)](vector(), 5)
     assert seen == [(True, None)]
 

@@ -31,8 +31,6 @@ def loses_restores() -> bool:
 def is_read_by_torch() -> bool:
     """In a property: whether torch is reading it, or a backend that torch has called."""
     reader: str = sys._getframe(2).f_globals.get("__name__", "")
-    if reader == "triton.runtime.autotuner":  # which may read it at every launch
-        return False
     if reader.startswith(("torch.", "triton.")):
         return reader.startswith("torch.")
     guards = sys.modules.get("torch._guards")

@@ -40,7 +40,7 @@ class OnlyConfig:
     def is_for(self, config: ConfigLike) -> bool:
         if config is not self._given:
             return False
-        if self._fields is not None and vars(config) == self._fields:  # a sixth of the time of `all_kwargs`
+        if self._fields is not None and vars(config) == self._fields:  # quicker than `all_kwargs`
             return True
         return config.pre_hook is self._pre_hook and config.all_kwargs() == self._options
 

@@ -95,8 +95,7 @@ class Tuner(Autotuner):  # type: ignore[misc]
         run = self.__run
         if run is not None and run.bucket is not None and run.bucket.thread == threading.get_ident():
             return run.bucket
-        winners = self.__winners
-        return self.__table() if len(winners.by_kind) > 1 else winners.first
+        return self.__table()
 
     @cache.setter
     def cache(self, table: Table) -> None:
