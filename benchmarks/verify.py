@@ -17,7 +17,7 @@ import triton
 from triton.runtime.jit import JITFunction
 
 import tritoncompat as tc
-from tritoncompat._tuning.verify.verifier import Verifier
+from tritoncompat._autotune.verify.verifier import Verifier
 
 
 def as_tuned(kernel: JITFunction, grid: object) -> object:

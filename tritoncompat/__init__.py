@@ -9,15 +9,14 @@ __version__ = "0.2.0"
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from tritoncompat._autotune.decorator import autotune as autotune
+    from tritoncompat._autotune.winners.store import load_winners as load_winners
+    from tritoncompat._autotune.winners.store import save_winners as save_winners
+    from tritoncompat._capture.configs import Config as Config
     from tritoncompat._descriptors import DescriptorProblem as DescriptorProblem
     from tritoncompat._descriptors import descriptor_problems as descriptor_problems
     from tritoncompat._descriptors import scratch_allocator as scratch_allocator
     from tritoncompat._descriptors import tensor_descriptor as tensor_descriptor
-    from tritoncompat._measure.configs import Config as Config
-    from tritoncompat._measure.offline import compile as compile
-    from tritoncompat._measure.offline import resources as resources
-    from tritoncompat._measure.pruning import fit as fit
-    from tritoncompat._measure.pruning import prune as prune
     from tritoncompat._model.cards import Gpu as Gpu
     from tritoncompat._model.results import Answer as Answer
     from tritoncompat._model.results import Compiled as Compiled
@@ -43,10 +42,11 @@ if TYPE_CHECKING:
     from tritoncompat._probes.targets import limits as limits
     from tritoncompat._programs.takeover import install as install
     from tritoncompat._programs.takeover import uninstall as uninstall
+    from tritoncompat._select.offline import compile as compile
+    from tritoncompat._select.offline import resources as resources
+    from tritoncompat._select.pruning import fit as fit
+    from tritoncompat._select.pruning import prune as prune
     from tritoncompat._triton.errors import NothingFitsError as NothingFitsError
-    from tritoncompat._tuning.decorator import autotune as autotune
-    from tritoncompat._tuning.saved.store import load_winners as load_winners
-    from tritoncompat._tuning.saved.store import save_winners as save_winners
     from tritoncompat.errors import CompilerCrashError as CompilerCrashError
     from tritoncompat.errors import ConfigError as ConfigError
     from tritoncompat.errors import DescriptorError as DescriptorError
@@ -57,9 +57,9 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "_descriptors": "DescriptorProblem descriptor_problems scratch_allocator tensor_descriptor",
-    "_measure.configs": "Config",
-    "_measure.offline": "compile resources",
-    "_measure.pruning": "fit prune",
+    "_capture.configs": "Config",
+    "_select.offline": "compile resources",
+    "_select.pruning": "fit prune",
     "_model.cards": "Gpu",
     "_model.results": "Answer Compiled PruneResult Resources Status Verdict",
     "_model.targets": "Limits Target",
@@ -69,8 +69,8 @@ _MODULES = {
     "_probes.targets": "current_target gpu limits",
     "_programs.takeover": "install uninstall",
     "_triton.errors": "NothingFitsError",
-    "_tuning.decorator": "autotune",
-    "_tuning.saved.store": "load_winners save_winners",
+    "_autotune.decorator": "autotune",
+    "_autotune.winners.store": "load_winners save_winners",
     "errors": (
         "CompilerCrashError ConfigError DescriptorError "
         "TargetError TritonCompatError UnknownFeatureError UnsupportedError"

@@ -11,10 +11,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
+from tritoncompat._host import install
 from tritoncompat._model.tensors import TensorSpec
 from tritoncompat._probes.answers import require
 from tritoncompat._torch.tracing import constant, is_fake, traced_as
-from tritoncompat._triton import allocation, host_descriptors, install
+from tritoncompat._triton import allocation, host_descriptors
 from tritoncompat.errors import DescriptorError, UnsupportedError
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from tritoncompat._host import install
 from tritoncompat._model.targets import Target
 from tritoncompat._probes.session import Session
-from tritoncompat._triton import install
 from tritoncompat.errors import UnsupportedError
 
 install.load()

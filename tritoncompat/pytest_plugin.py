@@ -32,7 +32,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def pytest_report_header() -> str:
     from tritoncompat._commands import packages
-    from tritoncompat._triton import install
+    from tritoncompat._host import install
 
     found = install.locate()
     if found.problem:

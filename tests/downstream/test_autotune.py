@@ -20,7 +20,7 @@ def test_every_autotuned_module_imports(tmp_path):
     """
     launchers = script(tmp_path, source, *modules)
     assert len(launchers) > 200
-    assert set(launchers) == {"tritoncompat._tuning.tuner"}
+    assert set(launchers) == {"tritoncompat._autotune.tuner"}
 
 
 def test_its_lock_around_tritons_run_does_not_cost_the_shortcut(tmp_path):

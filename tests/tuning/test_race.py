@@ -5,7 +5,7 @@ import statistics
 
 import pytest
 
-from tritoncompat._tuning.race import race
+from tritoncompat._autotune.race import race
 
 pytestmark = pytest.mark.once
 

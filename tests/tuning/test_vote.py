@@ -2,7 +2,7 @@
 
 import pytest
 
-from tritoncompat._tuning.verify.vote import Runs, vote
+from tritoncompat._autotune.verify.vote import Runs, vote
 
 pytestmark = pytest.mark.once
 

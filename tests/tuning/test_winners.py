@@ -15,7 +15,7 @@ from tests.support import stand_in
 from tests.support.processes import ROOT, free_port, run
 from tests.support.tuning import LIMIT, by_cost, compiled_kernels, fill, sized, staged, vector
 from tests.support.workloads import gemm, gemm_args
-from tritoncompat._tuning.saved import file, store
+from tritoncompat._autotune.winners import file, store
 
 pytestmark = pytest.mark.once
 
@@ -265,7 +265,8 @@ def test_version_1_opens_whole(path):
 
 WRITER = """
     import os, signal, sys
-    from tritoncompat._tuning.saved import file, store
+    from tritoncompat._autotune.winners import file
+    from tritoncompat._autotune.winners import store
     path, name = sys.argv[1:]
     if name == "killed":
         os.fsync = lambda descriptor: os.kill(os.getpid(), signal.SIGKILL)

@@ -10,11 +10,11 @@ from typing import Any
 
 from tritoncompat._commands.layout import Block, Facts, Heading, Lines, Table, Verbatim, counted
 from tritoncompat._commands.report import DEFAULT_TARGETS, live_targets
-from tritoncompat._model.builds import RESOURCES
-from tritoncompat._programs import rehearsal
-from tritoncompat._programs.records import Defined, Launched, Stopped
-from tritoncompat._programs.rehearsal import Rehearsal
-from tritoncompat._triton import install
+from tritoncompat._dry_run import runner as rehearsal
+from tritoncompat._dry_run.records import Defined, Launched, Stopped
+from tritoncompat._dry_run.runner import DryRun
+from tritoncompat._host import install
+from tritoncompat._model.compiles import RESOURCES
 from tritoncompat.errors import UnsupportedError
 
 Findings = dict[str, Any]
@@ -35,7 +35,7 @@ def require_triton() -> None:
         raise UnsupportedError(f"This needs Triton, but {problem}. `tritoncompat doctor` gives the cure.")
 
 
-def findings(rehearsals: Sequence[Rehearsal], *, were_named: bool) -> Findings:
+def findings(rehearsals: Sequence[DryRun], *, were_named: bool) -> Findings:
     """A target that this Triton cannot compile for counts against the program only if the user has named it."""
     targets = {each.gpu.label: _column(each) for each in rehearsals}
     launches = [launch for column in targets.values() for launch in column["launches"]]
@@ -48,7 +48,7 @@ def findings(rehearsals: Sequence[Rehearsal], *, were_named: bool) -> Findings:
     return {"status": status, "failures": failures, "targets": targets, "never_launched": _unlaunched(rehearsals)}
 
 
-def _column(run: Rehearsal) -> dict[str, Any]:
+def _column(run: DryRun) -> dict[str, Any]:
     launches = sorted(dict.fromkeys(run.all(Launched)), key=lambda each: (each.file, each.line, repr(each)))
     return {
         "target": str(run.gpu.target),
@@ -65,7 +65,7 @@ def _fails(launch: dict[str, Any]) -> bool:
     return launch["status"] != "ok" and not launch["caught"]
 
 
-def _unlaunched(rehearsals: Sequence[Rehearsal]) -> list[dict[str, Any]]:
+def _unlaunched(rehearsals: Sequence[DryRun]) -> list[dict[str, Any]]:
     """Jitted functions that were defined, are no helpers of others, and ran for no target."""
     defined = {(each.file, each.line): each for run in rehearsals for each in run.all(Defined)}
     launched = {(each.file, each.line) for run in rehearsals for each in run.all(Launched)}

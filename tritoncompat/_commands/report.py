@@ -13,11 +13,12 @@ from typing import Any
 from tritoncompat import __version__
 from tritoncompat._commands import packages
 from tritoncompat._commands.layout import Block, Facts, Heading, Table, Verbatim, shown
+from tritoncompat._host import driver
 from tritoncompat._model.targets import Target
 from tritoncompat._probes.catalogue import FEATURES
 from tritoncompat._probes.session import Record, Session
 from tritoncompat._probes.targets import current_target, limits
-from tritoncompat._triton import driver, knobs
+from tritoncompat._triton import knobs
 from tritoncompat.errors import TargetError, UnsupportedError
 
 SCHEMA_VERSION = 1

@@ -7,10 +7,10 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from tritoncompat._autotune.winners import file
 from tritoncompat._commands.check import require_triton
 from tritoncompat._model import settings
 from tritoncompat._programs import children
-from tritoncompat._tuning.saved import file
 from tritoncompat.errors import InputError
 
 

@@ -9,8 +9,10 @@ from collections.abc import Callable, Sequence
 from tritoncompat._commands import check
 from tritoncompat._commands.check import Findings
 from tritoncompat._commands.layout import Block, counted
-from tritoncompat._programs import bundling, children, rehearsal
-from tritoncompat._programs.records import Bundled
+from tritoncompat._dry_run import bundling
+from tritoncompat._dry_run import runner as rehearsal
+from tritoncompat._dry_run.records import Bundled
+from tritoncompat._programs import children
 from tritoncompat._triton.libcuda import stand_in_libcuda
 
 

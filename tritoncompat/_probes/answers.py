@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from tritoncompat._host import driver
 from tritoncompat._model import settings, spelling
 from tritoncompat._model.results import Answer, Status
 from tritoncompat._model.targets import Target, TargetLike
@@ -14,7 +15,7 @@ from tritoncompat._probes import catalogue
 from tritoncompat._probes.session import Session
 from tritoncompat._probes.targets import resolve
 from tritoncompat._torch.tracing import constant
-from tritoncompat._triton import driver, knobs
+from tritoncompat._triton import knobs
 from tritoncompat.errors import UnsupportedError
 
 _overrides: list[dict[str, Status]] = []

@@ -13,11 +13,12 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from tritoncompat._host import digests, install
 from tritoncompat._model import settings
 from tritoncompat._model.locks import ForkSafeLock
 from tritoncompat._probes import trimming
 from tritoncompat._process.child import PACKAGE
-from tritoncompat._triton import digests, install, knobs
+from tritoncompat._triton import knobs
 
 _log = logging.getLogger("tritoncompat")
 _MEMORY_ENTRIES = 4096

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from tritoncompat._host import install
 from tritoncompat._model.protocols import TensorLike
 from tritoncompat._model.targets import TargetLike
 from tritoncompat._probes.session import Session
 from tritoncompat._probes.targets import resolve
 from tritoncompat._torch.tracing import concrete, constant
-from tritoncompat._triton import install
 from tritoncompat.errors import UnsupportedError
 
 

@@ -8,13 +8,14 @@ import tempfile
 from collections.abc import Callable
 from typing import Any
 
+from tritoncompat._host import install
 from tritoncompat._model import settings
 from tritoncompat._model.targets import Target
 from tritoncompat._probes import cache
 from tritoncompat._probes.catalogue import FEATURES
 from tritoncompat._process import spare
 from tritoncompat._process.child import Child, Outcome
-from tritoncompat._triton import install, knobs
+from tritoncompat._triton import knobs
 from tritoncompat.errors import UnsupportedError, diagnostics
 
 Record = dict[str, Any]

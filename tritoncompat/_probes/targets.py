@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 from typing import Any
 
+from tritoncompat._host import driver
 from tritoncompat._model import cards, hardware, spelling
 from tritoncompat._model.cards import Gpu
 from tritoncompat._model.targets import Limits, Target, TargetLike
 from tritoncompat._torch.tracing import constant
-from tritoncompat._triton import driver
 from tritoncompat.errors import TargetError
 
 

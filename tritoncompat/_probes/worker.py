@@ -8,16 +8,17 @@ import sys
 import warnings
 from typing import TYPE_CHECKING, Any
 
-from tritoncompat._model.builds import Build
-from tritoncompat._model.calls import Call
+from tritoncompat._host import install
+from tritoncompat._model.compiles import CompileResult
+from tritoncompat._model.launches import LaunchArgs
 from tritoncompat._model.targets import Target
 from tritoncompat._model.tensors import TensorSpec
 from tritoncompat._probes.catalogue import CONTROL, FEATURES, SIZE, Feature
-from tritoncompat._triton import install, knobs
+from tritoncompat._triton import knobs
 from tritoncompat.errors import summary
 
 if TYPE_CHECKING:
-    from tritoncompat._triton.compile.binding import Launch
+    from tritoncompat._triton.compile.binding import CompileRequest
 
 
 class _NoTorch:
@@ -64,7 +65,7 @@ def forms(target: Target) -> dict[str, str]:
     from tritoncompat._triton.compile import pipeline
     from tritoncompat._triton.compile.binding import Binder
 
-    call = Call.checked([TensorSpec([2], "int32"), (4, 8)], None)
+    call = LaunchArgs.checked([TensorSpec([2], "int32"), (4, 8)], None)
     errors: dict[str, Exception | None] = {"source_assignment": None}
     for name, kernel in forms.kernels().items():
         errors[name] = pipeline.run(Binder(kernel, target).bind(call), pipeline.Plan("figures", shortcut=True)).error
@@ -135,7 +136,7 @@ def feature(target: Target, name: str, switch_on: bool) -> dict[str, Any]:
     return _failed("it fails" if declared.host else "it does not compile", telling)
 
 
-def _compile(launch: Launch) -> Build:
+def _compile(launch: CompileRequest) -> CompileResult:
     from tritoncompat._triton.compile import pipeline
 
     build = pipeline.run(launch, pipeline.Plan("assembly", links=False))
@@ -144,7 +145,7 @@ def _compile(launch: Launch) -> Build:
     return build
 
 
-def _bind(declared: Feature, kernel: str, target: Target) -> Launch:
+def _bind(declared: Feature, kernel: str, target: Target) -> CompileRequest:
     from tritoncompat._probes import kernels
     from tritoncompat._triton.compile.binding import Binder
 
@@ -153,7 +154,7 @@ def _bind(declared: Feature, kernel: str, target: Target) -> Launch:
         from triton.tools.tensor_descriptor import TensorDescriptor
 
         args[0] = TensorDescriptor.from_tensor(args[0], [16, 32])
-    return Binder(kernels.load(kernel), target).bind(Call.checked(args, declared.launch))
+    return Binder(kernels.load(kernel), target).bind(LaunchArgs.checked(args, declared.launch))
 
 
 def _read(declared: Feature, kernel: str, texts: dict[str, str], target: Target) -> dict[str, Any]:

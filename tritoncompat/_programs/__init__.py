@@ -1,1 +1,1 @@
-"""Unmodified programs: take over their tuners on a GPU, or watch their launches on a pretended one."""
+"""`run` and `install`: take over the tuners and the compiles of a program that nobody edits."""

@@ -6,12 +6,12 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from tritoncompat._autotune.options import Options
+from tritoncompat._autotune.tuner import Tuner
 from tritoncompat._model.protocols import Arguments, ConfigLike
+from tritoncompat._select.selector import ConfigSelector
 from tritoncompat._triton.tuner import stock
 from tritoncompat._triton.tuner.stock import Autotuner
-from tritoncompat._tuning.options import Options
-from tritoncompat._tuning.sieve import Sieve
-from tritoncompat._tuning.tuner import Tuner
 
 
 def adopt(tuner: Any) -> None:
@@ -40,11 +40,11 @@ def _adopted_class(kind: type) -> type:
     return type(kind.__name__, (Tuner,) if kind is Autotuner else (kind, Tuner), members)
 
 
-def _by_library(tuner: Any, sieve: Sieve, kwargs: Arguments) -> list[ConfigLike]:
+def _by_library(tuner: Any, sieve: ConfigSelector, kwargs: Arguments) -> list[ConfigLike]:
     original = object.__new__(tuner.original_class)
     original.__dict__ = tuner.__dict__
     return sieve.offered(tuner.configs, lambda *args, **_: original.prune_configs(kwargs), tuner.nargs, kwargs)
 
 
-def _unchanged(tuner: Any, configs: Sequence[ConfigLike], sieve: Sieve, kwargs: Arguments) -> list[ConfigLike]:
+def _unchanged(tuner: Any, configs: Sequence[ConfigLike], sieve: ConfigSelector, kwargs: Arguments) -> list[ConfigLike]:
     return list(configs)

@@ -2,29 +2,29 @@
 
 from __future__ import annotations
 
-from tritoncompat._measure import lowering
-from tritoncompat._model.calls import Call
+from tritoncompat._autotune.options import Options
+from tritoncompat._model.launches import LaunchArgs
 from tritoncompat._model.protocols import Arguments, ConfigLike, Kernel
+from tritoncompat._select import policy as lowering
+from tritoncompat._select.selector import ConfigSelector, Warnings
 from tritoncompat._triton.tuner import stock
-from tritoncompat._tuning.options import Options
-from tritoncompat._tuning.sieve import Notices, Sieve
 
 
-def as_config(call: Call) -> tuple[Call, ConfigLike]:
+def as_config(call: LaunchArgs) -> tuple[LaunchArgs, ConfigLike]:
     """A plain launch, as one config that holds its stages and a call that holds the rest."""
     kwargs = dict(call.kwargs)
     fields = {"num_stages": kwargs.pop("num_stages", None), "num_warps": None, "num_ctas": None}
-    return Call(call.args, kwargs), stock.make_bare_config(fields)
+    return LaunchArgs(call.args, kwargs), stock.make_bare_config(fields)
 
 
 class Rescuer:
     def __init__(self) -> None:
-        self._notices = Notices()
+        self._notices = Warnings()
 
-    def lowered(self, kernel: Kernel, call: Call) -> Arguments | None:
+    def lowered(self, kernel: Kernel, call: LaunchArgs) -> Arguments | None:
         """The keywords with which the launch fits, or None."""
         rest, config = as_config(call)
-        sieve = Sieve(kernel, rest, Options(), self._notices)
+        sieve = ConfigSelector(kernel, rest, Options(), self._notices)
         judge = sieve.judge
         if judge is None:
             return None

@@ -24,7 +24,7 @@ def start() -> None:
 
         after_import("triton", take_over)
     else:
-        from tritoncompat._programs import pretending
+        from tritoncompat._dry_run import settings as pretending
 
         pretending.start(orders, after_import)
 

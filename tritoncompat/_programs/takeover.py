@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 import os
 
+from tritoncompat._autotune.winners import store
+from tritoncompat._host import install as triton_install
 from tritoncompat._model import settings
 from tritoncompat._model.locks import ForkSafeLock
-from tritoncompat._triton import install as triton_install
-from tritoncompat._tuning.saved import store
 
 Path = str | os.PathLike[str]
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from tritoncompat._model.calls import Call
+from tritoncompat._model.launches import LaunchArgs
 from tritoncompat._model.protocols import Arguments, ConfigLike
 from tritoncompat._torch.tracing import value_of
 
@@ -64,11 +64,11 @@ class TracedLaunch:
                     return TracedLaunch(variable, scope)
         return None
 
-    def call(self) -> Call:
+    def call(self) -> LaunchArgs:
         """Tensors arrive as fake tensors."""
         effects = getattr(getattr(self._scope.get("tx"), "output", None), "side_effects", None)
         kwargs = {name: value_of(value, effects) for name, value in self._scope["kwargs"].items()}
-        return Call.of_run([value_of(value, effects) for value in self._scope["args"]], kwargs)
+        return LaunchArgs.of_run([value_of(value, effects) for value in self._scope["args"]], kwargs)
 
     @property
     def options(self) -> Arguments:

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from tritoncompat._host import digests
 from tritoncompat._model import settings
-from tritoncompat._triton import digests
 
 _PREFIXES = (
     *("TRITON_", "AMDGCN_", "NVPTX_", "MLIR_", "LLVM_", "PTXAS_"),

@@ -18,7 +18,7 @@ from triton.runtime.cache import FileCacheManager
 from triton.runtime.errors import OutOfResources
 from triton.runtime.jit import JITFunction
 
-from tritoncompat._model.calls import Call
+from tritoncompat._model.launches import LaunchArgs
 from tritoncompat._model.protocols import Arguments, Kernel
 from tritoncompat._triton.compile import binding, bundled
 from tritoncompat._triton.language.builtin import KernelFunction
@@ -96,7 +96,7 @@ def _without_stale_names(key: Any, arguments: Any, kernel: Kernel) -> Any:
     return [name for name in key if name in arguments]
 
 
-def overflows(undo: ExitStack, lowered: Callable[[Kernel, Call], Arguments | None]) -> None:
+def overflows(undo: ExitStack, lowered: Callable[[Kernel, LaunchArgs], Arguments | None]) -> None:
     """When a plain launch overflows, load in its kernel's place the one for the keywords that `lowered` gives.
 
     Triton keeps the kernel object for later launches, so they cost nothing more.
@@ -121,7 +121,7 @@ def overflows(undo: ExitStack, lowered: Callable[[Kernel, Call], Arguments | Non
     _wrap(undo, CompiledKernel, "_init_handles", load)
 
 
-def _plain_launch(innermost: FrameType, compiled: Any) -> tuple[Kernel, Call] | None:
+def _plain_launch(innermost: FrameType, compiled: Any) -> tuple[Kernel, LaunchArgs] | None:
     """The launch that is loading a kernel. None if a tuner is behind it, which has other configs to choose from."""
     found = None
     frame: FrameType | None = innermost
@@ -132,7 +132,7 @@ def _plain_launch(innermost: FrameType, compiled: Any) -> tuple[Kernel, Call] | 
         if found is None and frame.f_code.co_name == "run" and issubclass(type(owner), JITFunction):
             variables = frame.f_locals
             if variables.get("kernel") is compiled:
-                found = variables["self"], Call.of_run(variables["args"], variables["kwargs"])
+                found = variables["self"], LaunchArgs.of_run(variables["args"], variables["kwargs"])
         frame = frame.f_back
     return found
 

@@ -12,9 +12,9 @@ import triton
 from triton.runtime.autotuner import Autotuner
 
 from tests.support import stand_in
-from tritoncompat._programs.rehearsal import Gpu
-from tritoncompat._torch.pretend import cuda
-from tritoncompat._triton.pretend import Driver
+from tritoncompat._dry_run.runner import Gpu
+from tritoncompat._torch.simulated import cuda
+from tritoncompat._triton.simulated import Driver
 
 target, names, *sys.argv = sys.argv[1:]
 depth = 0

@@ -17,9 +17,10 @@ from packaging.version import Version
 from tritoncompat._commands import packages
 from tritoncompat._commands.checkups.checks import UNKNOWN, Check, pip
 from tritoncompat._commands.layout import counted
+from tritoncompat._host import install
 from tritoncompat._model.targets import Target
 from tritoncompat._process.child import Child, Outcome
-from tritoncompat._triton import install, knobs
+from tritoncompat._triton import knobs
 
 _WINDOWS_PORT = "triton-windows"
 

@@ -6,13 +6,13 @@ import os
 import shutil
 from collections.abc import Collection, Iterator
 
+from tritoncompat._autotune.winners import file
 from tritoncompat._commands.checkups.checks import Check
 from tritoncompat._commands.checkups.installation import Installation
 from tritoncompat._model import settings
 from tritoncompat._model.targets import Target
 from tritoncompat._probes.session import Session
 from tritoncompat._triton import knobs
-from tritoncompat._tuning.saved import file
 from tritoncompat.errors import InputError
 
 _NAME_A_CLASS = ("TRITON_CACHE_MANAGER", "TRITON_REMOTE_CACHE_BACKEND")

@@ -17,7 +17,7 @@ from typing import Any
 from triton.runtime.autotuner import Autotuner, Heuristics
 from triton.runtime.jit import JITFunction
 
-from tritoncompat._model.calls import Call
+from tritoncompat._model.launches import LaunchArgs
 from tritoncompat._model.protocols import Arguments, Kernel, TensorLike
 from tritoncompat._model.targets import Target
 from tritoncompat._triton.backends import OfflineDriver
@@ -26,7 +26,7 @@ from tritoncompat.errors import UnsupportedError
 
 
 @dataclass(frozen=True)
-class Launch:
+class CompileRequest:
     """The arguments that a launch passes to `triton.compile`: an `ASTSource`, a `GPUTarget` and the options."""
 
     source: Any
@@ -88,7 +88,9 @@ class Binder:
         self._capturing = _twin(self.function, target, _capture)
         self._counting = _twin(self.function, target, lambda *args, **kwargs: object())
 
-    def bind(self, call: Call, concrete: Callable[[Any, bool], Any] = lambda value, exact: value) -> Launch:
+    def bind(
+        self, call: LaunchArgs, concrete: Callable[[Any, bool], Any] = lambda value, exact: value
+    ) -> CompileRequest:
         """`concrete` replaces each argument, and is told whether its exact value matters."""
         exact = self._constexprs
         args = [concrete(value, index in exact) for index, value in enumerate(call.args)]
@@ -99,7 +101,7 @@ class Binder:
         try:
             _warm_up(self._capturing, args, kwargs)
         except _Bound as bound:
-            launch: Launch = bound.args[0]
+            launch: CompileRequest = bound.args[0]
             launch.source.fn = self.function
             return launch
         except TypeError as error:
@@ -110,11 +112,11 @@ class Binder:
             "This Triton's launch path never reached its compiler, so the launch cannot be measured."
         )
 
-    def specialisation(self, call: Call) -> object:
+    def specialisation(self, call: LaunchArgs) -> object:
         """The same object for all calls that Triton serves with one binary. It takes microseconds."""
         return _warm_up(self._counting, call.args, self._with_heuristics(call))
 
-    def _with_heuristics(self, call: Call) -> Arguments:
+    def _with_heuristics(self, call: LaunchArgs) -> Arguments:
         kwargs = dict(call.kwargs)
         for layer in self._heuristics:
             for name, heuristic in layer.values.items():
@@ -138,7 +140,7 @@ def _warm_up(twin: Any, args: Sequence[Any], kwargs: Arguments) -> object:
 
 
 def _capture(source: Any, target: Any, options: Mapping[str, Any], **_: Any) -> None:
-    raise _Bound(Launch(source, target, dict(options)))
+    raise _Bound(CompileRequest(source, target, dict(options)))
 
 
 _launch_path: dict[str, Any] = {}
@@ -190,7 +192,7 @@ def _without_torch(backend: Any) -> Any:
     return backend
 
 
-def attributes(launch: Launch) -> Any:
+def attributes(launch: CompileRequest) -> Any:
     """The launch's argument attributes as plain data. Up to 3.2 they are an object, from 3.3 a dict."""
     attrs = launch.source.attrs
     return attrs.to_dict() if hasattr(attrs, "to_dict") else attrs
@@ -207,7 +209,7 @@ def _pointer_binder(target: Target) -> Binder:
 
 def pointer_range(tensor: TensorLike, target: Target) -> int | None:
     """The `tt.pointer_range` that a launch gives this argument."""
-    attrs = attributes(_pointer_binder(target).bind(Call((tensor,), {})))
+    attrs = attributes(_pointer_binder(target).bind(LaunchArgs((tensor,), {})))
     if "arg_properties" in attrs:  # 3.2
         return 32 if attrs["arg_properties"].get("tt.pointer_range") else None
     return dict(attrs.get((0,), ())).get("tt.pointer_range")

@@ -13,9 +13,9 @@ from typing import Any
 import triton
 from triton.runtime.cache import FileCacheManager
 
+from tritoncompat._host import driver
 from tritoncompat._model import bundles, settings
 from tritoncompat._model.results import Resources
-from tritoncompat._triton import driver
 from tritoncompat._triton.compile import identity
 from tritoncompat.errors import InputError, warn
 

@@ -17,8 +17,8 @@ from typing import Any
 
 import triton.language as tl
 
-from tritoncompat._triton import digests
-from tritoncompat._triton.compile.binding import Launch, attributes
+from tritoncompat._host import digests
+from tritoncompat._triton.compile.binding import CompileRequest, attributes
 
 _LITERALS = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
 _MISSING = object()
@@ -28,7 +28,7 @@ class Contents:
     """`text` describes the launch. If `complete` is false it reads an object that has no description, and must not
     be cached. `asks_driver` says that compiling it asks the driver for the GPU, as `tl.target_info` does."""
 
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: CompileRequest) -> None:
         self.complete = True
         self.asks_driver = type(launch.source).__name__ != "ASTSource"  # Gluon's does on 3.4
         self.has_inline_assembly = False

@@ -15,13 +15,13 @@ from typing import Any, Literal
 import triton
 from triton.compiler import compiler, make_backend
 
-from tritoncompat._model.builds import FRONT_END, Build, exceeded
+from tritoncompat._model.compiles import FRONT_END, CompileResult, exceeded
 from tritoncompat._model.locks import ForkSafeLock
 from tritoncompat._model.results import Resources
 from tritoncompat._model.targets import Limits
 from tritoncompat._triton import knobs
 from tritoncompat._triton.compile import amd, registers, shortcut
-from tritoncompat._triton.compile.binding import Launch
+from tritoncompat._triton.compile.binding import CompileRequest
 from tritoncompat._triton.rebinding import rebind
 from tritoncompat.errors import UnsupportedError
 
@@ -52,15 +52,15 @@ class Stop(BaseException):
     """Leaves `triton.compile` early, with a result."""
 
 
-def run(launch: Launch, plan: Plan) -> Build:
+def run(launch: CompileRequest, plan: Plan) -> CompileResult:
     """Compile in this process. An error of the compiler's is part of the result."""
     compilation = _Compilation(launch, plan)
     try:
         return compilation.run()
     except UnsupportedError as error:
-        return Build("unknown", error=error, stage=compilation.stage)
+        return CompileResult("unknown", error=error, stage=compilation.stage)
     except Exception as error:
-        return Build("failed", code=compilation.code, error=error, stage=compilation.stage)
+        return CompileResult("failed", code=compilation.code, error=error, stage=compilation.stage)
 
 
 def rebound_compile(names: Mapping[str, Any]) -> Any:
@@ -71,7 +71,7 @@ def rebound_compile(names: Mapping[str, Any]) -> Any:
     return rebind(function, names)
 
 
-def is_steered(launch: Launch) -> bool:
+def is_steered(launch: CompileRequest) -> bool:
     """Whether a file or a hook of the user's may change what a stage gives."""
     runtime = getattr(getattr(triton, "knobs", None), "runtime", None)
     return (
@@ -81,7 +81,7 @@ def is_steered(launch: Launch) -> bool:
     )
 
 
-def usage(metadata: Metadata, launch: Launch) -> Resources:
+def usage(metadata: Metadata, launch: CompileRequest) -> Resources:
     threads = metadata["num_warps"] * launch.target.warp_size
     return Resources(metadata["shared"], metadata.get("tmem_size") or 0, threads)
 
@@ -107,14 +107,14 @@ class _NoCache:
 
 
 class _Compilation:
-    def __init__(self, launch: Launch, plan: Plan) -> None:
+    def __init__(self, launch: CompileRequest, plan: Plan) -> None:
         self._launch, self._plan = launch, plan
         self.stage = FRONT_END
         self._estimate: Resources | None = None
         self.code = ""
         self._asm: dict[str, str] = {}
 
-    def run(self) -> Build:
+    def run(self) -> CompileResult:
         launch = self._launch
         self._backend = make_backend(launch.target)
         watched = copy.copy(self._backend)
@@ -133,10 +133,10 @@ class _Compilation:
         try:
             kernel = rebound_compile(names)(source, target=launch.target, options=launch.options)
         except Stop as stop:
-            build: Build = stop.args[0]
+            build: CompileResult = stop.args[0]
             return build
         code = self.code or digest(kernel.asm.get("ttgir", ""))
-        return Build("compiled", usage(kernel.metadata._asdict(), launch), self._estimate, code)
+        return CompileResult("compiled", usage(kernel.metadata._asdict(), launch), self._estimate, code)
 
     def _hash_source(self) -> None:
         """A launch hashes the kernel first, which rejects some that would compile."""
@@ -185,10 +185,10 @@ class _Compilation:
                 if not isinstance(output, bytes):
                     self._asm[name] = str(output)
                 count, spills = registers.of(output, self._asm.get("amdgcn", ""))
-                build = Build("compiled", resources, self._estimate, self.code, self._asm)
+                build = CompileResult("compiled", resources, self._estimate, self.code, self._asm)
                 raise Stop(replace(build, registers=count, spills=spills))
             if self._is_enough(resources):
-                raise Stop(Build("measured", resources, self._estimate, self.code))
+                raise Stop(CompileResult("measured", resources, self._estimate, self.code))
         return output
 
     def _before_lowering(self, module: Any, metadata: Metadata) -> None:
@@ -203,10 +203,10 @@ class _Compilation:
             if figures is not None:
                 estimate = usage(figures, self._launch)
                 if self._is_enough(estimate):
-                    raise Stop(Build("measured", estimate, code=self.code))
+                    raise Stop(CompileResult("measured", estimate, code=self.code))
                 self._estimate = estimate
         if plan.claim is not None and not plan.claim(self.code):
-            raise Stop(Build("twin", self._estimate, code=self.code))
+            raise Stop(CompileResult("twin", self._estimate, code=self.code))
 
     def _is_enough(self, resources: Resources) -> bool:
         limits = self._plan.limits

@@ -11,15 +11,15 @@ from typing import Any
 import triton
 from triton.compiler import compiler
 
-from tritoncompat._model.builds import Build
+from tritoncompat._model.compiles import CompileResult
 from tritoncompat._triton import knobs
 from tritoncompat._triton.compile import bundled, pipeline
-from tritoncompat._triton.compile.binding import Launch
+from tritoncompat._triton.compile.binding import CompileRequest
 
 _log = logging.getLogger("tritoncompat")
 
 
-def key(launch: Launch) -> str:
+def key(launch: CompileRequest) -> str:
     """Triton's key for the kernel."""
 
     def stop(found: str) -> None:
@@ -32,7 +32,7 @@ def key(launch: Launch) -> str:
     raise AssertionError("triton.compile did not ask for its cache")
 
 
-def find(launch: Launch, cache_key: str) -> Build | None:
+def find(launch: CompileRequest, cache_key: str) -> CompileResult | None:
     """The kernel that a launch would load, if it would not compile one."""
     if knobs.is_on("compilation.always_compile", "TRITON_ALWAYS_COMPILE"):
         return None
@@ -45,15 +45,15 @@ def find(launch: Launch, cache_key: str) -> Build | None:
         return None
     metadata = json.loads(Path(files[f"{stem}.json"]).read_text())
     code = pipeline.digest(Path(files[f"{stem}.ttgir"]).read_text()) if f"{stem}.ttgir" in files else ""
-    return Build("compiled", pipeline.usage(metadata, launch), code=code)
+    return CompileResult("compiled", pipeline.usage(metadata, launch), code=code)
 
 
-def load(launch: Launch) -> None:
+def load(launch: CompileRequest) -> None:
     """Put the kernel on the current GPU without running it. Only that tells whether its registers fit."""
     triton.compile(launch.source, target=launch.target, options=launch.options)._init_handles()
 
 
-def has_atomics(launch: Launch) -> bool:
+def has_atomics(launch: CompileRequest) -> bool:
     """Of a kernel in the cache. If its text was not kept, it may have."""
     asm = triton.compile(launch.source, target=launch.target, options=launch.options).asm
     return (
@@ -88,7 +88,7 @@ class _Blank:
         return None
 
 
-def build_launcher(launch: Launch) -> None:
+def build_launcher(launch: CompileRequest) -> None:
     """Up to 3.6 each signature needs a C module, which takes half a second and need not wait for the kernel."""
     try:
         triton.runtime.driver.active.launcher_cls(launch.source, _Blank(launch.options))

@@ -17,8 +17,8 @@ from triton.runtime import errors
 from triton.runtime.autotuner import Autotuner as Autotuner
 from triton.runtime.jit import MockTensor
 
+from tritoncompat._host import driver
 from tritoncompat._model.protocols import Arguments, ConfigLike, Timing
-from tritoncompat._triton import driver
 from tritoncompat._triton.compile import bundled, identity
 from tritoncompat._triton.rebinding import parameters
 from tritoncompat.errors import ConfigError

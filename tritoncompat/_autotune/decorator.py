@@ -1,0 +1,88 @@
+"""`tritoncompat.autotune`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from tritoncompat._autotune.options import Options
+from tritoncompat._capture.configs import Config, check_names
+from tritoncompat._host import install
+from tritoncompat._model import settings
+from tritoncompat._model.protocols import ConfigLike, Hook, Kernel, Timer
+from tritoncompat.errors import ConfigError
+
+if TYPE_CHECKING:
+    from tritoncompat._autotune.tuner import Tuner
+
+
+def autotune(
+    configs: Iterable[ConfigLike],
+    key: Sequence[str],
+    prune_configs_by: Mapping[str, Any] | None = None,
+    reset_to_zero: Sequence[str] | None = None,
+    restore_value: Sequence[str] | None = None,
+    pre_hook: Hook | None = None,
+    post_hook: Hook | None = None,
+    warmup: float | None = None,
+    rep: float | None = None,
+    use_cuda_graph: bool = False,
+    do_bench: Timer | None = None,
+    cache_results: bool = False,
+    *,
+    workers: int | None = None,
+    budget: float | None = None,
+    fit_each: bool = False,
+    stages: str | None = None,
+    verify: bool | None = None,
+    bucket: Sequence[str] = (),
+) -> Callable[[Kernel], Tuner]:
+    """A drop-in for `triton.autotune` that compiles in parallel, and launches whenever some config can.
+
+    `workers` bounds the processes that compile, and `budget` the seconds that a new key waits for them. `fit_each`
+    lowers the stages of each config that is too big. `stages` names a kernel argument that holds the stage count.
+    `verify` checks each winner against plainer builds. `bucket` names key arguments to round up to a power of two.
+    """
+    install.load()
+    from tritoncompat._autotune.tuner import Tuner
+
+    settings.workers(workers)
+    settings.budget(budget)
+    settings.verify(verify)
+    # Like Triton, keep the caller's own list, so that a later edit of it counts.
+    offered = (configs if isinstance(configs, list | tuple) else list(configs or ())) or [Config({})]
+    if key is None and len(offered) == 1:  # up to 3.8, Triton never reads the key of a single config
+        key = []
+    named = {
+        "key": key,
+        "reset_to_zero": reset_to_zero or (),
+        "restore_value": restore_value or (),
+        "stages": () if stages is None else [stages],
+    }
+
+    def decorate(kernel: Kernel) -> Tuner:
+        if not hasattr(kernel, "arg_names"):
+            raise TypeError(f"autotune goes above @triton.jit or @triton.heuristics, and got {kernel!r}.")
+        for what, names in named.items():
+            check_names(what, names, kernel.arg_names)
+        check_names("bucket", bucket, kernel.arg_names)
+        if outside := [name for name in bucket if name not in key]:
+            raise ConfigError(f"bucket names {outside[0]!r}, which is not in the key. Add it there, or remove it here.")
+        return Tuner(
+            kernel,
+            Options(workers, budget, fit_each, stages, verify, tuple(bucket)),
+            configs=offered,
+            key=key,
+            prune_configs_by=prune_configs_by,
+            reset_to_zero=reset_to_zero,
+            restore_value=restore_value,
+            pre_hook=pre_hook,
+            post_hook=post_hook,
+            warmup=warmup,
+            rep=rep,
+            use_cuda_graph=use_cuda_graph,
+            do_bench=do_bench,
+            cache_results=cache_results,
+        )
+
+    return decorate

@@ -1,0 +1,142 @@
+"""What torch sees of a tuner. It never calls `run`: it reads the configs and the pruner, and may rebuild the tuner."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tritoncompat._autotune.options import Options
+from tritoncompat._autotune.winners import store
+from tritoncompat._capture.configs import Adapter
+from tritoncompat._model.configs import copy_of, label
+from tritoncompat._model.launches import LaunchArgs
+from tritoncompat._model.protocols import Arguments, ConfigLike, Kernel, Pruner
+from tritoncompat._probes.targets import current_target
+from tritoncompat._select.selector import ConfigSelector, Warnings
+from tritoncompat._torch import rebuilding
+from tritoncompat._torch.rebuilding import TracedLaunch
+from tritoncompat._torch.tracing import constant
+from tritoncompat._triton.compile import binding
+from tritoncompat.errors import summary
+
+_USERS = "tritoncompat_users_pruner"
+
+
+@dataclass(frozen=True)
+class Described:
+    """A tuner. It `restores` if timing needs its `restore_value` or `reset_to_zero`, and `prunes` if its user does."""
+
+    itself: Any
+    kernel: Kernel
+    options: Options
+    notices: Warnings
+    restores: bool
+    prunes: bool
+
+    @property
+    def loses_restores(self) -> bool:
+        return self.restores and rebuilding.loses_restores()
+
+    @property
+    def shows_pruner(self) -> bool:
+        """Ours must follow the user's, which torch calls itself. Any pruner has a cost there, so else we add none."""
+        return self.prunes and rebuilding.takes_pruners()
+
+
+def users_own(pruner: Pruner | None) -> Pruner | None:
+    """The user's pruner, also if `pruner_for_torch` has wrapped it."""
+    held: Arguments = getattr(pruner, "__dict__", {})
+    # functools.wraps copies the dict of a function, so the mark names the one that it belongs to.
+    return held[_USERS][1] if _USERS in held and held[_USERS][0] is pruner else pruner
+
+
+def pruner_for_torch(tuner: Described, present: Pruner | None) -> Pruner | None:
+    users = users_own(present)
+    if not tuner.shows_pruner:
+        return users
+    if present is not users:
+        return present
+
+    @constant
+    def select(configs: list[ConfigLike], named: Arguments, kwargs: Arguments) -> list[ConfigLike]:
+        return _safe_to_time(tuner, _select(tuner, users, configs, LaunchArgs.of_run(list(named.values()), kwargs)))
+
+    # Dynamo tests this for truth, which it cannot do with a `constant`.
+    def early_config_prune(configs: list[ConfigLike], named: Arguments, /, **kwargs: object) -> list[ConfigLike]:
+        return select(configs, named, kwargs)
+
+    vars(early_config_prune)[_USERS] = (early_config_prune, users)
+    return early_config_prune
+
+
+def configs_for_torch(tuner: Described, configs: Sequence[ConfigLike]) -> Sequence[ConfigLike]:
+    """A launch that is being traced goes to a copy of the tuner, with just the configs that fit it."""
+    if tuner.shows_pruner:
+        return configs
+    target, launch = current_target(), TracedLaunch.of(tuner.itself)
+    if target is None:
+        return configs
+    fitting = None if launch is None else _fitting(tuner, configs, launch)
+    ready = map(Adapter(tuner.kernel.arg_names, target), configs) if fitting is None else fitting
+    watched = rebuilding.WatchedConfigs(ready, functools.partial(_safe_to_time, tuner))
+    if launch is not None and fitting is not None:
+        narrowed = copy.copy(tuner.itself)
+        narrowed.configs, narrowed.cache, narrowed.shows_torch_stock = watched, {}, True
+        launch.hand_on(narrowed)
+    return watched
+
+
+def _fitting(tuner: Described, configs: Sequence[ConfigLike], launch: TracedLaunch) -> list[ConfigLike] | None:
+    try:
+        call = launch.call()
+    except Exception as error:
+        name = binding.name_of(tuner.kernel)
+        message = (
+            f"The arguments of {name} cannot be read under torch.compile ({summary(error)}), so no config is dropped."
+        )
+        tuner.notices.warn(message, once="unreadable arguments")
+        return None
+    if launch.options:
+        configs = [copy_of(config) for config in configs]
+        for config in configs:
+            vars(config).update(launch.options)
+    return _select(tuner, None, configs, call)
+
+
+def _select(
+    tuner: Described, users: Pruner | None, configs: Sequence[ConfigLike], call: LaunchArgs
+) -> list[ConfigLike]:
+    sieve = ConfigSelector(tuner.kernel, call, tuner.options, tuner.notices)
+    named = dict(zip(tuner.kernel.arg_names, call.args, strict=False))
+    # Like Triton, do not ask the user's pruner about a single config.
+    trials = sieve.measured(sieve.offered(configs, users if len(configs) > 1 else None, named, dict(call.kwargs)))
+    _note_what_inductor_lacks(tuner)
+    if store.is_frozen():
+        trials = trials[:1]
+    if all(trial.is_beyond_us for trial in trials):
+        sieve.note_if_unmeasured(trials)
+    return [trial.config for trial in trials]
+
+
+def _note_what_inductor_lacks(tuner: Described) -> None:
+    name = binding.name_of(tuner.kernel)
+    if tuner.options.verifies():
+        tuner.notices.warn(f"{name} is not verified under torch.compile, which launches it itself.", once="traced")
+    if store.has_loaded() or store.is_frozen():
+        instead = "It gets the first config that fits" if store.is_frozen() else "Inductor times its configs"
+        tuner.notices.warn(f"torch.compile uses no saved winners for {name}. {instead}.", once="traced winners")
+
+
+def _safe_to_time(tuner: Described, configs: list[ConfigLike]) -> list[ConfigLike]:
+    """The configs for a tuner that torch rebuilds."""
+    if not tuner.loses_restores or len(configs) < 2:
+        return configs
+    tuner.notices.warn(
+        f"torch.compile would time {binding.name_of(tuner.kernel)} without its restore_value and reset_to_zero, so it "
+        f"gets one config: {label(configs[0])}. To have it tuned, use no prune_configs_by, no heuristics below "
+        "the autotuner, and no num_warps or num_stages as arguments."
+    )
+    return configs[:1]

@@ -1,0 +1,217 @@
+"""Look up and record the winner of one key of one tuner."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import json
+import logging
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tritoncompat._autotune.winners import entries, file, store
+from tritoncompat._autotune.winners.entries import Entry, Plain, Unsaveable
+from tritoncompat._host import driver
+from tritoncompat._model.configs import copy_of, label, with_stages
+from tritoncompat._model.protocols import Arguments, ConfigLike, Timing
+from tritoncompat._probes import cache
+from tritoncompat._select.selector import ConfigSelector
+from tritoncompat._triton import knobs
+from tritoncompat._triton.compile import identity, source, stored
+from tritoncompat.errors import InputError
+
+_log = logging.getLogger("tritoncompat")
+
+
+@dataclass(frozen=True)
+class Saved:
+    """A saved winner among today's configs. It `is_exact` if its key and Triton build are those of this launch."""
+
+    config: ConfigLike
+    entry: Entry
+    is_exact: bool
+    timings: Sequence[Timing] = ()
+    """From `cache_results`: one for each config on offer, or None for one that was not tried."""
+
+
+class AutotuneCache:
+    """`key` has the values of the tuner's key arguments. `offered` are the configs that the user's pruner has left."""
+
+    def __init__(self, sieve: ConfigSelector, key: Arguments, offered: Sequence[ConfigLike], *, on_disk: bool) -> None:
+        self._sieve, self._key, self._offered, self._on_disk = sieve, key, list(offered), on_disk
+        device = driver.device()
+        assert device is not None
+        self.subject = (sieve.name, source.digest(sieve.kernel), device.model)
+
+    def find(self) -> Saved | None:
+        """The loaded winner, else the nearest one if frozen, else the one that `cache_results` has kept."""
+        try:
+            candidates = store.loaded(self.subject)
+            if not candidates and not self._on_disk:
+                return None
+            key, dtypes = self._plain_key, self._dtypes
+            saved = self._best([entry for entry in candidates if (entry["key"], entry["dtypes"]) == (key, dtypes)])
+            if store.is_frozen():  # what is on this rank's disk may not be on another's
+                return saved or self._best(entries.nearest(candidates, key, dtypes))
+            return saved or self._from_disk()
+        except Unsaveable as reason:
+            _log.info("%s: no saved winner is used: %s", self._sieve.name, reason)
+            return None
+
+    def record(
+        self,
+        winner: ConfigLike,
+        milliseconds: float | None,
+        *,
+        verified: bool,
+        timings: Sequence[Timing] = (),
+        is_news: bool = True,
+    ) -> None:
+        try:
+            entry = self._entry(winner, milliseconds, verified)
+        except Unsaveable as reason:
+            store.note_unsaveable(self._sieve.name, f"in its key or configs, {reason}")
+            return
+        store.add(entry, is_news=is_news)
+        if self._on_disk and timings:
+            text = file.text_of([entry], {"timings": [_plain_timing(timing) for timing in timings]})
+            stored.put_note(self._disk_key, self._disk_name, text)
+
+    def keep(self, saved: Saved, *, verified: bool) -> None:
+        """Count a saved winner among this process's own."""
+        if saved.is_exact:
+            newly_verified = verified and not saved.entry["verified"]
+            timings = saved.timings if newly_verified else ()
+            is_news = newly_verified or not any(saved.entry is entry for entry in store.loaded(self.subject))
+            self.record(saved.config, saved.entry["milliseconds"], verified=verified, timings=timings, is_news=is_news)
+        elif saved.entry["key"] == self._plain_key and saved.entry["dtypes"] == self._dtypes:
+            store.add(saved.entry, is_news=False)
+            if verified:
+                self.record(saved.config, None, verified=True)
+
+    @functools.cached_property
+    def _plain_key(self) -> Plain:
+        return {name: entries.plain(value) for name, value in sorted(self._key.items())}
+
+    @functools.cached_property
+    def _dtypes(self) -> Plain:
+        named = self._sieve.call.named(self._sieve.kernel.arg_names)
+        with_dtype = {name: value for name, value in sorted(named.items()) if hasattr(value, "dtype")}
+        return {name: str(value.dtype).removeprefix("torch.") for name, value in with_dtype.items()}
+
+    @functools.cached_property
+    def _plain_configs(self) -> list[Plain]:
+        return [entries.plain_config(config) for config in self._offered]
+
+    @functools.cached_property
+    def _offer(self) -> str:
+        """Tells apart two tuners of one kernel."""
+        return hashlib.sha256(json.dumps(sorted(map(json.dumps, self._plain_configs))).encode()).hexdigest()[:8]
+
+    def _best(self, candidates: Sequence[Entry]) -> Saved | None:
+        """Of the entries whose config is still on offer, one of this build and these configs if there is one."""
+        build = identity.build_name()
+        for entry in sorted(candidates, key=lambda entry: (entry["triton"] != build, entry["offer"] != self._offer)):
+            config = self._config_of(entry)
+            if config is None:
+                _log.info("%s: the saved winner %s is no longer offered", self._sieve.name, entry["config"])
+                continue
+            if entry["triton"] != build:
+                _log.info("%s: using %s, which won on Triton %s", self._sieve.name, label(config), entry["triton"])
+            is_exact = (entry["triton"], entry["key"], entry["dtypes"]) == (build, self._plain_key, self._dtypes)
+            return Saved(config, entry, is_exact)
+        return None
+
+    def _config_of(self, entry: Entry) -> ConfigLike | None:
+        wanted, origin = entry["config"], entry.get("derived_from", entry["config"])
+        if origin not in self._plain_configs:
+            return None
+        config = self._offered[self._plain_configs.index(origin)]
+        if origin == wanted:
+            return config
+        counts = {name: wanted.get(name) for name in self._adjustable if wanted.get(name) != origin.get(name)}
+        config = copy_of(config)
+        for name, count in counts.items():
+            if type(count) is not int or not 0 < count <= 64:
+                return None
+            if name == "num_stages":
+                config = with_stages(config, count)
+            elif name == "num_warps":
+                config.num_warps = count
+            else:
+                config.kwargs[name] = count
+        return config if entries.plain_config(config) == wanted else None
+
+    @property
+    def _adjustable(self) -> list[str]:
+        """What lowering and verifying may change in a config."""
+        return ["num_warps", "num_stages", *filter(None, [self._sieve.options.stages])]
+
+    def _entry(self, winner: ConfigLike, milliseconds: float | None, verified: bool) -> Entry:
+        kernel, digest, gpu = self.subject
+        config = entries.plain_config(winner)
+        entry = Entry(
+            kernel=kernel,
+            gpu=gpu,
+            key=self._plain_key,
+            config=config,
+            milliseconds=None if milliseconds is None else float(f"{milliseconds:.4g}"),
+            verified=verified,
+            dtypes=self._dtypes,
+            triton=identity.build_name(),
+            source=digest,
+            offer=self._offer,
+        )
+        if config not in self._plain_configs:
+
+            def differences(other: Plain) -> list[int]:
+                names = [name for name in {*config, *other} if config.get(name) != other.get(name)]
+                # Stages only ever go down.
+                raised = [
+                    name for name in names if name in self._adjustable[1:] and config.get(name, 0) > other.get(name, 0)
+                ]
+                return [sum(name not in self._adjustable for name in names), len(raised), len(names)]
+
+            entry["derived_from"] = min(self._plain_configs, key=differences)
+        return entry
+
+    # `cache_results` keeps one file of the same format for each key, in Triton's cache.
+
+    @property
+    def _disk_name(self) -> str:
+        return f"{self._sieve.name[:150]}.winners.json"
+
+    @functools.cached_property
+    def _disk_key(self) -> str:
+        options = self._sieve.options
+        # A winner that was chosen in a hurry does not serve a process that has time.
+        how = [options.seconds(), options.fit_each, options.stages, knobs.state()]
+        return cache.key(self.subject, identity.build_name(), self._plain_key, self._dtypes, self._plain_configs, how)
+
+    def _from_disk(self) -> Saved | None:
+        path = stored.find_note(self._disk_key, self._disk_name) if self._on_disk else None
+        if path is None:
+            return None
+        try:
+            winners, others = file.read_all(path)
+        except InputError as error:
+            _log.info("The cache is damaged, which costs a tune: %s", error)
+            return None
+        saved = self._best(winners)
+        timings = others.get("timings")
+        if saved is None or not isinstance(timings, list) or len(timings) != len(self._offered):
+            return saved
+        return Saved(saved.config, saved.entry, saved.is_exact, timings)
+
+
+def _plain_timing(timing: Timing) -> Timing:
+    if timing is None:
+        return None
+    return [float(value) for value in timing] if isinstance(timing, list | tuple) else float(timing)
+
+
+def milliseconds_of(timing: Timing) -> float | None:
+    """A timing's median, or None for that of a config which was taken untimed."""
+    median = float(timing[0] if isinstance(timing, list | tuple) else timing)
+    return median if median < sys.float_info.max else None

@@ -1,0 +1,124 @@
+"""The winners of this process, and those that it has loaded."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from tritoncompat._autotune.winners import entries, file
+from tritoncompat._autotune.winners.entries import Entry, Subject
+from tritoncompat._model import settings
+from tritoncompat._model.locks import ForkSafeLock
+from tritoncompat.errors import InputError, warn
+
+
+@dataclass
+class _Store:
+    loaded: dict[Subject, list[Entry]] = field(default_factory=dict)
+    frozen: bool = False
+    read_variable: str | None = None
+    followed: str | None = None
+    own: dict[str, Entry] = field(default_factory=dict)
+    unsaveable: dict[str, str] = field(default_factory=dict)
+    # How to make a tuner forget each winner that it has in memory, so that a loaded one can take its place.
+    in_use: list[tuple[Subject, Callable[[], object]]] = field(default_factory=list)
+
+
+_store = _Store()
+_lock = ForkSafeLock()
+
+
+def save_winners(path: str | os.PathLike[str]) -> None:
+    """Write every winner of this process to a JSON file, merged with what it holds. Many processes may at once."""
+    with _lock:
+        winners, unsaveable = list(_store.own.values()), dict(_store.unsaveable)
+    file.merge_into(os.fspath(path), winners)
+    for kernel, reason in unsaveable.items():
+        message = f"The winners of {kernel} are not in {os.fspath(path)}: {reason}. Use numbers or strings there."
+        warn(message)
+
+
+def load_winners(path: str | os.PathLike[str], *, frozen: bool = False) -> None:
+    """Have every tuner use the winners in a file, before those of files loaded earlier.
+
+    With `frozen`, nothing is timed until the next call: a new key takes the nearest saved key's winner, or else the
+    first config that fits.
+    """
+    _load_variable()
+    _load(os.fspath(path), frozen)
+
+
+def _load(path: str, frozen: bool) -> None:
+    by_subject: dict[Subject, list[Entry]] = {}
+    for entry in file.read(path):
+        by_subject.setdefault((entry["kernel"], entry["source"], entry["gpu"]), []).append(entry)
+    with _lock:
+        for subject, group in by_subject.items():
+            earlier = _store.loaded.get(subject)
+            _store.loaded[subject] = group if earlier in (None, group) else [*group, *(earlier or ())]
+        everything = frozen or _store.frozen
+        _store.frozen = frozen
+        in_use, _store.in_use = _store.in_use, []
+        for subject, forget in in_use:
+            if everything or subject in by_subject:
+                forget()
+            else:
+                _store.in_use.append((subject, forget))
+
+
+def _load_variable() -> None:
+    path = settings.winners()
+    with _lock:
+        if path is not None and path != _store.read_variable:
+            _load(path, _store.frozen)
+            _store.read_variable = path
+
+
+def is_frozen() -> bool:
+    return _store.frozen or settings.frozen()
+
+
+def has_loaded() -> bool:
+    _load_variable()
+    return bool(_store.loaded)
+
+
+def loaded(subject: Subject) -> list[Entry]:
+    _load_variable()
+    return _store.loaded.get(subject, [])
+
+
+def add(entry: Entry, *, is_news: bool = True) -> None:
+    """`is_news` is false for a winner that a loaded file has already."""
+    with _lock:
+        identity = entries.identity(entry)
+        _store.own[identity] = entries.merged(_store.own.get(identity), entry)
+    if is_news and _store.followed is not None:
+        try:
+            file.merge_into(_store.followed, [entry])
+        except InputError as error:  # the program has its winner, and must go on
+            warn(str(error))
+
+
+def follow(path: str | None, *, frozen: bool) -> Callable[[], None]:
+    """Use the winners in a file and, unless they are frozen, add each new one to it. Return how to stop."""
+    was_frozen = _store.frozen
+    if path is not None and (frozen or os.path.exists(path)):
+        load_winners(path, frozen=frozen)
+    _store.frozen, _store.followed = frozen or was_frozen, None if frozen else path
+
+    def stop() -> None:
+        _store.frozen, _store.followed = was_frozen, None
+
+    return stop
+
+
+def note_in_use(subject: Subject, forget: Callable[[], object]) -> None:
+    with _lock:
+        _store.in_use.append((subject, forget))
+
+
+def note_unsaveable(kernel: str, reason: str) -> None:
+    with _lock:
+        _store.unsaveable[kernel] = reason

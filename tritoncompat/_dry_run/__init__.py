@@ -1,0 +1,1 @@
+"""`check` and `warm`: run a program on a simulated GPU, where its launches are compiled and not run."""

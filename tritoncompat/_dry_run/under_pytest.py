@@ -1,0 +1,40 @@
+"""A pytest plugin for the children of `check` and `warm`. No kernel runs there, so a failed assertion is no finding."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+from tritoncompat._dry_run import settings as pretending
+from tritoncompat._programs.startup import after_import
+
+
+def pytest_configure() -> None:
+    if pretending.orders is not None:
+        after_import("torch", _accept_all_values)
+
+
+def _accept_all_values() -> None:
+    from tritoncompat._torch.simulated import cuda
+
+    cuda.accept_all_values()
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_runtest_makereport(call: pytest.CallInfo[None]) -> Generator[None, Any]:
+    outcome = yield
+    report = outcome.get_result()
+    if pretending.orders is None or not report.failed:
+        return
+    error = None if call.excinfo is None else call.excinfo.value
+    if error is None or isinstance(error, AssertionError | pytest.fail.Exception):
+        report.outcome, report.longrepr = "passed", None
+    else:
+        pretending.note_stop(error)
+
+
+def pytest_exception_interact(call: pytest.CallInfo[None], report: object) -> None:
+    if isinstance(report, pytest.CollectReport) and call.excinfo is not None:
+        pretending.note_stop(call.excinfo.value.__cause__ or call.excinfo.value)

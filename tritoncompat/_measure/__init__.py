@@ -1,1 +1,0 @@
-"""Compile and measure users' kernels, and judge configs by the figures."""

@@ -1,0 +1,1 @@
+"""Decide which configs of a launch are kept, dropped, or given fewer stages."""

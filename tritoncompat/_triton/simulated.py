@@ -1,0 +1,209 @@
+"""In a child of `check` or `warm`: a driver for a GPU that is not there, and launches that are reported and not run."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import triton
+from triton.backends import backends
+from triton.runtime.autotuner import Autotuner
+from triton.runtime.jit import JITFunction
+
+from tritoncompat._model.cards import Card
+from tritoncompat._model.launches import LaunchArgs
+from tritoncompat._model.protocols import Arguments, ConfigLike, Kernel, Timing
+from tritoncompat._model.targets import Target
+from tritoncompat._triton.backends import OfflineDriver
+from tritoncompat._triton.compile import binding, registers
+from tritoncompat._triton.compile.binding import Binder, CompileRequest
+
+
+class Observer(Protocol):
+    def defined(self, function: Any) -> None: ...
+
+    def launched(self, function: Kernel, call: LaunchArgs, *, loads: bool) -> None: ...
+
+    def tuned(self, tuner: Any, args: Sequence[Any], kwargs: Arguments) -> Any: ...
+
+    def timed(self, tuner: Any, config: ConfigLike, call: LaunchArgs) -> Timing: ...
+
+
+class _Utils:
+    def __init__(self, properties: Arguments) -> None:
+        self.get_device_properties = lambda device=0: dict(properties)
+        # From 3.4 a fifth value is the most threads that a block may have.
+        self.load_binary = lambda *args: (1, 1, 32, 0, 1024)[: 5 if hasattr(triton, "knobs") else 4]
+
+    def __getattr__(self, name: str) -> Callable[..., None]:
+        return lambda *args, **kwargs: None
+
+
+class Driver(OfflineDriver):
+    def __init__(self, target: Target, card: Card, shared_memory: int) -> None:
+        super().__init__(target)
+        self.utils = _Utils(
+            {
+                "max_shared_mem": shared_memory,
+                "multiprocessor_count": card.multiprocessors,
+                "max_num_regs": 65536,
+                "max_threads_per_sm": 2048,
+                "warpSize": target.warp_size,
+                "arch": target.arch,
+                "sm_clock_rate": 1_500_000,
+                "mem_clock_rate": 1_500_000,
+                "mem_bus_width": 4096,
+            }
+        )
+
+    def launcher_cls(self, source: object, metadata: object) -> Callable[..., None]:
+        return lambda *args, **kwargs: None
+
+    def get_device_capability(self, device: int | None = None) -> tuple[int, int]:
+        capability: tuple[int, int] = self.get_device_interface().get_device_capability()
+        return capability
+
+    def get_device_interface(self) -> Any:
+        import torch
+
+        return torch.cuda
+
+    def get_active_torch_device(self) -> Any:
+        return sys.modules["torch"].device("cuda", self.get_device_interface().current_device())
+
+    def get_benchmarker(self) -> Any:
+        return triton.testing.do_bench
+
+    def get_empty_cache_for_benchmark(self) -> Any:
+        return sys.modules["torch"].empty(1)
+
+    def clear_cache(self, cache: object) -> None:
+        pass
+
+    def set_current_device(self, device: int) -> None:
+        pass
+
+
+def watch(driver: Driver, observer: Observer, tuner_classes: Sequence[type]) -> None:
+    """From now on, tell `observer` of each kernel and launch."""
+    config = triton.runtime.driver
+    # `reset_active` goes back to the default.
+    vars(config)["_default" if "_default" in vars(config) else "default"] = driver
+    config.set_active(driver)
+    construct, real_run = JITFunction.__init__, JITFunction.run
+
+    @functools.wraps(construct)
+    def define(function: Any, *args: Any, **kwargs: Any) -> None:
+        construct(function, *args, **kwargs)
+        observer.defined(function)
+
+    def run(function: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> _Unbuilt:
+        call = LaunchArgs(args, kwargs)
+        observer.launched(function, call, loads=not warmup)
+        if callable(grid) and not warmup:  # the program's own code, which may fail as it would
+            defaults = {p.name: p.default for p in function.signature.parameters.values() if p.default is not p.empty}
+            grid({**defaults, **call.named(function.arg_names)})
+        build = functools.partial(real_run, function, *args, grid=grid, warmup=True, **kwargs)
+        return _Unbuilt(build, lambda: observer.launched(function, call, loads=True))
+
+    def tune(tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return observer.tuned(tuner, args, kwargs)
+
+    def bench(tuner: Any, /, *args: Any, config: ConfigLike, **kwargs: Any) -> Timing:
+        return observer.timed(tuner, config, LaunchArgs.of_run(args, kwargs))
+
+    binding.keep_launch_path()
+    JITFunction.__init__, JITFunction.run = define, run
+    for kind in (Autotuner, *tuner_classes):
+        kind.run, kind._bench = tune, bench  # type: ignore[union-attr]
+
+
+class _Unbuilt:
+    """What a launch returns. The kernel is compiled only if the program looks into it."""
+
+    def __init__(self, build: Callable[[], Any], load: Callable[[], None]) -> None:
+        self._build, self._load = functools.cache(build), load
+
+    def __getitem__(self, grid: object) -> Callable[..., None]:
+        self._load()
+        return lambda *args, **kwargs: None
+
+    def _init_handles(self) -> None:
+        self._load()
+
+    def run(self, *args: object, **kwargs: object) -> None:
+        self._load()
+
+    def __getattr__(self, name: str) -> Any:
+        kernel = self._build()
+        if name in ("n_regs", "n_spills"):
+            return registers.of(kernel.kernel, kernel.asm.get("amdgcn", ""))[name == "n_spills"]
+        return getattr(kernel, name)
+
+
+def unbuilt(kernel: Kernel, call: Callable[[], LaunchArgs]) -> Any:
+    """What a tuned launch returns, without a report of its own."""
+
+    def build() -> Any:
+        launch = Binder(kernel, _target()).bind(call())
+        return triton.compile(launch.source, target=launch.target, options=launch.options)
+
+    return _Unbuilt(build, lambda: None)
+
+
+def _target() -> Target:
+    gpu = triton.runtime.driver.active.get_current_target()
+    return Target(gpu.backend, gpu.arch, gpu.warp_size)
+
+
+def place_of(function: Any) -> tuple[str, int]:
+    """The file of a jitted function, and the line of its `def`."""
+    code = function.fn.__code__
+    with contextlib.suppress(OSError):
+        lines, first = inspect.getsourcelines(function.fn)
+        return code.co_filename, first + next(i for i, line in enumerate(lines) if line.lstrip().startswith("def "))
+    return code.co_filename, code.co_firstlineno
+
+
+def returns_a_value(function: Any) -> bool:
+    """Such a function is a helper, and no kernel."""
+    if "return" not in function.src:
+        return False
+    return any(isinstance(node, ast.Return) and node.value is not None for node in ast.walk(ast.parse(function.src)))
+
+
+def place_of_error(error: BaseException, functions: Sequence[Any]) -> tuple[str, int] | None:
+    """The innermost line of the user's that a compile error names."""
+    place = None
+    link: BaseException | None = error
+    while link is not None:
+        source, line = getattr(link, "src", None), getattr(getattr(link, "node", None), "lineno", None)
+        function = next((each for each in functions if each.src == source), None)
+        if function is not None and line is not None:
+            file, first = place_of(function)
+            place = file, first + line - 1
+        link = link.__cause__
+    return place
+
+
+def build_modules(launch: CompileRequest) -> str:
+    """Leave in Triton's cache the C modules that a real driver builds for this kernel. Return why not, if it fails."""
+    name = "amd" if launch.target.backend == "hip" else "nvidia"
+    members = backends[name].driver.get_current_target.__globals__
+    utils = next(value for key, value in members.items() if key.endswith("Utils") and isinstance(value, type))
+    launcher = next(value for key, value in members.items() if key.endswith("Launcher") and isinstance(value, type))
+    metadata = triton.compile(launch.source, target=launch.target, options=launch.options).metadata
+    problem = ""
+    for build in (utils, functools.partial(launcher, launch.source, metadata)):
+        try:
+            build()
+        except (ImportError, NameError):
+            pass  # it is built and cached. Only loading it, and what follows that, needs the real driver
+        except Exception as error:
+            problem = f"{type(error).__name__}: {error}".splitlines()[0]
+    return problem
