@@ -12,5 +12,5 @@ if not python.exists():
         sys.exit("This environment needs micromamba, to install torch from conda-forge. Put it on PATH.")
     packages = ["python=3.11", f"pytorch={torch}.*=cpu_generic*", "pip"]
     subprocess.run(["micromamba", "create", "-q", "-y", "-p", folder, "-c", "conda-forge", *packages], check=True)
-packages = [f"triton=={triton}", "setuptools", "pytest>=8", "hypothesis", "packaging", "rich"]
+packages = [f"triton=={triton}", "setuptools", "pytest>=8", "hypothesis", "fasteners", "packaging", "rich"]
 subprocess.run([python, "-m", "pip", "install", "-q", "--no-compile", *packages], check=True)

@@ -43,9 +43,9 @@ if TYPE_CHECKING:
     from tritoncompat._programs.takeover import install as install
     from tritoncompat._programs.takeover import uninstall as uninstall
     from tritoncompat._select.offline import compile as compile
+    from tritoncompat._select.offline import fit as fit
+    from tritoncompat._select.offline import prune as prune
     from tritoncompat._select.offline import resources as resources
-    from tritoncompat._select.pruning import fit as fit
-    from tritoncompat._select.pruning import prune as prune
     from tritoncompat._triton.errors import NothingFitsError as NothingFitsError
     from tritoncompat.errors import CompilerCrashError as CompilerCrashError
     from tritoncompat.errors import ConfigError as ConfigError
@@ -58,15 +58,14 @@ if TYPE_CHECKING:
 _MODULES = {
     "_descriptors": "DescriptorProblem descriptor_problems scratch_allocator tensor_descriptor",
     "_capture.configs": "Config",
-    "_select.offline": "compile resources",
-    "_select.pruning": "fit prune",
+    "_select.offline": "compile fit prune resources",
     "_model.cards": "Gpu",
     "_model.results": "Answer Compiled PruneResult Resources Status Verdict",
-    "_model.targets": "Limits Target",
+    "_model.targets": "Limits",
     "_model.tensors": "TensorSpec",
     "_probes.answers": "features override probe require supports",
     "_probes.options": "async_copy_enabled backend_options buffer_ops_enabled default_num_stages pointer_range",
-    "_probes.targets": "current_target gpu limits",
+    "_probes.targets": "Target current_target gpu limits",
     "_programs.takeover": "install uninstall",
     "_triton.errors": "NothingFitsError",
     "_autotune.decorator": "autotune",

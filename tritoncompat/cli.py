@@ -91,20 +91,30 @@ def _parser() -> argparse.ArgumentParser:
     about = "run a program with no GPU, and say whether each launch would work"
     sub, formats = command("check", _check, about, "the live GPUs, else five common ones")
     formats.add_argument("--markdown", action="store_true", help="print Markdown, for a pull request")
+    from_list = "add the program's launches to this list; with no program, take them from it"
+    sub.add_argument("--launches", type=_path, metavar="FILE", help=from_list)
     sub.usage = usage
     about = "run a program on its GPU, with our tuner in place of Triton's and launches that overflow lowered"
     sub = commands.add_parser("run", help=about, description=about, usage=usage, allow_abbrev=False)
     sub.set_defaults(run=_run)
     sub.add_argument("--verify", action="store_true", help="check each winner against plainer builds")
     sub.add_argument("--budget", metavar="S", help="seconds that a new key may wait for compiles")
-    sub.add_argument("--winners", metavar="FILE", help="use the winners in this file, and add new ones to it")
+    sub.add_argument("--winners", type=_path, metavar="FILE", help="use the winners in this file, and add to it")
     sub.add_argument("--frozen", action="store_true", help="with --winners: never time a config")
-    sub.add_argument("--bundle", metavar="DIR", help="take compiled kernels from what `warm` has made")
+    sub.add_argument("--bundle", type=_path, metavar="DIR", help="take compiled kernels from what `warm` has made")
+    sub.add_argument("--launches", type=_path, metavar="FILE", help="compile this list's launches ahead, and add to it")
     sub, _ = command("warm", _warm, "compile all that a program needs into a bundle, with no GPU")
     sub.add_argument("--target", action="append", required=True, metavar="T", help="a GPU; may be repeated")
-    sub.add_argument("--output", required=True, metavar="DIR", help="a new or empty folder, or a bundle to add to")
+    sub.add_argument("--output", type=_path, required=True, metavar="DIR", help="a new or empty folder, or a bundle")
+    sub.add_argument("--launches", type=_path, metavar="FILE", help=from_list)
     sub.usage = usage
     return parser
+
+
+def _path(text: str) -> str:
+    if not text:
+        raise argparse.ArgumentTypeError("it is empty. Name a path, or leave the option out")
+    return text
 
 
 def _report(args: argparse.Namespace) -> int:
@@ -151,7 +161,7 @@ def _check(args: argparse.Namespace) -> int:
     from tritoncompat._commands import check
 
     with _status_line() as show:
-        data = check.check(args.program, args.target, show)
+        data = check.check(args.program, args.target, args.launches, show)
     _print(args, data, check.render(data))
     return int(data["status"])
 
@@ -159,7 +169,7 @@ def _check(args: argparse.Namespace) -> int:
 def _run(args: argparse.Namespace) -> int:
     from tritoncompat._commands import run
 
-    options = {name: getattr(args, name) for name in ("verify", "budget", "winners", "frozen", "bundle")}
+    options = {name: getattr(args, name) for name in ("verify", "budget", "winners", "frozen", "bundle", "launches")}
     run.run(args.program, **options)
 
 
@@ -167,7 +177,7 @@ def _warm(args: argparse.Namespace) -> int:
     from tritoncompat._commands import warm
 
     with _status_line() as show:
-        data = warm.warm(args.program, args.target, args.output, show)
+        data = warm.warm(args.program, args.target, args.output, args.launches, show)
     _print(args, data, warm.render(data))
     return int(data["status"])
 

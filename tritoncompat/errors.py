@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 _NOT_THE_CALLERS = ("tritoncompat", "triton", "contextlib", "functools")
 _DIAGNOSTIC = re.compile(r"\berror\b *:|LLVM ERROR|Assertion|UNREACHABLE|not a recognized processor")
+
+MACHINE_TROUBLE = re.compile(
+    "No space left|Disk quota|Cannot allocate memory|[Oo]ut of memory|bad_alloc|Resource temporarily unavailable"
+    "|Too many open files|Read-only file system|Permission denied|Could not open output|Cannot find ptxas"
+    "|Stale file handle|Input/output error"
+    # A signal from outside, as Python or a shell reports it, and a shell that cannot start the tool.
+    r"|error code (?:-(?:1|2|9|15|24|25)|12[679]|130|137|143|15[23])\b"
+)
+"""Matches the text of a failure that lies in the machine, and says nothing of the kernel or of Triton."""
+
+_guests: list[None] = []
 
 
 class TritonCompatError(Exception):
@@ -43,12 +55,54 @@ class InputError(TritonCompatError, ValueError):
     """A file given to a command, or one of this library's environment variables, cannot be used."""
 
 
-def warn(message: str) -> None:
-    """Give a `RuntimeWarning` that points at the caller's own code."""
+def warn(message: str, *, is_advice: bool = False) -> None:
+    """Give a `RuntimeWarning` that points at the caller's own code.
+
+    Where a filter makes it an error, it is still only shown if it is advice, or if we run `as_guest`.
+    """
     level, frame = 1, sys._getframe()
     while frame.f_back is not None and str(frame.f_globals.get("__name__")).partition(".")[0] in _NOT_THE_CALLERS:
         level, frame = level + 1, frame.f_back
-    warnings.warn(message, RuntimeWarning, stacklevel=level)
+    try:
+        warnings.warn(message, RuntimeWarning, stacklevel=level)
+    except RuntimeWarning as warning:
+        if not (is_advice or _guests):
+            raise
+        warnings.showwarning(warning, RuntimeWarning, frame.f_code.co_filename, frame.f_lineno)
+
+
+@contextlib.contextmanager
+def as_guest() -> Iterator[None]:
+    """Mark a program whose filters were not written with this library in mind, and so must not stop it."""
+    _guests.append(None)
+    try:
+        yield
+    finally:
+        _guests.pop()
+
+
+class Warnings:
+    """Gives the warnings of one owner, each topic once."""
+
+    def __init__(self) -> None:
+        self._topics: set[object] = set()
+
+    def is_new(self, topic: object) -> bool:
+        new = topic not in self._topics
+        self._topics.add(topic)
+        return new
+
+    def warn(self, message: str, once: object = None, *, is_advice: bool = False) -> None:
+        if once is None or self.is_new(once):
+            warn(message, is_advice=is_advice)
+
+
+def causes(error: BaseException) -> list[BaseException]:
+    """Return an error and its chain of causes, from the outside in."""
+    chain = [error]
+    while (cause := chain[-1].__cause__) is not None:
+        chain.append(cause)
+    return chain
 
 
 def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
@@ -76,8 +130,7 @@ def diagnostics(output: str) -> list[str]:
 
 def summary(error: BaseException) -> str:
     """One line for an error: its innermost cause, without the source excerpt that Triton puts first."""
-    while error.__cause__ is not None:
-        error = error.__cause__
+    error = causes(error)[-1]
     text = str(getattr(error, "error_message", None) or error).strip()
     lines = text.splitlines() or [""]
     line = next((line for line in lines if "; error" in line or "fatal" in line), lines[0])

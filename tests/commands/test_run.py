@@ -76,9 +76,10 @@ def corrupt(bundle):
         binary.write_bytes(b"damaged")
 
 
-def link_out(bundle):
+def link_nowhere(bundle):
     for binary in bundle.glob("*/*.cubin"):
-        binary.symlink_to(shutil.move(binary, bundle.parent / binary.parent.name))
+        binary.unlink()
+        binary.symlink_to(bundle.parent / "gone")
 
 
 def climb_out(manifest):
@@ -116,7 +117,7 @@ def test_the_variable_serves_our_tuner_and_the_bundle_is_only_read(made, monkeyp
         (lambda bundle: None, "sm_80", "built for sm_86, and this GPU is sm_80"),
         (lambda bundle: edit(bundle, lambda _: {"triton": "2.0 0", "entries": {}}), "sm_86", "built for Triton 2.0 0"),
         (corrupt, "sm_86", r"damaged: .*fill\.cubin has changed"),
-        (link_out, "sm_86", r"damaged: it has no file .*fill\.cubin"),
+        (link_nowhere, "sm_86", r"damaged: .*fill\.cubin is a link that leads to no file"),
         (lambda bundle: edit(bundle, climb_out), "sm_86", "'../planted' is no plain file name"),
         (lambda bundle: edit(bundle, lambda _: {"schema_version": 2}), "sm_86", "newer schema version 2"),
         (lambda bundle: (bundle / "manifest.json").write_text('{"schema'), "sm_86", "is truncated"),

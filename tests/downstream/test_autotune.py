@@ -21,13 +21,3 @@ def test_every_autotuned_module_imports(tmp_path):
     launchers = script(tmp_path, source, *modules)
     assert len(launchers) > 200
     assert set(launchers) == {"tritoncompat._autotune.tuner"}
-
-
-def test_its_lock_around_tritons_run_does_not_cost_the_shortcut(tmp_path):
-    source = """
-        from fla.utils.env import AUTOTUNE_LOCK
-        from tritoncompat._triton.tuner.shortcut import lock_of_run
-
-        print(lock_of_run() is AUTOTUNE_LOCK)
-    """
-    assert script(tmp_path, source) == ["True"]

@@ -169,7 +169,7 @@ def test_configs_with_the_same_code_are_compiled_and_timed_once(gpu):
 
 
 @pytest.mark.skipif(not since(3, 2), reason="the driver has no timer")
-def test_a_timer_that_wraps_the_default_is_called_for_each_config_and_gets_the_race(warm_gpu):
+def test_under_install_a_timer_that_wraps_the_default_is_called_for_each_config_and_gets_the_race(warm_gpu):
     returned = []
 
     def penalising(call, quantiles):
@@ -179,7 +179,8 @@ def test_a_timer_that_wraps_the_default_is_called_for_each_config_and_gets_the_r
 
     warm_gpu.cost = lambda launch: {8: 0.3, 16: 0.1, 32: 0.2}[launch.B]
     tuned = tc.autotune(sized(8, 16, 32), [], do_bench=penalising)(fill)
-    tuned[(1,)](vector(), 5)
+    with tc.install():
+        tuned[(1,)](vector(), 5)
     assert (returned, tuned.best_config.kwargs) == (pytest.approx([0.3, 0.1, 0.2]), {"B": 32})
     assert len(warm_gpu.launched) < 20
 

@@ -58,6 +58,11 @@ def saved(warm_gpu, path, restart):
     return path
 
 
+def visible(folder):
+    """All but the lock file, which stays."""
+    return [file for file in folder.iterdir() if file.suffix != ".lock"]
+
+
 def edit(path, **fields):
     data = json.loads(path.read_text())
     path.write_text(json.dumps({**data, "winners": [entry | fields for entry in data["winners"]]}))
@@ -70,7 +75,7 @@ def test_the_file_is_sorted_with_a_line_for_each_winner(saved):
     assert (first["kernel"], first["gpu"], first["dtypes"]) == ("fill", "cuda device (80)", {"X": "float32"})
     assert (first["config"]["B"], first["milliseconds"], first["verified"]) == (16, 1, False)
     assert first["triton"].startswith(triton.__version__)
-    assert (len(saved.read_text().splitlines()), list(saved.parent.iterdir())) == (7, [saved])
+    assert (len(saved.read_text().splitlines()), visible(saved.parent)) == (7, [saved])
 
 
 def test_a_loaded_winner_compiles_one_config_and_times_none(saved, gpu):
@@ -246,7 +251,7 @@ def test_a_bad_file_is_named_and_never_overwritten(saved, damage, cause):
     for call in (tc.load_winners, tc.save_winners):
         with pytest.raises(tc.TritonCompatError, match=cause):
             call(saved)
-    assert (saved.read_text() == text, list(saved.parent.iterdir())) == (True, [saved])
+    assert (saved.read_text() == text, visible(saved.parent)) == (True, [saved])
 
 
 def test_a_config_in_the_file_is_never_built(saved, warm_gpu):

@@ -22,6 +22,7 @@ from tests.support.processes import ROOT, free_port, run, script
 from tests.support.tuning import compiled_kernels, fill, timed, vector
 from tritoncompat._model import settings
 from tritoncompat._process import forks, pool
+from tritoncompat.errors import Warnings
 
 pytestmark = [pytest.mark.once, pytest.mark.slow]
 
@@ -44,7 +45,7 @@ PRELUDE = """
 
 @pytest.fixture(autouse=True)
 def _unwarned(monkeypatch):
-    monkeypatch.setattr(pool, "_has_warned", False)
+    monkeypatch.setattr(pool, "_warnings", Warnings())
 
 
 def test_a_config_that_hangs_is_left_out_and_not_waited_for_again(gpu, monkeypatch, tmp_path):

@@ -7,34 +7,44 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from tritoncompat._autotune import faults
 from tritoncompat._autotune.race import race
-from tritoncompat._autotune.verify import faults
+from tritoncompat._model.configs import label
 from tritoncompat._model.protocols import Arguments, ConfigLike, Timer, Timing
-from tritoncompat._select.candidates import Candidate, are_kin
-from tritoncompat._select.selector import ConfigSelector
-from tritoncompat._triton.tuner import hooks, stock, timing, wrapped
+from tritoncompat._select.candidates import Candidate
+from tritoncompat._select.selector import ConfigSelector, family_of
+from tritoncompat._triton.tuner import hooks, stock, timing
+from tritoncompat._triton.tuner.timing import Launcher
 
 T = TypeVar("T")
 
 Failures = list[tuple[ConfigLike, Exception]]
+ShareRace = Callable[[Sequence[str], Callable[[], list[Timing]]], list[Timing]]
+"""Takes the names of a race's configs and a function that runs it, and returns the timings."""
 
 
 class Benchmarker:
+    """Launches and times the configs of one call of a tuner. `failures` collects those that could not launch."""
+
     def __init__(
-        self, tuner: stock.Autotuner, args: Sequence[object], kwargs: Arguments, sieve: ConfigSelector
+        self, tuner: stock.Autotuner, args: Sequence[object], kwargs: Arguments, selector: ConfigSelector
     ) -> None:
-        self._tuner, self._args, self._kwargs, self._sieve = tuner, args, kwargs, sieve
+        self._tuner, self._args, self._kwargs, self.selector = tuner, args, kwargs, selector
         self.failures: Failures = []
-        """The configs that could not launch."""
+        self._launchers: dict[Candidate, Launcher] = {}
 
     @property
     def races(self) -> bool:
-        return self._sieve.target is not None and timing.can_race(self._tuner)
+        return self.selector.target is not None and timing.can_race(self._tuner)
+
+    @property
+    def has_users_timer(self) -> bool:
+        return timing.own_timer(self._tuner) is not None
 
     @property
     def can_time(self) -> bool:
         """Timing the interpreter says nothing, and needs a GPU."""
-        return self._sieve.target is not None or timing.own_timer(self._tuner) is not None
+        return self.selector.target is not None or self.has_users_timer
 
     @property
     def launches(self) -> bool:
@@ -43,72 +53,107 @@ class Benchmarker:
     def launch(self, config: ConfigLike, *, resets: bool) -> None:
         """Launch once, as Triton does right after timing. With `resets`, that includes `reset_to_zero`."""
         options = config.all_kwargs()
-        named = self._sieve.call.adding({**self._kwargs, **options}).named(self._tuner.arg_names)
+        named = {**self.selector.launch.named_arguments, **self._kwargs, **options}
         if resets:
             self._tuner.pre_hook(hooks.ArgumentsByName(named), reset_only=True)
         if config.pre_hook is not None:
             config.pre_hook(named)
         self._tuner.fn.run(*self._args, **self._kwargs, **options)
 
-    def time(self, trials: Sequence[Candidate]) -> dict[Candidate, Timing]:
-        """The timing of each that launches, in their order."""
-        if self._sieve.target is not None:
+    def time(self, candidates: Sequence[Candidate], share: ShareRace | None = None) -> dict[Candidate, Timing]:
+        """Return the timing of each candidate that launches, in their order."""
+        if self.selector.target is not None:
             faults.wait_for_gpu()  # or a config would be blamed for an earlier kernel's fault
-        entrants = [trial for trial in trials if trial.build.status != "twin"]
-        wrapper = timing.own_timer(self._tuner)
+        users_timer = timing.own_timer(self._tuner)
         if not self.races:
-            timings = self._attempt(entrants, self._time_one, self.failures)
-        elif wrapper is None:
-            timings = self._race(entrants, self.failures)
-        else:
-            timings = self._race_inside(wrapper, entrants)
-        for twin in (trial for trial in trials if trial not in entrants):
-            for trial in entrants:
-                if trial in timings and trial.build.code == twin.build.code and are_kin(trial.config, twin.config):
-                    timings[twin] = nudged(timings[trial], math.inf)  # so that the one that is compiled wins
-        return {trial: timings[trial] for trial in trials if trial in timings}
+            return self._attempt(candidates, self._time_one, self.failures)
+        if users_timer is None:
+            return self._race(candidates, share, self.failures)
+        return self._time_with_race_inside(users_timer, candidates, share)
 
-    def _time_one(self, trial: Candidate, timer: Timer | None = None) -> Timing:
-        return timing.time_config(self._tuner, trial.config, self._args, self._kwargs, timer)
+    def _time_one(self, candidate: Candidate, timer: Timer | None = None) -> Timing:
+        return timing.time_config(self._tuner, candidate.config, self._args, self._kwargs, timer, self._note_io_error)
 
-    def _race(self, entrants: Sequence[Candidate], failures: Failures) -> dict[Candidate, Timing]:
-        def first_launch(trial: Candidate) -> timing.Launcher:
-            return timing.first_launch(self._tuner, trial.config, self._args, self._kwargs)
+    def _note_io_error(self) -> None:
+        self.selector.met_io_error = True
 
-        launchers = self._attempt(entrants, first_launch, failures)
+    def _race(
+        self, candidates: Sequence[Candidate], share: ShareRace | None, failures: Failures
+    ) -> dict[Candidate, Timing]:
+        def launch_once(call: Launcher, /, quantiles: Sequence[float]) -> Launcher:
+            call()  # which loads it
+            return call
+
+        entrants = [candidate for candidate in candidates if not _is_duplicate(candidate)]
+        launchers = self._attempt(entrants, lambda candidate: self._time_one(candidate, launch_once), failures)
         if not launchers:
             return {}
-        return dict(zip(launchers, race(list(launchers.values()), timing.GpuClock()), strict=True))
 
-    def _race_inside(self, wrapper: Timer, entrants: Sequence[Candidate]) -> dict[Candidate, Timing]:
-        """The race runs inside the wrapper's first call, and each config's call gets its result."""
-        results = functools.cache(lambda: self._race(entrants, []))
+        def run() -> list[Timing]:
+            return race(list(launchers.values()), timing.GpuClock())
 
-        def through_wrapper(trial: Candidate) -> Timing:
-            def result(launch: timing.Launcher) -> Timing:
-                found = results().get(trial, [math.inf] * 3)
-                launch()
-                return found
+        times = run() if share is None else share([label(entrant.config) for entrant in launchers], run)
+        raced, timings = dict(zip(launchers, times, strict=True)), {}
+        by_code = {(entrant.result.code, family_of(entrant.config)): entrant for entrant in launchers}
+        for candidate in candidates:
+            original = by_code.get((candidate.result.code, family_of(candidate.config)))
+            if candidate in raced:
+                timings[candidate] = raced[candidate]
+            elif _is_duplicate(candidate) and (
+                original := by_code.get((candidate.result.code, family_of(candidate.config)))
+            ):
+                timings[candidate] = nudged(raced[original], math.inf)  # so that the one that is compiled wins
+                self._launchers[candidate] = launchers[original]
+        return timings
 
-            return self._time_one(trial, wrapped.with_default(wrapper, result))
+    def _time_with_race_inside(
+        self, users_timer: Timer, candidates: Sequence[Candidate], share: ShareRace | None
+    ) -> dict[Candidate, Timing]:
+        """Call the user's timer for each config. The race runs when it first hands a launch to Triton's `do_bench`.
 
-        return self._attempt(entrants, through_wrapper, self.failures)
+        A timer that measures by itself never starts the race, and needs the duplicates compiled after all.
+        """
+        race_once = functools.cache(lambda: self._race(candidates, share, []))
+        duplicates = [candidate.config for candidate in candidates if _is_duplicate(candidate)]
+        compile_duplicates = functools.cache(lambda: self.selector.assess(duplicates, "cache"))
+
+        def time_one(candidate: Candidate) -> Timing:
+            def timer(call: Launcher, /, quantiles: Sequence[float]) -> Timing:
+                def launch() -> object:
+                    if _is_duplicate(candidate):
+                        compile_duplicates()
+                    return call()
+
+                def result() -> Timing:
+                    found = race_once().get(candidate, [math.inf] * 3)
+                    self._launchers.get(candidate, call)()  # the timer may look at what the launch has done
+                    return found
+
+                return users_timer(timing.RaceEntry(launch, quantiles, result), quantiles=quantiles)
+
+            return self._time_one(candidate, timer)
+
+        return self._attempt(candidates, time_one, self.failures)
 
     def _attempt(
-        self, trials: Sequence[Candidate], launch: Callable[[Candidate], T], failures: Failures
+        self, candidates: Sequence[Candidate], launch: Callable[[Candidate], T], failures: Failures
     ) -> dict[Candidate, T]:
-        """What `launch` gives for each trial. An error that lies in the config goes to `failures`."""
+        """Return what `launch` gives for each candidate. An error that lies in the config goes to `failures`."""
         results = {}
-        for trial in trials:
+        for candidate in candidates:
             try:
-                with faults.watching(trial, self._sieve):
-                    results[trial] = launch(trial)
+                with faults.watching(candidate, self.selector):
+                    results[candidate] = launch(candidate)
             except Exception as error:
-                foreseen = type(error) is type(trial.build.error)
+                foreseen = type(error) is type(candidate.result.error)
                 if not (foreseen or stock.is_config_fault(error)):
                     raise
-                failures.append((trial.config, error))
+                failures.append((candidate.config, error))
         return results
+
+
+def _is_duplicate(candidate: Candidate) -> bool:
+    return candidate.result.status == "duplicate"
 
 
 def nudged(milliseconds: Timing, towards: float) -> Timing:
@@ -116,7 +161,7 @@ def nudged(milliseconds: Timing, towards: float) -> Timing:
 
 
 def each(milliseconds: Timing, change: Callable[[float], float]) -> Timing:
-    """A user's timer may return a list, a tuple or a number."""
+    """Change each number of a timing, which from a user's timer may be a list, a tuple or one number."""
     if isinstance(milliseconds, list | tuple):
         changed = [change(value) for value in milliseconds]
         return changed if isinstance(milliseconds, list) else tuple(changed)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from tritoncompat._autotune.options import Options
 from tritoncompat._capture.configs import Config, check_names
 from tritoncompat._host import install
 from tritoncompat._model import settings
+from tritoncompat._model.options import TuningOptions
 from tritoncompat._model.protocols import ConfigLike, Hook, Kernel, Timer
 from tritoncompat.errors import ConfigError
 
@@ -44,8 +44,10 @@ def autotune(
     `verify` checks each winner against plainer builds. `bucket` names key arguments to round up to a power of two.
     """
     install.load()
+    from tritoncompat._autotune import ahead
     from tritoncompat._autotune.tuner import Tuner
 
+    ahead.follow_variable()
     settings.workers(workers)
     settings.budget(budget)
     settings.verify(verify)
@@ -70,7 +72,7 @@ def autotune(
             raise ConfigError(f"bucket names {outside[0]!r}, which is not in the key. Add it there, or remove it here.")
         return Tuner(
             kernel,
-            Options(workers, budget, fit_each, stages, verify, tuple(bucket)),
+            TuningOptions(workers, budget, fit_each, stages, verify, tuple(bucket)),
             configs=offered,
             key=key,
             prune_configs_by=prune_configs_by,

@@ -1,17 +1,18 @@
-"""A tuner's only config. It is never timed, but it is made ready, and lowered where it does not fit."""
+"""A tuner's only config. It is never timed, but it is made ready, and gets fewer stages where it does not fit."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tritoncompat._autotune.benchmarker import Benchmarker
 from tritoncompat._autotune.verify.verifier import Verifier
 from tritoncompat._host import driver
+from tritoncompat._model import settings
 from tritoncompat._model.launches import LaunchArgs
+from tritoncompat._model.options import TuningOptions
 from tritoncompat._model.protocols import Arguments, ConfigLike
-from tritoncompat._select.selector import ConfigSelector
+from tritoncompat._triton import kernels
 from tritoncompat._triton.compile.binding import Binder
 from tritoncompat._triton.tuner import stock
 
@@ -23,61 +24,60 @@ class Choice(NamedTuple):
     options: Arguments
 
 
-class OnlyConfig:
-    """What to launch in place of one config, as that is now.
+class SingleConfig:
+    """Remembers what to launch in place of one config, as that is now.
 
-    Once it has been lowered or replaced for some launch, each of Triton's specialisations gets its own choice.
+    One choice serves all launches until the config has to be replaced for some. From then on, each of Triton's
+    specializations has its own. While verifying, so has each set of types and of constexprs in the key.
     """
 
-    def __init__(self, given: ConfigLike, ready: ConfigLike) -> None:
-        self._given, self._options, self._pre_hook = given, given.all_kwargs(), given.pre_hook
-        self._fields = stock.fields_of(given)
-        self.ready = Choice(ready, ready.all_kwargs())
+    def __init__(self, tuner: Any, given: ConfigLike) -> None:
+        self._given, self._fields = given, stock.fields_of(given)
+        self._options, self._pre_hook = given.all_kwargs(), given.pre_hook
         self._driver = driver.running_driver()
+        self._tuning: TuningOptions = tuner.tuning_options
+        self._parameters = tuner.arg_names
+        self._constexpr_keys = [name for name in kernels.constexpr_names(tuner.fn) if name in stock.key_names(tuner)]
+        self._ready: Choice | None = None
         self._binder: Binder | None = None
-        self._by_specialisation: dict[object, Choice] = {}
+        self._choices: dict[object, Choice] = {}
 
     def is_for(self, config: ConfigLike) -> bool:
-        if config is not self._given:
+        """Say whether neither the config has changed, nor the driver, whose vendor decides its options."""
+        if config is not self._given or self._driver is not driver.running_driver():
             return False
         if self._fields is not None and vars(config) == self._fields:  # quicker than `all_kwargs`
             return True
         return config.pre_hook is self._pre_hook and config.all_kwargs() == self._options
 
-    @property
-    def is_always_ready(self) -> bool:
-        return self._binder is None
-
-    def serves(self, config: ConfigLike) -> bool:
-        """Which options are foreign depends on the driver's vendor."""
-        return self._driver is driver.running_driver() and self.is_for(config)
-
     def known(self, args: Sequence[object], kwargs: Arguments) -> Choice | None:
-        if self._binder is None:
-            return self.ready
-        call = LaunchArgs.of_run(args, kwargs).adding(self.ready.options)
-        return self._by_specialisation.get(self._binder.specialisation(call))
+        return None if self._ready is None else self._choices.get(self._key(self._ready, args, kwargs))
 
-    @staticmethod
-    def choose(
-        given: ConfigLike, sieve: ConfigSelector, stopwatch: Benchmarker, only: OnlyConfig | None
-    ) -> tuple[OnlyConfig, Choice]:
-        """The record to keep in place of `only`, and the choice for this launch."""
-        ready = sieve.adapt(given)
-        if only is None or only.ready.options != ready.all_kwargs():
-            only = OnlyConfig(given, ready)
-        (trial,) = sieve.compiled([only.ready.config])
-        if trial.is_beyond_us:
-            sieve.note_if_unmeasured([trial])
+    def choose(self, benchmarker: Benchmarker) -> Choice:
+        selector = benchmarker.selector
+        (ready,) = selector.launch.configs
+        (candidate,) = selector.compiled([ready])
+        if candidate.is_beyond_us:
+            selector.note_if_unmeasured([candidate])
         # Triton runs none of the tuner's hooks around an only config.
-        launch = functools.partial(stopwatch.launch, resets=False)
-        with Verifier(
-            sieve, [trial.config], launch, wanted=stopwatch.launches and sieve.options.verifies()
-        ) as verifier:
-            config = verifier.choose([trial.config]).config
-        choice = Choice(config, config.all_kwargs())
-        if only._binder is None and config is not only.ready.config and sieve.judge is not None:
-            only._binder = sieve.judge.compiler.binder
-        if only._binder is not None and trial.launch is not None:
-            only._by_specialisation[only._binder.specialisation(sieve.call.adding(only.ready.options))] = choice
-        return only, choice
+        with Verifier(benchmarker, [candidate.config], resets=False) as verifier:
+            config = verifier.choose([candidate.config]).config
+        self._ready, self._driver = Choice(ready, ready.all_kwargs()), driver.running_driver()
+        if config is not ready:
+            self._binder = self._binder or selector.binder
+        choice, arguments = Choice(config, config.all_kwargs()), selector.launch.arguments
+        if self._binder is None or candidate.request is not None:  # else the launch is about to fail
+            self._choices[self._key(self._ready, arguments.args, arguments.kwargs)] = choice
+        return choice
+
+    def _key(self, ready: Choice, args: Sequence[object], kwargs: Arguments) -> object:
+        if self._binder is not None:
+            return stock.current_kind(), self._binder.specialization(
+                LaunchArgs.of_run(args, kwargs).adding(ready.options)
+            )
+        verify = self._tuning.verify
+        if verify or (verify is None and settings.may_verify() and self._tuning.verifies()):
+            # As text, since Triton does not hash the key of a single config, which may hold a list.
+            kind = "" if self._driver is None else stock.current_kind()
+            return kind, repr(stock.key_of(self._constexpr_keys, self._parameters, args, kwargs))
+        return None

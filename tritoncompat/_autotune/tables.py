@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterator, MutableMapping
 
 from tritoncompat._model.protocols import ConfigLike
@@ -11,7 +10,7 @@ from tritoncompat._triton.tuner.stock import Key
 Table = MutableMapping[Key, ConfigLike]
 
 
-class Winners:
+class Tables:
     """The table that the tuner was given belongs to the first kind that launches. Each further kind gets its own."""
 
     def __init__(self, first: Table) -> None:
@@ -26,14 +25,10 @@ class Winners:
 
 
 class Bucket(MutableMapping[Key, ConfigLike]):
-    """One entry of a table, under whatever key is asked for. Triton's `run` does not round its own.
-
-    It serves one launch, so only the thread that made it may see it.
-    """
+    """One entry of a table, under whatever key is asked for. Triton's `run` does not round its own."""
 
     def __init__(self, table: Table, key: Key) -> None:
         self._table, self._key = table, key
-        self.thread = threading.get_ident()
 
     def __getitem__(self, key: Key) -> ConfigLike:
         return self._table[self._key]

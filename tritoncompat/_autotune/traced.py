@@ -4,35 +4,40 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tritoncompat._autotune.options import Options
 from tritoncompat._autotune.winners import store
+from tritoncompat._capture import specs
 from tritoncompat._capture.configs import Adapter
 from tritoncompat._model.configs import copy_of, label
 from tritoncompat._model.launches import LaunchArgs
+from tritoncompat._model.options import TuningOptions
 from tritoncompat._model.protocols import Arguments, ConfigLike, Kernel, Pruner
 from tritoncompat._probes.targets import current_target
-from tritoncompat._select.selector import ConfigSelector, Warnings
+from tritoncompat._select.selector import ConfigSelector
 from tritoncompat._torch import rebuilding
 from tritoncompat._torch.rebuilding import TracedLaunch
 from tritoncompat._torch.tracing import constant
-from tritoncompat._triton.compile import binding
-from tritoncompat.errors import summary
+from tritoncompat._triton import kernels
+from tritoncompat._triton.tuner import hooks
+from tritoncompat.errors import Warnings, summary
 
 _USERS = "tritoncompat_users_pruner"
 
 
 @dataclass(frozen=True)
-class Described:
-    """A tuner. It `restores` if timing needs its `restore_value` or `reset_to_zero`, and `prunes` if its user does."""
+class TracedTuner:
+    """What tracing needs to know of a tuner.
+
+    It `restores` if timing needs its `restore_value` or `reset_to_zero`, and `prunes` if its user does.
+    """
 
     itself: Any
     kernel: Kernel
-    options: Options
-    notices: Warnings
+    options: TuningOptions
+    warnings: Warnings
     restores: bool
     prunes: bool
 
@@ -46,6 +51,13 @@ class Described:
         return self.prunes and rebuilding.takes_pruners()
 
 
+def describe(tuner: Any, warnings: Warnings) -> TracedTuner:
+    times = len(vars(tuner)["configs"]) > 1
+    restores = times and bool(hooks.names_to_reset(tuner) or hooks.names_to_restore(tuner))
+    prunes = bool(users_own(vars(tuner)["early_config_prune"]) or tuner.perf_model)
+    return TracedTuner(tuner, tuner.fn, tuner.tuning_options, warnings, restores, prunes)
+
+
 def users_own(pruner: Pruner | None) -> Pruner | None:
     """The user's pruner, also if `pruner_for_torch` has wrapped it."""
     held: Arguments = getattr(pruner, "__dict__", {})
@@ -53,7 +65,7 @@ def users_own(pruner: Pruner | None) -> Pruner | None:
     return held[_USERS][1] if _USERS in held and held[_USERS][0] is pruner else pruner
 
 
-def pruner_for_torch(tuner: Described, present: Pruner | None) -> Pruner | None:
+def pruner_for_torch(tuner: TracedTuner, present: Pruner | None) -> Pruner | None:
     users = users_own(present)
     if not tuner.shows_pruner:
         return users
@@ -72,7 +84,7 @@ def pruner_for_torch(tuner: Described, present: Pruner | None) -> Pruner | None:
     return early_config_prune
 
 
-def configs_for_torch(tuner: Described, configs: Sequence[ConfigLike]) -> Sequence[ConfigLike]:
+def configs_for_torch(tuner: TracedTuner, configs: Sequence[ConfigLike]) -> Sequence[ConfigLike]:
     """A launch that is being traced goes to a copy of the tuner, with just the configs that fit it."""
     if tuner.shows_pruner:
         return configs
@@ -89,15 +101,15 @@ def configs_for_torch(tuner: Described, configs: Sequence[ConfigLike]) -> Sequen
     return watched
 
 
-def _fitting(tuner: Described, configs: Sequence[ConfigLike], launch: TracedLaunch) -> list[ConfigLike] | None:
+def _fitting(tuner: TracedTuner, configs: Sequence[ConfigLike], launch: TracedLaunch) -> list[ConfigLike] | None:
     try:
         call = launch.call()
     except Exception as error:
-        name = binding.name_of(tuner.kernel)
+        name = kernels.name_of(tuner.kernel)
         message = (
             f"The arguments of {name} cannot be read under torch.compile ({summary(error)}), so no config is dropped."
         )
-        tuner.notices.warn(message, once="unreadable arguments")
+        tuner.warnings.warn(message, once="unreadable arguments")
         return None
     if launch.options:
         configs = [copy_of(config) for config in configs]
@@ -107,35 +119,40 @@ def _fitting(tuner: Described, configs: Sequence[ConfigLike], launch: TracedLaun
 
 
 def _select(
-    tuner: Described, users: Pruner | None, configs: Sequence[ConfigLike], call: LaunchArgs
+    tuner: TracedTuner, users: Pruner | None, configs: Sequence[ConfigLike], arguments: LaunchArgs
 ) -> list[ConfigLike]:
-    sieve = ConfigSelector(tuner.kernel, call, tuner.options, tuner.notices)
-    named = dict(zip(tuner.kernel.arg_names, call.args, strict=False))
+    def prune(given: Sequence[ConfigLike]) -> Iterable[ConfigLike]:
+        named = dict(zip(tuner.kernel.arg_names, arguments.args, strict=False))
+        return users(given, named, **arguments.kwargs) if users else given
+
     # Like Triton, do not ask the user's pruner about a single config.
-    trials = sieve.measured(sieve.offered(configs, users if len(configs) > 1 else None, named, dict(call.kwargs)))
+    target = specs.live_target(tuner.kernel)
+    launch = specs.with_configs(tuner.kernel, arguments, configs, target, prune if users and len(configs) > 1 else None)
+    selector = ConfigSelector(launch, tuner.options, tuner.warnings)
+    candidates = selector.measured(launch.configs)
     _note_what_inductor_lacks(tuner)
     if store.is_frozen():
-        trials = trials[:1]
-    if all(trial.is_beyond_us for trial in trials):
-        sieve.note_if_unmeasured(trials)
-    return [trial.config for trial in trials]
+        candidates = candidates[:1]
+    if all(candidate.is_beyond_us for candidate in candidates):
+        selector.note_if_unmeasured(candidates)
+    return [candidate.config for candidate in candidates]
 
 
-def _note_what_inductor_lacks(tuner: Described) -> None:
-    name = binding.name_of(tuner.kernel)
+def _note_what_inductor_lacks(tuner: TracedTuner) -> None:
+    name = kernels.name_of(tuner.kernel)
     if tuner.options.verifies():
-        tuner.notices.warn(f"{name} is not verified under torch.compile, which launches it itself.", once="traced")
+        tuner.warnings.warn(f"{name} is not verified under torch.compile, which launches it itself.", once="traced")
     if store.has_loaded() or store.is_frozen():
         instead = "It gets the first config that fits" if store.is_frozen() else "Inductor times its configs"
-        tuner.notices.warn(f"torch.compile uses no saved winners for {name}. {instead}.", once="traced winners")
+        tuner.warnings.warn(f"torch.compile uses no saved winners for {name}. {instead}.", once="traced winners")
 
 
-def _safe_to_time(tuner: Described, configs: list[ConfigLike]) -> list[ConfigLike]:
+def _safe_to_time(tuner: TracedTuner, configs: list[ConfigLike]) -> list[ConfigLike]:
     """The configs for a tuner that torch rebuilds."""
     if not tuner.loses_restores or len(configs) < 2:
         return configs
-    tuner.notices.warn(
-        f"torch.compile would time {binding.name_of(tuner.kernel)} without its restore_value and reset_to_zero, so it "
+    tuner.warnings.warn(
+        f"torch.compile would time {kernels.name_of(tuner.kernel)} without its restore_value and reset_to_zero, so it "
         f"gets one config: {label(configs[0])}. To have it tuned, use no prune_configs_by, no heuristics below "
         "the autotuner, and no num_warps or num_stages as arguments."
     )

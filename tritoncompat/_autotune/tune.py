@@ -1,152 +1,201 @@
-"""Choose the winner of one key: a saved one if there is one, and else compile, race, verify and save."""
+"""Choose the winner of one key: a saved one if there is one, and else compile, race, verify, agree and save."""
 
 from __future__ import annotations
 
-import functools
 import math
 import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from tritoncompat import _ranks
+from tritoncompat._autotune import faults
+from tritoncompat._autotune.agreement import Agreement
 from tritoncompat._autotune.benchmarker import Benchmarker, each, nudged
-from tritoncompat._autotune.verify import faults
 from tritoncompat._autotune.verify.verifier import Verifier
 from tritoncompat._autotune.winners import store
-from tritoncompat._autotune.winners.cache import AutotuneCache, milliseconds_of
+from tritoncompat._autotune.winners.cache import AutotuneCache, Winner, milliseconds_of
+from tritoncompat._model.configs import label
 from tritoncompat._model.protocols import ConfigLike, Timing
 from tritoncompat._select.candidates import Candidate
-from tritoncompat._select.selector import ConfigSelector
-from tritoncompat._torch.snapshots import is_out_of_memory
+from tritoncompat._torch.snapshots import is_capturing
 from tritoncompat._triton.compile import bundled
+from tritoncompat._triton.tuner.timing import is_out_of_memory
 
 Timings = list[tuple[ConfigLike, Timing]]
 
 
 @dataclass(frozen=True)
-class Result:
+class TuneResult:
     """The winner, and the timing of each config that has one."""
 
     winner: ConfigLike
     timings: Timings = field(default_factory=list)
     was_saved: bool = False
 
-    def table(self, offered: Sequence[ConfigLike]) -> Timings:
-        """For Triton, which takes the least: every config, with infinity for those that are left out.
-
-        A winner without a timing gets the largest finite one.
-        """
-        like = self.timings[0][1] if self.timings else [0.0] * 3
-        rows = {id(config): (config, each(like, lambda _: math.inf)) for config in offered}
-        rows[id(self.winner)] = (self.winner, each(like, lambda _: sys.float_info.max))
-        rows.update((id(config), (config, milliseconds)) for config, milliseconds in self.timings)
-        leader, least = min(rows.values(), key=lambda row: row[1])
-        if leader is not self.winner:
-            rows[id(self.winner)] = (self.winner, nudged(least, -math.inf))
-        return list(rows.values())
-
 
 class Tune:
-    """`offered` are the configs that the user's pruner has left. The interpreter has no `book`."""
+    """The search for the winner of one key.
 
-    def __init__(
-        self, offered: Sequence[ConfigLike], sieve: ConfigSelector, stopwatch: Benchmarker, book: AutotuneCache | None
-    ) -> None:
-        self._offered, self._sieve, self._stopwatch, self._book = list(offered), sieve, stopwatch, book
+    There is no `cache` in the interpreter. `is_retune` means that the key's earlier winner has stopped working.
+    """
 
-    def recall(self, *, trusts: bool) -> Result | None:
-        """A saved winner that still holds. If winners are frozen, there is always a result.
+    def __init__(self, benchmarker: Benchmarker, cache: AutotuneCache | None, *, is_retune: bool = False) -> None:
+        self.selector, self._benchmarker, self._cache = benchmarker.selector, benchmarker, cache
+        self._offered, self._is_retune = self.selector.launch.configs, is_retune
+        self._agreement = None
+        if cache is not None and not store.is_frozen():  # frozen ranks agree by themselves
+            self._agreement = Agreement.of(cache, self.selector, is_retune=is_retune)
+        self._lacked_memory = False
 
-        With `trusts`, one of this very build and key is left for its launch to test, which is quicker.
-        """
-        book = self._book
-        if book is None:
+    def recall(self) -> TuneResult | None:
+        """Return a saved winner that still holds. If winners are frozen, there is always a result."""
+        cache, is_frozen = self._cache, store.is_frozen()
+        if cache is None or (self._is_retune and not is_frozen):
             return None
-        saved = book.find()
-        trusts = trusts and not bundled.needs_asking()
-        if saved is not None and not (trusts and saved.is_exact) and not self._sieve.launches(saved.config):
+        saved = cache.find()
+        # One of this very build and key is left for its launch to test, which is quicker.
+        is_trusted = saved is not None and saved.is_exact and not self._is_retune and not bundled.needs_asking()
+        if saved is not None and not is_trusted and not self.selector.launches(saved.config):
             saved = None
-        if saved is None and not store.is_frozen():
+        if saved is None and not is_frozen:
             return None
-        checked = saved is not None and saved.is_exact and saved.entry["verified"]
-        with self._verifier(wanted=not checked) as verifier:
-            candidates = [saved.config] if saved else []
-            choice = verifier.choose(self._in_order(candidates) if store.is_frozen() else candidates)
-        if saved is None or choice.config is not saved.config:
-            return Result(choice.config) if store.is_frozen() else None
-        book.keep(saved, verified=checked or choice.verified)
-        timings = [
-            (config, known) for config, known in zip(self._offered, saved.timings, strict=False) if known is not None
-        ]
-        if not timings and saved.entry["milliseconds"] is not None:
-            timings = [(saved.config, [saved.entry["milliseconds"]] * 3)]
-        return Result(saved.config, timings, was_saved=True)
+        is_verified = saved is not None and saved.is_exact and saved.entry["verified"]
+        with Verifier(self._benchmarker, self._offered, is_wanted=not is_verified) as verifier:
+            first = [saved.config] if saved else []
+            winner = verifier.choose(self._in_order(first, self._offered) if is_frozen else first)
+        if saved is None or winner.config is not saved.config:
+            return TuneResult(winner.config) if is_frozen else None
+        cache.keep(saved, verified=is_verified or winner.verified)
+        agreed = self._agreed(Winner(saved.config, saved.entry["milliseconds"], is_verified or winner.verified))
+        timings = [row for row in zip(self._offered, saved.timings, strict=False) if row[1] is not None]
+        if not timings and agreed.milliseconds is not None:
+            timings = [(agreed.config, [agreed.milliseconds] * 3)]
+        return TuneResult(agreed.config, timings, was_saved=True)
 
-    def run(self, configs: Sequence[ConfigLike], *, timed: bool = True) -> Result:
+    def choose_during_capture(self, configs: Sequence[ConfigLike]) -> ConfigLike | None:
+        """Return a config for this one launch if a CUDA graph is being captured, which timing would break."""
+        if not self._benchmarker.launches or self.selector.options.seconds() == 0 or not is_capturing():
+            return None
+        config = self.selector.first(configs).config
+        if len(configs) > 1:
+            self.selector.warnings.warn(
+                f"{self.selector.name} met a new key while a CUDA graph was being captured, so the graph has a config "
+                f"that was not timed: {label(config)}. Launch it once before the capture.",
+                once="capture",
+            )
+        return config
+
+    def run(self, configs: Sequence[ConfigLike], *, timed: bool = True) -> TuneResult:
         """Choose among `configs`, which are those on offer or the best of them by the user's model."""
-        budget = self._sieve.options.seconds()
-        with self._verifier(wanted=True) as verifier:
-            if timed and budget != 0 and self._stopwatch.can_time:
-                timings = self._compile_and_time(configs, budget, verifier)
-                choice = verifier.choose(config for config, _ in sorted(timings, key=lambda row: row[1]))
-            else:
-                timings = []
-                choice = verifier.choose(self._in_order([], configs))
-        timings = [row for row in timings if not any(row[0] is wrong for wrong in choice.rejected)]
-        if self._book is not None:
-            by_id = {id(config): milliseconds for config, milliseconds in timings}
-            own = by_id.get(id(choice.config))
+        budget = self._budget()
+        with Verifier(self._benchmarker, self._offered) as verifier:
+            will_time = timed and budget != 0 and self._benchmarker.can_time
+            timings = self._compile_and_time(configs, budget, verifier) if will_time else []
+            by_speed = [config for config, _ in sorted(timings, key=lambda row: row[1])]
+            chosen = verifier.choose(by_speed or self._in_order([], configs))
+        timings = [row for row in timings if not any(row[0] is wrong for wrong in chosen.rejected)]
+        by_id = {id(config): milliseconds for config, milliseconds in timings}
+        milliseconds = milliseconds_of(by_id[id(chosen.config)]) if id(chosen.config) in by_id else None
+        # The fastest config may be missing from a tune that met such trouble.
+        may_save = not (self.selector.met_io_error or self._lacked_memory)
+        winner = self._agreed(Winner(chosen.config, milliseconds, chosen.verified, chosen.rejected, may_save))
+        if self._cache is not None and winner.may_save:
             others = [by_id.get(id(config), _left_out(config, configs, timings)) for config in self._offered]
-            milliseconds = None if own is None else milliseconds_of(own)
-            self._book.record(choice.config, milliseconds, verified=choice.verified, timings=others if timed else ())
-        return Result(choice.config, timings)
+            self._cache.record(winner, timings=others if timed else ())
+        return TuneResult(winner.config, timings)
+
+    def _budget(self) -> float | None:
+        budget = self.selector.options.seconds()
+        if not budget or not self._benchmarker.has_users_timer or not _ranks.are_several():
+            return budget
+        self.selector.warnings.warn(
+            f"{self.selector.name} waits for all its configs in spite of the budget: its do_bench may hold a "
+            "collective, so all ranks must time the same ones.",
+            once="budget",
+            is_advice=True,
+        )
+        return None
+
+    def _agreed(self, own: Winner) -> Winner:
+        return own if self._agreement is None else self._agreement.winner(own)
 
     def _compile_and_time(self, configs: Sequence[ConfigLike], budget: float | None, verifier: Verifier) -> Timings:
-        """The timing of each config that launches. A lowered config stands in place of its original."""
-        sieve, stopwatch = self._sieve, self._stopwatch
+        """Return the timing of each config that launches. One with fewer stages stands in place of its original."""
+        selector, benchmarker = self.selector, self._benchmarker
         until = math.inf if budget is None else time.monotonic() + budget
-        witnesses = verifier.to_build_ahead() if budget is None else []
+        references = verifier.to_compile_ahead() if budget is None else []
         while True:
-            trials = sieve.compiled(configs, twins=stopwatch.races, until=until, beside=witnesses)
-            timings = self._time(faults.without_known(trials, sieve), verifier)
-            if timings:
+            candidates = selector.compiled(configs, shares_code=benchmarker.races, until=until, beside=references)
+            timings = self._time(faults.without_known(candidates, selector), verifier)
+            if timings or self._lacked_memory:
                 break
             # All that seemed fit failed at their launch. Those that were too big, or given up, have their turn now.
-            untried = [config for config in configs if not any(config is trial.config for trial in trials)]
+            untried = [config for config in configs if not any(config is each.config for each in candidates)]
             if len(untried) in (0, len(configs)):
-                raise stopwatch.failures[0][1]
-            configs = untried
-        sieve.leave_out(stopwatch.failures)
-        sieve.note_if_unmeasured(trials)
-        return [(trial.config, milliseconds) for trial, milliseconds in timings.items()]
+                raise benchmarker.failures[0][1]
+            configs, references = untried, []
+        selector.leave_out(benchmarker.failures)
+        selector.note_if_unmeasured(candidates)
+        return [(candidate.config, milliseconds) for candidate, milliseconds in timings.items()]
 
-    def _time(self, trials: Sequence[Candidate], verifier: Verifier) -> dict[Candidate, Timing]:
+    def _time(self, candidates: Sequence[Candidate], verifier: Verifier) -> dict[Candidate, Timing]:
         try:
-            return self._stopwatch.time(trials)
+            return self._benchmarker.time(candidates, self._agreement.race if self._agreement else None)
         except Exception as error:
-            if not (verifier.is_active and is_out_of_memory(error)):
+            if not is_out_of_memory(error):
                 raise
-            verifier.give_up(error)  # its copies took the memory that timing needs
-        return self._stopwatch.time(trials)
+            if verifier.is_active:  # its copies took the memory that timing needs
+                verifier.give_up(error)
+            else:
+                self._lacked_memory = True
+        if not self._lacked_memory:
+            return self._time(candidates, verifier)
+        self.selector.warnings.warn(
+            f"There is no memory to time {self.selector.name}, so it gets the first config that fits, unsaved.",
+            once="no memory",
+        )
+        return {}
 
-    def _in_order(self, first: Sequence[ConfigLike], configs: Sequence[ConfigLike] = ()) -> Iterator[ConfigLike]:
-        """`first`, and then the configs that launch, in the order given. Each is compiled only when its turn comes."""
+    def _in_order(self, first: Sequence[ConfigLike], configs: Sequence[ConfigLike]) -> Iterator[ConfigLike]:
+        """Yield `first`, and then the configs that launch, in the order given. Each is compiled when its turn comes."""
         yield from first
-        left = [config for config in configs or self._offered if not any(config is other for other in first)]
+        left = [config for config in configs if not any(config is other for other in first)]
         if not first:
-            config = self._sieve.first(left).config
+            config = self.selector.first(left).config
             yield config
             left = [other for other in left if other is not config]
-        yield from filter(self._sieve.launches, left)
+        yield from filter(self.selector.launches, left)
 
-    def _verifier(self, *, wanted: bool) -> Verifier:
-        wanted = wanted and self._stopwatch.launches and self._sieve.options.verifies()
-        launch = functools.partial(self._stopwatch.launch, resets=True)
-        return Verifier(self._sieve, self._offered, launch, wanted=wanted)
+
+@dataclass
+class NewKey:
+    """A tune as Triton's `run` sees it: a list of `configs`, and a timing for each of which it takes the least."""
+
+    tune: Tune
+    configs: list[ConfigLike]
+    result: TuneResult | None = None
+    timings: dict[int, Timing] = field(default_factory=dict)
+
+    def settle(self, result: TuneResult) -> None:
+        """Give infinity to the configs that were left out, and the least time to the winner.
+
+        Triton is going through `configs` already, and so also finds those with fewer stages that are added here.
+        """
+        like = result.timings[0][1] if result.timings else [0.0] * 3
+        rows = {id(config): (config, each(like, lambda _: math.inf)) for config in self.configs}
+        rows[id(result.winner)] = (result.winner, each(like, lambda _: sys.float_info.max))
+        rows.update((id(config), (config, milliseconds)) for config, milliseconds in result.timings)
+        leader, least = min(rows.values(), key=lambda row: row[1])
+        if leader is not result.winner:
+            rows[id(result.winner)] = (result.winner, nudged(least, -math.inf))
+        known = set(map(id, self.configs))
+        self.configs.extend(config for config, _ in rows.values() if id(config) not in known)
+        self.result, self.timings = result, {key: milliseconds for key, (_, milliseconds) in rows.items()}
 
 
 def _left_out(config: ConfigLike, tried: Sequence[ConfigLike], timings: Timings) -> Timing:
-    """Infinity for a config that was tried, as in `configs_timings`."""
+    """Return infinity for a config that was tried, as in `configs_timings`, and else None."""
     if timings and any(config is other for other in tried):
         return each(timings[0][1], lambda _: math.inf)
     return None

@@ -6,319 +6,188 @@ first `_bench` that it asks for does the whole tune, and the others read the res
 
 from __future__ import annotations
 
-import contextlib
-import copy
 import functools
-import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
-from tritoncompat._autotune import traced
+from tritoncompat._autotune import ahead, offers, runs, traced
+from tritoncompat._autotune.advice import warn_of_needless_tunes
 from tritoncompat._autotune.benchmarker import Benchmarker
-from tritoncompat._autotune.options import Options
-from tritoncompat._autotune.single import Choice, OnlyConfig
-from tritoncompat._autotune.tables import Bucket, Table, Winners
-from tritoncompat._autotune.tune import Result, Tune
-from tritoncompat._autotune.turns import turn
+from tritoncompat._autotune.runs import Run, current
+from tritoncompat._autotune.single import SingleConfig
+from tritoncompat._autotune.tables import Bucket, Table, Tables
+from tritoncompat._autotune.tune import NewKey, Tune
 from tritoncompat._autotune.winners import store
-from tritoncompat._autotune.winners.cache import AutotuneCache
-from tritoncompat._host import driver
-from tritoncompat._model import settings
-from tritoncompat._model.launches import LaunchArgs
+from tritoncompat._capture import specs
+from tritoncompat._model.launches import LaunchArgs, LaunchSpec
+from tritoncompat._model.options import TuningOptions
 from tritoncompat._model.protocols import Arguments, ConfigLike, Kernel, Pruner, Timing
-from tritoncompat._select.selector import ConfigSelector, Warnings
+from tritoncompat._select.selector import ConfigSelector
 from tritoncompat._torch.rebuilding import is_read_by_torch
-from tritoncompat._triton.compile import binding
+from tritoncompat._triton import kernels
 from tritoncompat._triton.tuner import hooks, stock, timing
-from tritoncompat._triton.tuner.shortcut import lock_of_run
-from tritoncompat._triton.tuner.stock import Autotuner, Key, key_of
+from tritoncompat._triton.tuner.plain_run import only_launches
+from tritoncompat._triton.tuner.stock import Autotuner, Key
+from tritoncompat.errors import Warnings
 
 
-@dataclass
-class _NewKey:
-    """Triton's `run` times the list `configs`, to which lowered ones are added as it goes."""
-
-    tune: Tune
-    configs: list[ConfigLike]
-    result: Result | None = None
-    timings: dict[int, Timing] = field(default_factory=dict)
-
-    def settle(self, result: Result) -> None:
-        table = result.table(self.configs)
-        self.configs.extend(config for config, _ in table if not any(config is known for known in self.configs))
-        self.result, self.timings = result, {id(config): milliseconds for config, milliseconds in table}
-
-
-@dataclass(slots=True)
-class _Run:
-    """One call of Triton's `run`. Where a library has wrapped that, every launch makes one, so it is kept small."""
-
-    recalls: bool
-    bucket: Bucket | None
-    new_key: _NewKey | None = None
+class _LaunchInstead(BaseException):
+    """Leaves Triton's `run` before it tunes, with the config to launch this once."""
 
 
 class Tuner(Autotuner):  # type: ignore[misc]
     """Private names have two underscores, since `install` puts this class under a library's, whose names go first."""
 
-    __run: _Run | None = None
+    __getattribute__ = object.__getattribute__  # `install` gives Triton's class another
     shows_torch_stock = False
     """True for a tuner that `install` has taken over, which torch.compile treats just as it would without us."""
 
-    def __init__(self, kernel: Kernel, options: Options, **arguments: Any) -> None:
+    def __init__(self, kernel: Kernel, options: TuningOptions, **arguments: Any) -> None:
         super().__init__(kernel, kernel.arg_names, **stock.constructor_arguments(arguments))
         hooks.use_default_hooks(self, arguments["pre_hook"], arguments["post_hook"])
         if stock.IS_POSITIONAL and arguments["do_bench"] is not None:
             self.do_bench = arguments["do_bench"]
-        self.take_charge(options, self.cache, arguments["cache_results"])
+        self.take_charge(options, vars(self)["cache"], arguments["cache_results"])
 
-    def take_charge(self, options: Options, table: Table, cache_results: bool = False) -> None:
+    def take_charge(self, options: TuningOptions, table: Table, cache_results: bool = False) -> None:
         """Add our own state to Triton's."""
         self.tuning_options, self.cache = options, table
         self.cache_results = getattr(self, "cache_results", cache_results)
-        self.__notices = Warnings()
-        self.__is_interpreted = binding.is_interpreted(self.fn)
-        self.__constexpr_keys = [name for name in binding.constexpr_names(self.fn) if name in stock.key_names(self)]
-        self.__only: dict[tuple[str, Key], OnlyConfig] = {}
-        self.__usual: OnlyConfig | None = None  # while the only config has served every launch, which saves the key
+        self.__warnings = Warnings()
+        self.__is_interpreted = kernels.is_interpreted(self.fn)
+        self.__single: SingleConfig | None = None
         stock.hash_ahead_if_in_use()
 
     def __getstate__(self) -> Arguments:
-        return {**vars(self), "_Tuner__run": None, "_Tuner__only": {}, "_Tuner__usual": None}
-
-    # Three of Triton's attributes. Their values stay in the instance's dict.
-
-    @property
-    def cache(self) -> Table:
-        """The winners for the current kind of GPU."""
-        run = self.__run
-        if run is not None and run.bucket is not None and run.bucket.thread == threading.get_ident():
-            return run.bucket
-        return self.__table()
-
-    @cache.setter
-    def cache(self, table: Table) -> None:
-        self.__dict__["cache"] = table
-        self.__winners = Winners(table)
-
-    def __table(self) -> Table:
-        winners = self.__winners
-        if len(winners.by_kind) > 1 and driver.running_driver() is not None:
-            return winners.of(stock.current_device().kind)
-        return winners.first
-
-    @property
-    def configs(self) -> Sequence[ConfigLike]:
-        configs: Sequence[ConfigLike] = self.__dict__["configs"]
-        return (
-            traced.configs_for_torch(self.__described(), configs)
-            if not self.shows_torch_stock and is_read_by_torch()
-            else configs
-        )
-
-    @configs.setter
-    def configs(self, configs: Sequence[ConfigLike]) -> None:
-        self.__dict__["configs"] = configs
-
-    @property
-    def early_config_prune(self) -> Pruner | None:
-        """The user's, until torch has read it. torch guards what it has read, so that must stay."""
-        if not self.shows_torch_stock and is_read_by_torch():
-            self.__dict__["early_config_prune"] = traced.pruner_for_torch(
-                self.__described(), self.__dict__["early_config_prune"]
-            )
-        pruner: Pruner | None = self.__dict__["early_config_prune"]
-        return pruner
-
-    @early_config_prune.setter
-    def early_config_prune(self, pruner: Pruner | None) -> None:
-        self.__dict__["early_config_prune"] = pruner
-
-    def __described(self) -> traced.Described:
-        times = len(self.__dict__["configs"]) > 1
-        restores = times and bool(hooks.names_to_reset(self) or hooks.names_to_restore(self))
-        prunes = bool(traced.users_own(self.__dict__["early_config_prune"]) or self.perf_model)
-        return traced.Described(self, self.fn, self.tuning_options, self.__notices, restores, prunes)
+        return {**vars(self), "_Tuner__single": None}
 
     # Launching
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
-        configs = self.__dict__["configs"]
-        if len(configs) <= 1:
-            return self.__run_only_config(configs[0], args, kwargs)
-        table = self.__winners.of(self.__kind())
-        lock = lock_of_run()
+        run, compiled = Run(self, args, kwargs), None
+        token = current.set(run)
         try:
-            if lock is None:
-                return self.__run_in_turn(args, kwargs)
-            # A library's lock comes before our turn, as it does for a launch from another tuner's hook.
-            with lock:
-                winner = table.get(self.__key(args, kwargs))
-                if winner is None:
-                    return self.__run_in_turn(args, kwargs)
-                return self.__launch(winner, winner.all_kwargs(), args, kwargs)
+            configs = self.__dict__["configs"]
+            compiled = self.__run_with_key(run) if len(configs) > 1 else self.__run_single(configs[0], run)
+            return compiled
+        finally:
+            current.reset(token)
+            if run.cleanup is not None:
+                run.cleanup.close()
+            if ahead.recorder is not None:
+                ahead.recorder.launched(self, compiled, args, kwargs, is_new=run.new_key is not None)
+
+    def __run_with_key(self, run: Run) -> Any:
+        run.table = table = self.__tables.of("" if self.__is_interpreted else stock.current_kind())
+        try:
+            if only_launches(Autotuner.run) and (winner := table.get(self.__key(run))) is not None:
+                return self.__launch(winner, winner.all_kwargs(), run)
+            if self.tuning_options.bucket:
+                run.table = Bucket(table, self.__key(run))
+            return Autotuner.run(self, *run.args, **run.kwargs)
+        except _LaunchInstead as instead:
+            return self.__launch(instead.args[0], instead.args[0].all_kwargs(), run)
         except Exception as error:
-            key = self.__key(args, kwargs)
+            key = self.__key(run)
             outgrown = table.get(key)
-            if outgrown is None or not self.__is_ruled_out(outgrown, error, args, kwargs):
+            if run.is_retune or outgrown is None or not self.__is_ruled_out(outgrown, error, run):
                 raise
         # Something outside the key has changed, such as an alignment.
-        with lock or contextlib.nullcontext(), turn(self):
-            table.pop(key, None)
-            try:
-                return self.__run_in_turn(args, kwargs, recalls=False)
-            finally:
-                table.setdefault(key, outgrown)
+        run.is_retune = True
+        table.pop(key, None)
+        try:
+            return self.__run_with_key(run)
+        finally:
+            table.setdefault(key, outgrown)
 
-    def __kind(self) -> str:
-        return "" if self.__is_interpreted else stock.current_device().kind
+    def __key(self, run: Run) -> Key:
+        return stock.key_of(stock.key_names(self), self.arg_names, run.args, run.kwargs, self.tuning_options.bucket)
 
-    def __key(self, args: Sequence[Any], kwargs: Arguments) -> Key:
-        return key_of(stock.key_names(self), self.arg_names, args, kwargs, self.tuning_options.bucket)
-
-    def __launch(self, config: ConfigLike, options: Arguments, args: Sequence[Any], kwargs: Arguments) -> Any:
-        """What Triton's `run` does with a known winner. It needs no turn."""
+    def __launch(self, config: ConfigLike, options: Arguments, run: Run) -> Any:
+        """Do what Triton's `run` does with a known winner."""
         self.best_config = config
         if config.pre_hook is not None:
-            config.pre_hook({**dict(zip(self.arg_names, args, strict=False)), **kwargs, **options})
-        return self.fn.run(*args, **kwargs, **options)
+            config.pre_hook({**dict(zip(self.arg_names, run.args, strict=False)), **run.kwargs, **options})
+        return self.fn.run(*run.args, **run.kwargs, **options)
 
-    def __run_in_turn(self, args: Sequence[Any], kwargs: Arguments, *, recalls: bool = True) -> Any:
-        with turn(self):
-            bucket = Bucket(self.__table(), self.__key(args, kwargs)) if self.tuning_options.bucket else None
-            outer, self.__run = self.__run, _Run(recalls, bucket)
-            try:
-                if not stock.IS_POSITIONAL:
-                    return super().run(*args, **kwargs)
-                with hooks.resetting_by_name(self, functools.partial(self.__arguments_of_winner, args, kwargs)):
-                    return super().run(*args, **kwargs)
-            finally:
-                self.__run = outer
-
-    def __arguments_of_winner(self, args: Sequence[Any], kwargs: Arguments) -> Arguments:
-        winner = self.cache.get(self.__key(args, kwargs))
-        return {**self.nargs, **kwargs, **(winner.all_kwargs() if winner else {})}
-
-    def __is_ruled_out(self, config: ConfigLike, error: Exception, args: Sequence[Any], kwargs: Arguments) -> bool:
-        """Whether a launch failed because this config does not fit or compile for these arguments."""
+    def __is_ruled_out(self, config: ConfigLike, error: Exception, run: Run) -> bool:
+        """Say whether a launch failed because this config does not fit or compile for these arguments."""
         if stock.is_config_fault(error):
             return True
-        judge = self.__sieve(args, kwargs).judge
-        return judge is not None and judge.build([config])[0].build.status == "failed"
+        launch = LaunchSpec(self.fn, LaunchArgs.of_run(run.args, run.kwargs), [config], specs.live_target(self.fn))
+        return ConfigSelector(launch).assess([config], "cache")[0].result.status == "failed"
 
-    def __run_only_config(self, given: ConfigLike, args: Sequence[Any], kwargs: Arguments) -> Any:
-        usual = self.__usual
-        if usual is None or not usual.serves(given) or (self.tuning_options.verify is None and settings.may_verify()):
-            return self.__run_only_config_by_key(given, args, kwargs)
-        try:
-            return self.__launch_only(*usual.ready, args, kwargs)
-        except Exception as error:
-            if not self.__is_ruled_out(usual.ready.config, error, args, kwargs):
-                raise
-        return self.__run_only_config_by_key(given, args, kwargs)
-
-    def __run_only_config_by_key(self, given: ConfigLike, args: Sequence[Any], kwargs: Arguments) -> Any:
-        kind = self.__kind()
-        # Of the user's key, only what makes Triton compile again matters here. So no tensor is kept alive.
-        key = (kind, key_of(self.__constexpr_keys, self.arg_names, args, kwargs))
-        try:
-            only = self.__only.get(key)
-        except TypeError:  # Triton does not hash the key of a single config, so it may hold a list
-            key = (kind, (repr(key),))
-            only = self.__only.get(key)
-        if only is not None and not only.is_for(given):
-            only = None
-        choice = None if only is None else only.known(args, kwargs)
+    def __run_single(self, given: ConfigLike, run: Run) -> Any:
+        single = self.__single
+        if single is None or not single.is_for(given):
+            single = self.__single = SingleConfig(self, given)
+        choice = single.known(run.args, run.kwargs)
         if choice is None:
-            self.__only[key], choice = self.__choose_only(given, only, args, kwargs)
-            return self.__launch_only(*choice, args, kwargs)
+            return self.__launch_single(*single.choose(self.__benchmarker(run.args, run.kwargs)), run)
         try:
-            return self.__launch_only(*choice, args, kwargs)
+            return self.__launch_single(*choice, run)
         except Exception:
-            # Something outside the key may have changed.
-            self.__only[key], second = self.__choose_only(given, only, args, kwargs)
+            # These arguments may need more than those that the choice was made for.
+            second = single.choose(self.__benchmarker(run.args, run.kwargs))
             if second.options == choice.options:
                 raise
-        return self.__launch_only(*second, args, kwargs)
+        return self.__launch_single(*second, run)
 
-    def __choose_only(
-        self, given: ConfigLike, only: OnlyConfig | None, args: Sequence[Any], kwargs: Arguments
-    ) -> tuple[OnlyConfig, Choice]:
-        sieve = self.__sieve(args, kwargs)
-        only, choice = OnlyConfig.choose(given, sieve, Benchmarker(self, args, kwargs, sieve), only)
-        is_usual = not self.tuning_options.verifies() and all(
-            each.is_always_ready for each in (only, *self.__only.values())
-        )
-        self.__usual = only if is_usual else None
-        return only, choice
-
-    def __launch_only(self, config: ConfigLike, options: Arguments, args: Sequence[Any], kwargs: Arguments) -> Any:
-        lock = lock_of_run()
-        if lock is not None:
-            with lock:
-                return self.__launch(config, options, args, kwargs)
-        if config is self.__dict__["configs"][0]:
-            return Autotuner.run(self, *args, **kwargs)
-        view = copy.copy(self)
-        view.configs, self.best_config = [config], config
-        return Autotuner.run(view, *args, **kwargs)
+    def __launch_single(self, config: ConfigLike, options: Arguments, run: Run) -> Any:
+        if only_launches(Autotuner.run):
+            return self.__launch(config, options, run)
+        run.configs = [config]
+        return Autotuner.run(self, *run.args, **run.kwargs)
 
     def warmup(self, *args: Any, **kwargs: Any) -> Any:
-        with turn(self):
+        with runs.tuning_lock(self), runs.inside(self):
             return super().warmup(*args, **kwargs)
 
     # What Triton's `run` calls for a new key
 
     def prune_configs(self, kwargs: Arguments) -> list[ConfigLike]:
-        run = self.__run
-        args = list(self.nargs.values())
-        sieve = self.__sieve(args if run else stock.as_warmup_arguments(args), kwargs)
-        configs = self.offered(sieve, kwargs)
-        # A `warmup`, or Meta's fork about to read every binary.
-        if run is None or getattr(self, "ir_config_prune", None):
-            return [trial.config for trial in sieve.compiled(self.by_model(configs, sieve, kwargs))]
-        book = self.__book(sieve, configs, args, kwargs)
-        new = run.new_key = _NewKey(Tune(configs, sieve, Benchmarker(self, args, kwargs, sieve), book), configs)
-        saved = new.tune.recall(trusts=run.recalls) if run.recalls or store.is_frozen() else None
-        if saved is not None:
+        run, args = self.__own_run(), list(self.nargs.values())
+        # A `warmup`, a library's own `run`, or Meta's fork about to read every binary.
+        if run is None or run.table is None or getattr(self, "ir_config_prune", None):
+            selector = self.__benchmarker(stock.as_warmup_arguments(args), kwargs).selector
+            return [each.config for each in selector.compiled(offers.best_by_model(self, selector, kwargs))]
+        # Inside Triton's `run`, our lock comes after any that a library has put around it.
+        run.hold(runs.tuning_lock(self))
+        if self.__key(run) in run.table:  # another thread has tuned it meanwhile
+            raise _LaunchInstead(run.table[self.__key(run)])
+        if stock.IS_POSITIONAL:
+            run.hold(hooks.resetting_by_name(self, functools.partial(self.__arguments_of_winner, run)))
+        tune = self.__tune(run, args, kwargs)
+        new = run.new_key = NewKey(tune, list(tune.selector.launch.configs))
+        if saved := tune.recall():
             new.settle(saved)
-            return new.configs
-        new.configs = self.by_model(configs, sieve, kwargs)
+        else:
+            self.__prepare(new, kwargs)
+        if not timing.calls_bench():  # Triton will time whatever it gets
+            return [(new.result or tune.run(new.configs)).winner]
+        return new.configs
+
+    def __tune(self, run: Run, args: Sequence[Any], kwargs: Arguments) -> Tune:
+        benchmarker = self.__benchmarker(args, kwargs)
+        if self.__is_interpreted:
+            return Tune(benchmarker, None)
+        cache, key = offers.autotune_cache(self, benchmarker.selector.launch), self.__key(run)
+        if not any(hasattr(value, "data_ptr") for value in key):  # which must not be kept alive
+            store.note_in_use(cache.subject, functools.partial(self.__table().pop, key, None))
+        return Tune(benchmarker, cache, is_retune=run.is_retune)
+
+    def __prepare(self, new: NewKey, kwargs: Arguments) -> None:
+        """Settle on the configs that Triton's `run` will ask the times of."""
+        selector = new.tune.selector
+        new.configs = offers.best_by_model(self, selector, kwargs)
+        if (untimed := new.tune.choose_during_capture(new.configs)) is not None:
+            raise _LaunchInstead(untimed)
+        warn_of_needless_tunes(selector, offers.key_by_name(self, selector.launch), self.__table())
         if len(new.configs) == 1:  # from 3.8, Triton launches a lone config without a `_bench`
             lone = new.tune.run(new.configs, timed=False)
             new.configs = [lone.winner]
             if self.tuning_options.verifies():
                 new.settle(lone)
-        return new.configs
-
-    def offered(self, sieve: ConfigSelector, kwargs: Arguments) -> list[ConfigLike]:
-        pruner = traced.users_own(self.__dict__["early_config_prune"])
-        return sieve.offered(self.__dict__["configs"], pruner, self.nargs, kwargs)
-
-    def __book(
-        self, sieve: ConfigSelector, configs: list[ConfigLike], args: Sequence[Any], kwargs: Arguments
-    ) -> AutotuneCache | None:
-        if self.__is_interpreted:
-            return None
-        key, given = self.__key(args, kwargs), sieve.call.named(self.arg_names)
-        values = dict(zip((name for name in stock.key_names(self) if name in given), key, strict=False))
-        book = AutotuneCache(sieve, values, configs, on_disk=self.cache_results)
-        if not any(hasattr(value, "data_ptr") for value in key):  # which must not be kept alive
-            store.note_in_use(book.subject, functools.partial(self.__table().pop, key, None))
-        return book
-
-    def by_model(self, configs: list[ConfigLike], sieve: ConfigSelector, kwargs: Arguments) -> list[ConfigLike]:
-        """The best of the configs that fit, by the user's `perf_model`."""
-        if not self.perf_model:
-            return configs
-        fitting = [trial.config for trial in sieve.measured(configs)]
-        view = timing.view_of(self)
-        view.early_config_prune = lambda *args, **kwargs: fitting
-        best = list(Autotuner.prune_configs(view, kwargs))
-        if not best:
-            raise stock.NoConfigsError(f"top_k is {self.configs_top_k!r}, which leaves no configs. Raise it.")
-        return best
 
     def check_disk_cache(self, tuning_key: Key, configs: list[ConfigLike], bench_fn: Callable[[], None]) -> bool:
         """`cache_results` goes through the store of winners, which `prune_configs` has asked already."""
@@ -335,13 +204,84 @@ class Tuner(Autotuner):  # type: ignore[misc]
     def _bench(self, /, *args: Any, config: ConfigLike, **kwargs: Any) -> Timing:
         new = self.__new_key()
         if new is None or not any(config is offered for offered in new.configs):
-            return super()._bench(*args, config=config, **kwargs)
+            with runs.inside(self, self.nargs):
+                return super()._bench(*args, config=config, **kwargs)
         if new.result is None:
             new.settle(new.tune.run(new.configs))
         return new.timings[id(config)]
 
-    def __new_key(self) -> _NewKey | None:
-        return None if self.__run is None else self.__run.new_key
+    def __arguments_of_winner(self, run: Run) -> Arguments:
+        winner = self.cache.get(self.__key(run))
+        return {**self.nargs, **run.kwargs, **(winner.all_kwargs() if winner else {})}
 
-    def __sieve(self, args: Sequence[Any], kwargs: Arguments) -> ConfigSelector:
-        return ConfigSelector(self.fn, LaunchArgs.of_run(args, kwargs), self.tuning_options, self.__notices)
+    def __benchmarker(self, args: Sequence[Any], kwargs: Arguments) -> Benchmarker:
+        if not self.__is_interpreted:
+            stock.start_up()
+        ahead.look_for_kernels()
+        launch = offers.launch_spec(self, args, kwargs, specs.live_target(self.fn))
+        return Benchmarker(self, args, kwargs, ConfigSelector(launch, self.tuning_options, self.__warnings))
+
+    def __own_run(self) -> Run | None:
+        run = current.get()
+        return run if run is not None and run.tuner is self else None
+
+    def __new_key(self) -> NewKey | None:
+        run = self.__own_run()
+        return None if run is None else run.new_key
+
+    # Four of Triton's attributes. Outside a call, their values are in the instance's dict. Triton's `run` reads the
+    # first three at each launch, so they spell out `__own_run`.
+
+    @property
+    def nargs(self) -> Any:
+        run = current.get()
+        return run.nargs if run is not None and run.tuner is self else self.__dict__.get("nargs")
+
+    @nargs.setter
+    def nargs(self, nargs: Arguments | None) -> None:
+        run = current.get()
+        if run is not None and run.tuner is self:
+            run.nargs = nargs
+        else:
+            self.__dict__["nargs"] = nargs
+
+    @property
+    def cache(self) -> Table:
+        """The winners for the current kind of GPU."""
+        run = current.get()
+        return run.table if run is not None and run.tuner is self and run.table is not None else self.__table()
+
+    @cache.setter
+    def cache(self, table: Table) -> None:
+        self.__dict__["cache"] = table
+        self.__tables = Tables(table)
+
+    def __table(self) -> Table:
+        tables = self.__tables
+        return tables.of(stock.current_kind()) if len(tables.by_kind) > 1 and stock.has_driver() else tables.first
+
+    @property
+    def configs(self) -> Sequence[ConfigLike]:
+        configs: Sequence[ConfigLike] = self.__dict__["configs"]
+        run = current.get()
+        if run is not None and run.tuner is self:
+            return run.configs or configs
+        if self.shows_torch_stock or not is_read_by_torch():
+            return configs
+        return traced.configs_for_torch(traced.describe(self, self.__warnings), configs)
+
+    @configs.setter
+    def configs(self, configs: Sequence[ConfigLike]) -> None:
+        self.__dict__["configs"] = configs
+
+    @property
+    def early_config_prune(self) -> Pruner | None:
+        """The user's, until torch has read it. torch guards what it has read, so that must stay."""
+        pruner: Pruner | None = self.__dict__["early_config_prune"]
+        if not self.shows_torch_stock and is_read_by_torch():
+            self.early_config_prune = pruner = traced.pruner_for_torch(traced.describe(self, self.__warnings), pruner)
+        return pruner
+
+    @early_config_prune.setter
+    def early_config_prune(self, pruner: Pruner | None) -> None:
+        self.__dict__["early_config_prune"] = pruner

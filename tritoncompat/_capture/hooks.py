@@ -5,7 +5,6 @@ The hook runs in a worker, on tensors without data. So whatever else it zeroes, 
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import functools
 from collections.abc import Callable, Sequence
@@ -13,25 +12,27 @@ from typing import Any
 
 from tritoncompat._model.launches import LaunchArgs
 from tritoncompat._model.protocols import Arguments, ConfigLike
-from tritoncompat._process import pool
 from tritoncompat._process.forked import in_worker
+from tritoncompat._process.pool import WorkerPool
 from tritoncompat.errors import UnsupportedError, summary
 
 
 def after_hooks(
-    call: LaunchArgs, configs: Sequence[ConfigLike], parameters: Sequence[str]
+    arguments: LaunchArgs, configs: Sequence[ConfigLike], parameters: Sequence[str]
 ) -> list[LaunchArgs | UnsupportedError]:
-    """For each config, the call as its hook would leave it, or why that is unknown."""
-    results: list[LaunchArgs | UnsupportedError] = [call] * len(configs)
+    """Return for each config the arguments as its hook would leave them, or why that is unknown."""
+    results: list[LaunchArgs | UnsupportedError] = [arguments] * len(configs)
     hooked = [index for index, config in enumerate(configs) if config.pre_hook is not None]
-    if not hooked or not _descriptors(call):
+    if not hooked or not _descriptors(arguments):
         return results
-    rehearsals = [functools.partial(_rehearse, _mapped(call, _without_data), configs[i], parameters) for i in hooked]
-    with contextlib.closing(pool.run(rehearsals, 1, thread_safe=lambda: False)) as outcomes:
-        for outcome in filter(None, outcomes):
-            index = hooked[outcome.index]
+    jobs = [
+        functools.partial(_try_hook, _mapped(arguments, _without_data), configs[index], parameters) for index in hooked
+    ]
+    with WorkerPool(jobs, is_thread_safe=lambda index: False) as pool:
+        for number, index in enumerate(hooked):
+            outcome = pool.run(number)
             if isinstance(outcome.value, list):
-                results[index] = changed = _mapped(call, _own_descriptor)
+                results[index] = changed = _mapped(arguments, _own_descriptor)
                 for descriptor, fields in zip(_descriptors(changed), outcome.value, strict=True):
                     vars(descriptor).update(fields)
             else:
@@ -39,24 +40,24 @@ def after_hooks(
     return results
 
 
-def _rehearse(call: LaunchArgs, config: ConfigLike, parameters: Sequence[str]) -> list[Arguments] | str:
+def _try_hook(arguments: LaunchArgs, config: ConfigLike, parameters: Sequence[str]) -> list[Arguments] | str:
     """The fields of each descriptor after the hook, or what went wrong."""
     if not in_worker():
         return "that needs a worker process"
     assert config.pre_hook is not None
     try:
-        config.pre_hook(call.adding(config.all_kwargs()).named(parameters))
+        config.pre_hook(arguments.adding(config.all_kwargs()).named(parameters))
     except Exception as error:
         return summary(error)
-    return [{name: value for name, value in vars(each).items() if name != "base"} for each in _descriptors(call)]
+    return [{name: value for name, value in vars(each).items() if name != "base"} for each in _descriptors(arguments)]
 
 
 def _is_descriptor(value: object) -> bool:
     return hasattr(value, "block_shape") and hasattr(value, "base")
 
 
-def _mapped(call: LaunchArgs, change: Callable[[Any], Any]) -> LaunchArgs:
-    """The call with `change` applied to each argument, and to each item of a tuple."""
+def _mapped(arguments: LaunchArgs, change: Callable[[Any], Any]) -> LaunchArgs:
+    """Return the arguments with `change` applied to each, and to each item of a tuple."""
 
     def apply(value: Any) -> Any:
         if not isinstance(value, tuple):
@@ -64,10 +65,10 @@ def _mapped(call: LaunchArgs, change: Callable[[Any], Any]) -> LaunchArgs:
         items = [apply(item) for item in value]
         return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
 
-    return LaunchArgs(apply(call.args), {name: apply(value) for name, value in call.kwargs.items()})
+    return LaunchArgs(apply(arguments.args), {name: apply(value) for name, value in arguments.kwargs.items()})
 
 
-def _descriptors(call: LaunchArgs) -> list[Any]:
+def _descriptors(arguments: LaunchArgs) -> list[Any]:
     found = []
 
     def note(value: Any) -> Any:
@@ -75,7 +76,7 @@ def _descriptors(call: LaunchArgs) -> list[Any]:
             found.append(value)
         return value
 
-    _mapped(call, note)
+    _mapped(arguments, note)
     return found
 
 
@@ -88,7 +89,7 @@ def _own_descriptor(value: Any) -> Any:
 
 
 def _without_data(value: Any) -> Any:
-    """A tensor's twin on the meta device. Memory that is shared or mapped would otherwise be the parent's too."""
+    """Return a tensor's stand-in on the meta device. Shared or mapped memory would be the parent's too."""
     if _is_descriptor(value):
         own = _own_descriptor(value)
         vars(own)["base"] = _without_data(value.base)

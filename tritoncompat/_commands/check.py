@@ -8,10 +8,11 @@ import tempfile
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tritoncompat._capture import launch_list
 from tritoncompat._commands.layout import Block, Facts, Heading, Lines, Table, Verbatim, counted
 from tritoncompat._commands.report import DEFAULT_TARGETS, live_targets
-from tritoncompat._dry_run import runner as rehearsal
-from tritoncompat._dry_run.records import Defined, Launched, Stopped
+from tritoncompat._dry_run import runner
+from tritoncompat._dry_run.records import Defined, Launched, StaleEntry, Stopped, Unlisted
 from tritoncompat._dry_run.runner import DryRun
 from tritoncompat._host import install
 from tritoncompat._model.compiles import RESOURCES
@@ -23,11 +24,33 @@ Findings = dict[str, Any]
 _MOST_LISTED = 10
 
 
-def check(program: Sequence[str], spellings: Sequence[str], progress: Callable[[str], None]) -> Findings:
+def check(
+    program: Sequence[str], spellings: Sequence[str], launches: str | None, progress: Callable[[str], None]
+) -> Findings:
     require_triton()
-    gpus = rehearsal.gpus(spellings or [f"cuda:{target.device}" for target in live_targets()[0]] or DEFAULT_TARGETS)
+    gpus = runner.gpus(spellings or [f"cuda:{target.device}" for target in live_targets()[0]] or DEFAULT_TARGETS)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        return findings(rehearsal.rehearse(program, gpus, folder, progress), were_named=bool(spellings))
+        runs = runner.run_all(program, gpus, folder, progress, launches=launches)
+    return findings(runs, were_named=bool(spellings)) | about_list(launches, runs, was_replayed=not program)
+
+
+def about_list(path: str | None, runs: Sequence[DryRun], *, was_replayed: bool) -> Findings:
+    """Return the field `launch_list`, if there is a list."""
+    if path is None:
+        return {}
+    listed = launch_list.at(path).read()
+    recorded_for = sorted({str(target) for entry in listed for target in entry["targets"]})
+    replayed_on = dict.fromkeys(str(run.gpu.target) for run in runs if was_replayed and not run.problem)
+    about = {
+        "path": path,
+        "launches": len(listed),
+        "replayed": was_replayed,
+        "recorded_for": recorded_for,
+        "not_recorded_for": [target for target in replayed_on if target not in recorded_for],
+        "stale": [dataclasses.asdict(each) for each in dict.fromkeys(e for run in runs for e in run.all(StaleEntry))],
+        "unlisted": list(dict.fromkeys(each.message for run in runs for each in run.all(Unlisted))),
+    }
+    return {"launch_list": about}
 
 
 def require_triton() -> None:
@@ -35,9 +58,9 @@ def require_triton() -> None:
         raise UnsupportedError(f"This needs Triton, but {problem}. `tritoncompat doctor` gives the cure.")
 
 
-def findings(rehearsals: Sequence[DryRun], *, were_named: bool) -> Findings:
+def findings(runs: Sequence[DryRun], *, were_named: bool) -> Findings:
     """A target that this Triton cannot compile for counts against the program only if the user has named it."""
-    targets = {each.gpu.label: _column(each) for each in rehearsals}
+    targets = {each.gpu.label: _column(each) for each in runs}
     launches = [launch for column in targets.values() for launch in column["launches"]]
     failures = sum(map(_fails, launches))
     has_stopped = any(column["stopped"] for column in targets.values())
@@ -45,7 +68,7 @@ def findings(rehearsals: Sequence[DryRun], *, were_named: bool) -> Findings:
     status = int(bool(failures) or has_stopped or has_refused)
     if not launches and not has_refused:
         status = 2
-    return {"status": status, "failures": failures, "targets": targets, "never_launched": _unlaunched(rehearsals)}
+    return {"status": status, "failures": failures, "targets": targets, "never_launched": _unlaunched(runs)}
 
 
 def _column(run: DryRun) -> dict[str, Any]:
@@ -65,10 +88,10 @@ def _fails(launch: dict[str, Any]) -> bool:
     return launch["status"] != "ok" and not launch["caught"]
 
 
-def _unlaunched(rehearsals: Sequence[DryRun]) -> list[dict[str, Any]]:
+def _unlaunched(runs: Sequence[DryRun]) -> list[dict[str, Any]]:
     """Jitted functions that were defined, are no helpers of others, and ran for no target."""
-    defined = {(each.file, each.line): each for run in rehearsals for each in run.all(Defined)}
-    launched = {(each.file, each.line) for run in rehearsals for each in run.all(Launched)}
+    defined = {(each.file, each.line): each for run in runs for each in run.all(Defined)}
+    launched = {(each.file, each.line) for run in runs for each in run.all(Launched)}
     called = {name for each in defined.values() for name in each.reads}
     return [
         {"name": each.name, "file": each.file, "line": each.line}
@@ -103,7 +126,21 @@ def render(data: Findings, *, registers: bool = True) -> list[Block]:
         lines = [f"{_short(each['file'])}:{each['line']}: {each['name']}" for each in unlaunched[:_MOST_LISTED]]
         more = len(unlaunched) - len(lines)
         page += [Heading("Never launched"), Lines(lines + [f"and {more} more, which --json lists"] * bool(more))]
-    return [*page, _conclusion(data, kernels)]
+    return [*page, *_launch_list(data.get("launch_list")), _conclusion(data, kernels)]
+
+
+def _launch_list(about: dict[str, Any] | None) -> list[Block]:
+    if about is None:
+        return []
+    count = about["launches"]
+    lines = [f"{about['path']} has {count} {'launch' if count == 1 else 'launches'}.", *about["unlisted"]]
+    if about["not_recorded_for"] and about["recorded_for"]:
+        lines.append(
+            f"They were recorded for {', '.join(about['recorded_for'])}. On {', '.join(about['not_recorded_for'])} the "
+            "program may make other launches, which are not seen here."
+        )
+    lines += [f"Not checked: {each['kernel']}: {each['reason']}." for each in about["stale"]]
+    return [Heading("Launch list"), Lines(lines)]
 
 
 def _gpu(column: dict[str, Any]) -> str:
@@ -149,16 +186,16 @@ def _registers(launches: list[dict[str, Any]]) -> str:
 def _explained(launch: dict[str, Any], label: str) -> list[str]:
     if not _fails(launch):
         return []
-    subject = f"{launch['name']} on {label}"
+    subject, file, line = f"{launch['name']} on {label}", launch["file"], launch["line"]
     if launch["status"] != "too big":
-        place = _short(launch["error_at"] or f"{launch['file']}:{launch['line']}")
+        place = _short(launch["error_at"] or f"{file}:{line}")
         config = f" with {launch['config']}" if launch["configs"] > 1 else ""
         return [f"{place}: {subject}{config}: {launch['error']}"]
     which = f" with its smallest config, {launch['config']}" if launch["configs"] > 1 else ""
     cure = f"It fits with num_stages={launch['stages']}." if launch["stages"] else "No count of stages fits."
     unit = next(resource.unit for resource in RESOURCES if resource.name == launch["resource"])
     need = f"needs {launch['need']:,} {unit}{which}, and the limit is {launch['limit']:,}"
-    return [f"{_short(launch['called_from'])}: {subject} {need}. {cure}"]
+    return [f"{_short(launch['called_from'] or f'{file}:{line}')}: {subject} {need}. {cure}"]
 
 
 def _stops(targets: dict[str, Any]) -> list[Block]:
@@ -182,6 +219,8 @@ def _conclusion(data: Findings, kernels: Sequence[object]) -> str:
         return f"{count} {'launch' if count == 1 else 'launches'} would fail."
     if data["status"]:
         return "No launch failed, but the check is not complete."
+    if stale := data.get("launch_list", {}).get("stale"):
+        return f"No launch failed, and the list's entries for {counted(len(stale), 'kernel')} are stale."
     return f"Every launch of {counted(len(kernels), 'kernel')} would work."
 
 

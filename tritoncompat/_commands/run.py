@@ -8,14 +8,22 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from tritoncompat._autotune.winners import file
+from tritoncompat._capture import launch_list
 from tritoncompat._commands.check import require_triton
-from tritoncompat._model import settings
+from tritoncompat._model import files, settings
 from tritoncompat._programs import children
 from tritoncompat.errors import InputError
 
 
 def run(
-    program: Sequence[str], *, verify: bool, budget: float | None, winners: str | None, frozen: bool, bundle: str | None
+    program: Sequence[str],
+    *,
+    verify: bool,
+    budget: float | None,
+    winners: str | None,
+    frozen: bool,
+    bundle: str | None,
+    launches: str | None,
 ) -> NoReturn:
     """Bad input is found here, before the program has done any work."""
     require_triton()
@@ -25,15 +33,16 @@ def run(
         raise InputError("--frozen needs --winners FILE.")
     if winners is not None and (frozen or os.path.exists(winners)):
         file.read(winners)
+    if winners is not None and not frozen:
+        files.check_writable(winners, "To use its winners and add none, pass --frozen.")
     if bundle is not None and not os.path.isdir(bundle):
         raise InputError(f"There is no folder {bundle}. Make the bundle with `tritoncompat warm`.")
-    orders = {
-        "command": "run",
-        "verify": verify or None,
-        "budget": budget,
-        "winners": winners and os.path.abspath(winners),
-        "frozen": frozen,
-        "bundle": bundle and os.path.abspath(bundle),
-    }
-    sys.stdout.flush()
-    os.execve(sys.executable, command, children.environment(orders))
+    launches = launches or settings.launches()
+    if launches is not None and not launch_list.at(launches).read():
+        files.check_writable(launches)
+    paths = {"winners": winners, "bundle": bundle, "launches": launches}
+    options: dict[str, object] = {name: path and os.path.abspath(path) for name, path in paths.items()}
+    options.update(verify=verify or None, budget=budget, frozen=frozen)
+    if sys.stdout is not None:
+        sys.stdout.flush()
+    os.execve(sys.executable, command, children.environment(children.RUN, options))

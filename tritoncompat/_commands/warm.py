@@ -9,17 +9,17 @@ from collections.abc import Callable, Sequence
 from tritoncompat._commands import check
 from tritoncompat._commands.check import Findings
 from tritoncompat._commands.layout import Block, counted
-from tritoncompat._dry_run import bundling
-from tritoncompat._dry_run import runner as rehearsal
+from tritoncompat._dry_run import bundling, runner
 from tritoncompat._dry_run.records import Bundled
-from tritoncompat._programs import children
 from tritoncompat._triton.libcuda import stand_in_libcuda
 
 
-def warm(program: Sequence[str], spellings: Sequence[str], output: str, progress: Callable[[str], None]) -> Findings:
+def warm(
+    program: Sequence[str], spellings: Sequence[str], output: str, launches: str | None, progress: Callable[[str], None]
+) -> Findings:
     check.require_triton()
-    gpus = rehearsal.gpus(spellings)
-    children.command_line(program)
+    gpus = runner.gpus(spellings)
+    runner.command_line(program, launches)
     bundling.check_output(output)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         cache = os.path.join(folder, "cache")
@@ -29,13 +29,14 @@ def warm(program: Sequence[str], spellings: Sequence[str], output: str, progress
             "TRITONCOMPAT_CACHE_DIR": os.path.join(folder, "answers"),
             **stand_in_libcuda(folder),
         }
-        rehearsals = rehearsal.rehearse(program, gpus, folder, progress, for_bundle=variables)
-        manifest = bundling.pack(cache, rehearsals, output)
+        runs = runner.run_all(program, gpus, folder, progress, launches=launches, cache=cache, variables=variables)
+        manifest = bundling.pack(cache, runs, output)
     entries = [] if manifest is None else list(manifest.entries.values())
-    problems = sorted({fact.problem for run in rehearsals for fact in run.all(Bundled) if fact.problem})
+    problems = sorted({fact.problem for run in runs for fact in run.all(Bundled) if fact.problem})
     kernels = sum(entry.group is not None for entry in entries)
     bundle = {"path": output, "kernels": kernels, "modules": len(entries) - kernels, "problems": problems}
-    return check.findings(rehearsals, were_named=True) | {"bundle": bundle}
+    about_list = check.about_list(launches, runs, was_replayed=not program)
+    return check.findings(runs, were_named=True) | about_list | {"bundle": bundle}
 
 
 def render(data: Findings) -> list[Block]:

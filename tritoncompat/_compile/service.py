@@ -1,213 +1,145 @@
-"""Measure or compile a batch of launches of one kernel, doing only what no cache has."""
+"""The compile service: every compile of this library's goes through `compile`."""
 
 from __future__ import annotations
 
-import contextlib
-import functools
 import math
-import os
-import tempfile
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
-from tritoncompat._compile import jobs
+from tritoncompat import _ranks
+from tritoncompat._compile import claims
 from tritoncompat._compile.figures import Figures
-from tritoncompat._compile.jobs import Job
+from tritoncompat._compile.scheduler import Scheduler, Task
+from tritoncompat._compile.tasks import CompileJob, CompileTask, LauncherTask
 from tritoncompat._model import settings
 from tritoncompat._model.compiles import CompileResult, exceeded
-from tritoncompat._model.protocols import Kernel
-from tritoncompat._model.targets import Target
-from tritoncompat._probes.session import Session
-from tritoncompat._probes.targets import limits
-from tritoncompat._triton.compile import bundled, stored
-from tritoncompat._triton.compile.binding import Binder, CompileRequest
-from tritoncompat._triton.compile.contents import Contents
-from tritoncompat._triton.compile.pipeline import Plan
-from tritoncompat.errors import UnsupportedError
-
-# By Triton's key and the deadline. Without this, each new tuning key would wait out the same hang.
-_timed_out: dict[tuple[str, float | None], CompileResult] = {}
+from tritoncompat._probes import cache
+from tritoncompat._process.cores import Cores
+from tritoncompat._triton import backends
+from tritoncompat._triton.compile import c_modules, disk_cache
+from tritoncompat.errors import Warnings
 
 
-class Compiler:
-    def __init__(self, kernel: Kernel, target: Target, workers: int) -> None:
-        self.target = target
-        self.limits = limits(target)
-        self.binder = Binder(kernel, target)
-        self._workers = workers
-        self._figures = Figures(target)
-        self._obstacle: UnsupportedError | None = None
+class CompileService:
+    """Compiles batches of jobs in workers, doing only what no cache has and no other thread or process is doing.
 
-    def check_target(self) -> None:
-        """Ask the control probe, which tells a target that this Triton lacks from a kernel that is wrong."""
-        with Session(self.target) as session:
-            control = session.control()
-        if control["status"] == "unsupported":
-            raise UnsupportedError(
-                f"Cannot compile {self.binder.name}: {control['reason']}. "
-                "Install a Triton that knows this GPU, or name another target."
-            )
-        if control["status"] != "native":
-            self._obstacle = UnsupportedError(
-                f"It is unknown whether {self.target} is safe to compile for: {control['reason']}"
-            )
-        elif not control["shortcut"]:
-            self._figures.distrust_shortcut()
+    A worker is a fork that sees the jobs as they are in memory. That is why jobs arrive as a batch, and not one by one.
+    In a process that is `in_background`, they yield the cores to those that a program is waiting for.
+    """
 
-    def refutes_shortcut(self, launch: CompileRequest, measured: CompileResult) -> bool:
-        if not self._figures.trusts_shortcut:
-            return False
-        builds: dict[int, CompileResult] = {}
-        self._run({0: Job(launch, Contents(launch), Plan("figures"))}, builds)
-        if builds[0].resources is not None:
-            self._figures.check(self.binder.name, replace(builds[0], estimate=measured.resources))
-        return not self._figures.trusts_shortcut
+    def __init__(self) -> None:
+        self.in_background = False
+        self._warnings = Warnings()
 
-    def measure(self, launches: Sequence[CompileRequest]) -> list[CompileResult]:
-        return self._offline(launches, Plan("figures", self._figures.trusts_shortcut))
-
-    def assemble(self, launch: CompileRequest, *, if_it_fits: bool = False) -> CompileResult:
-        limits = self.limits if if_it_fits else None
-        return self._offline([launch], Plan("assembly", self._figures.trusts_shortcut, limits))[0]
-
-    def build_regardless(self, launch: CompileRequest) -> None:
-        """Leave a launch in Triton's cache although it does not fit."""
-        self._run({0: Job(launch, Contents(launch), Plan("launch"))}, {})
-
-    def _offline(self, launches: Sequence[CompileRequest], plan: Plan) -> list[CompileResult]:
-        if self._obstacle is not None:
-            return [CompileResult("unknown", error=self._obstacle) for _ in launches]
-        builds: dict[int, CompileResult] = {}
-        todo: dict[int, Job] = {}
-        for index, launch in enumerate(launches):
-            contents = Contents(launch)
-            if known := self._figures.get(launch, contents, assembly=plan.goal == "assembly"):
-                builds[index] = known
-            else:
-                todo[index] = Job(launch, contents, plan)
-        self._run(todo, builds)
-        return [builds[index] for index in range(len(launches))]
-
-    def build(
-        self, launches: Sequence[CompileRequest], families: Sequence[int | None], until: float
+    def compile(
+        self, jobs: Sequence[CompileJob], *, workers: int | None = None, until: float = math.inf
     ) -> list[CompileResult]:
-        """Leave each launch that fits in Triton's cache, for the current GPU.
+        """Return each job's result. Once the monotonic clock has passed `until` and one fits, the rest are "late"."""
+        figures = {target: Figures(target) for target in {job.request.target for job in jobs}}
+        tasks = [CompileTask(job, figures[job.request.target]) for job in jobs]
+        if missing := [task for task in tasks if not task.is_in_cache()]:
+            _name_families(tasks)
+            trusted = [each for each in figures.values() if each.trusts_shortcut]
+            self._run([task for task in missing if not task.is_done_elsewhere()], tasks, workers, until)
+            if not all(each.trusts_shortcut for each in trusted):  # what it dropped may fit after all
+                return self.compile(jobs, workers=workers, until=until)
+        results = [self._result(task, tasks, workers) for task in tasks]
+        for reason in {result.fallback for result in results} - {""}:
+            self._warnings.warn(
+                f"This Triton differs from the ones that tritoncompat knows: {reason}. So kernels are compiled in full "
+                "through its public calls, which is slower and gives the same results. Please report this, with the "
+                "output of `tritoncompat report`.",
+                once="fallback",
+                is_advice=True,
+            )
+        return results
 
-        Of the launches of one family that lower to the same code, one is compiled. Once the monotonic clock has passed
-        `until` and one launch is ready, the rest are given up.
-        """
-        # A fault in hashing is the same for all. From 3.5 only the first try meets it, so it must reach the user.
-        _ = self.binder.function.cache_key
-        try:
-            keys = [stored.key(launch) for launch in launches]
-        except UnsupportedError as error:
-            return [CompileResult("unknown", error=error) for _ in launches]
-        builds: dict[int, CompileResult] = {}
-        for index, (launch, key) in enumerate(zip(launches, keys, strict=True)):
-            if known := stored.find(launch, key) or _timed_out.get((key, settings.compile_timeout())):
-                builds[index] = known
-            elif (needs := bundled.too_big(key)) and exceeded(needs, self.limits):
-                builds[index] = CompileResult("measured", needs)
-        if len(builds) == len(launches):
-            return [replace(builds[index], key=key) for index, key in enumerate(keys)]
-        trusted = self._figures.trusts_shortcut
-        with _claims_folder(any(family is not None for family in families)) as folder:
-            taken = {(families[index], build.code) for index, build in builds.items() if build.status == "compiled"}
-            todo: dict[int, Job] = {}
-            for index, launch in enumerate(launches):
-                if index in builds:
-                    continue
-                family, contents = families[index], Contents(launch)
-                known = self._figures.get(launch, contents)
-                if known is not None and not self._fits(known):
-                    builds[index] = known
-                elif known is not None and family is not None and (family, known.code) in taken:
-                    builds[index] = replace(known, status="twin")
-                else:
-                    own = None
-                    if folder is not None and family is not None:
-                        own = functools.partial(_claim, folder, taken, family, index)
-                    todo[index] = Job(launch, contents, Plan("launch", trusted, self.limits, own))
-            order = sorted(todo, key=lambda index: _priority(launches[index], hurried=until < math.inf))
-            self._run({index: todo[index] for index in order}, builds, until)
-        for index, build in builds.items():
-            if build.stage == jobs.TIMED_OUT:
-                _timed_out[keys[index], settings.compile_timeout()] = build
-        if trusted and not self._figures.trusts_shortcut:  # what it dropped may fit after all
-            return self.build(launches, families, until)
-        settled = _with_twins_settled(
-            [builds.get(index, CompileResult("late")) for index in range(len(launches))], families
-        )
-        return [replace(build, key=key) for build, key in zip(settled, keys, strict=True)]
+    def _run(self, todo: list[CompileTask], batch: Sequence[CompileTask], workers: int | None, until: float) -> None:
+        if not todo:
+            return
+        for target in {task.job.request.target for task in todo}:
+            backends.warm_up(target)
+        todo.sort(key=lambda task: _priority(task.job, is_hurried=until < math.inf))
 
-    def _run(self, todo: dict[int, Job], builds: dict[int, CompileResult], until: float = math.inf) -> None:
-        """Add the builds of `todo` to `builds`."""
-        indices, batch = list(todo), list(todo.values())
-        needs_launcher = bool(batch) and batch[0].plan.goal == "launch"
-        with contextlib.closing(jobs.run(batch, self.target, self._workers)) as news:
-            for item in news:
-                if item is not None:
-                    position, build = item
-                    builds[indices[position]] = build
-                    self._figures.put(batch[position].launch, batch[position].contents, build)
-                    self._figures.check(self.binder.name, build)
-                elif needs_launcher:
-                    needs_launcher = False
-                    stored.build_launcher(batch[0].launch)
-                elif time.monotonic() > until and any(map(self._is_ready, builds.values())):
-                    return
+        def is_enough() -> bool:
+            return time.monotonic() > until and any(map(_is_ready, batch))
 
-    def _fits(self, build: CompileResult) -> bool:
-        return build.resources is not None and exceeded(build.resources, self.limits) is None
+        def run_here() -> str:
+            cores = Cores(settings.workers(workers), in_background=self.in_background)
+            launchers = _launchers(todo) if cores.limit > 1 or self.in_background else []
+            for task in todo:
+                _ = task.work  # once here, and not in each fork
+            Scheduler([*launchers, *todo], cores).run(is_enough)
+            return "done"
 
-    def _is_ready(self, build: CompileResult) -> bool:
-        return build.status == "compiled" and self._fits(build)
+        job = _ranks.job()
+        if job is not None and todo[0].key and disk_cache.is_remote(todo[0].key):
+            # Claims reach only those who share a folder. So one rank fills the server, and the others go after it.
+            seconds = min(claims.patience(), until - time.monotonic())
+            job.once(cache.key("compile", sorted(task.key for task in batch)), run_here, seconds)
+            todo = [task for task in todo if task.result is None and not task.is_done_elsewhere()]
+        if todo:
+            run_here()
+
+    def _result(self, task: CompileTask, batch: Sequence[CompileTask], workers: int | None) -> CompileResult:
+        result = task.result or CompileResult("late")
+        if result.status == "duplicate":
+            family = [other for other in batch if other.family == task.family]
+            result = _of_original(result, family)
+            if result.status == "duplicate" and not any(_is_original(other, result) for other in family):
+                task.result = result = self.compile([replace(task.job, family=None)], workers=workers)[0]
+        return replace(result, key=task.key, met_io_error=result.met_io_error or task.io_errors > 0)
 
 
-def _priority(launch: CompileRequest, *, hurried: bool) -> float:
+service = CompileService()
+
+
+def _name_families(tasks: Sequence[CompileTask]) -> None:
+    """Name each family after its members' keys, which are the same in every process."""
+    families: defaultdict[object, list[CompileTask]] = defaultdict(list)
+    for task in tasks:
+        if task.job.family is not None and task.key:
+            families[task.job.family].append(task)
+    for members in (members for members in families.values() if len(members) > 1):
+        name = cache.key(sorted(task.key for task in members))
+        for task in members:
+            task.family = name
+            if task.result is not None:
+                claims.is_first_with(name, task.key, task.result.code)
+
+
+def _is_original(task: CompileTask, duplicate: CompileResult) -> bool:
+    return task.result is not None and task.result.status != "duplicate" and task.result.code == duplicate.code
+
+
+def _of_original(duplicate: CompileResult, family: Sequence[CompileTask]) -> CompileResult:
+    """Give a duplicate the figures of the job that was compiled in its place, or let it share that one's fate."""
+    # One that crashed, or was given up, has not named its code.
+    nameless = [task for task in family if task.result is None or not task.result.code]
+    original = next(iter([task for task in family if _is_original(task, duplicate)] or nameless), None)
+    if original is None:
+        return duplicate
+    result = original.result or CompileResult("late")
+    return replace(result, status="duplicate") if result.status == "compiled" else result
+
+
+def _launchers(tasks: Sequence[CompileTask]) -> list[Task]:
+    requests = [task.job.request for task in tasks if task.key and c_modules.needs_launchers(task.job.request.target)]
+    return [LauncherTask(request) for request in {repr(each.source.signature): each for each in requests}.values()]
+
+
+def _is_ready(task: CompileTask) -> bool:
+    result = task.result
+    return result is not None and result.status == "compiled" and not exceeded(result.resources, task.job.limits)
+
+
+def _priority(job: CompileJob, *, is_hurried: bool) -> float:
     """A compile takes longer the more of a tile each warp has. Slow ones start first, unless they may be given up."""
-    warps: int = launch.options["num_warps"]
-    if hurried:
+    request = job.request
+    warps: int = request.options["num_warps"]
+    if is_hurried:
         return -warps
-    sizes = [value for value in launch.source.constants.values() if type(value) is int and value > 1]
-    return math.log(warps) - sum(map(math.log, sizes))
-
-
-@contextlib.contextmanager
-def _claims_folder(needed: bool) -> Iterator[str | None]:
-    with contextlib.ExitStack() as stack:
-        folder = None
-        if needed:
-            with contextlib.suppress(OSError):
-                folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-        yield folder
-
-
-def _claim(folder: str, taken: Collection[tuple[int | None, str]], family: int, index: int, code: str) -> bool:
-    """In a worker: whether this launch is the first of its family to bring this code."""
-    if (family, code) in taken:
-        return False
-    link = os.path.join(folder, f"{family}-{code}")
-    try:
-        os.symlink(str(index), link)
-    except FileExistsError:
-        return os.readlink(link) == str(index)  # its own, from a worker that was lost
-    except OSError:
-        pass
-    return True
-
-
-def _with_twins_settled(builds: list[CompileResult], families: Sequence[int | None]) -> list[CompileResult]:
-    """A twin takes the figures of the launch that was compiled in its place, or shares its fate."""
-    finished = {(families[i], build.code): build for i, build in enumerate(builds) if build.status != "twin"}
-    settled = []
-    for family, build in zip(families, builds, strict=True):
-        if build.status == "twin":
-            owner = finished.get((family, build.code))
-            if owner is None:  # it crashed, or was given up, before it could name its code
-                lost = [other for i, other in enumerate(builds) if families[i] == family and not other.code]
-                owner = lost[0] if lost else CompileResult("late")
-            build = replace(owner, status="twin") if owner.status == "compiled" else owner
-        settled.append(build)
-    return settled
+    constants = () if request.source is None else request.source.constants.values()
+    return math.log(warps or 1) - sum(math.log(value) for value in constants if type(value) is int and value > 1)

@@ -1,4 +1,4 @@
-"""What a pretending program tells its command: one line of JSON for each event, appended by any of its processes."""
+"""What the program of a dry run tells its command: a line of JSON for each event, from any of its processes."""
 
 from __future__ import annotations
 
@@ -42,6 +42,14 @@ class Launched:
     spills: int | None = None
     caught: bool = False
 
+    @property
+    def kernel_place(self) -> str:
+        return f"{self.file}:{self.line}"
+
+    @property
+    def launch_place(self) -> str:
+        return f"{self.kernel_place} from {self.called_from}"
+
 
 @dataclass(frozen=True)
 class Stopped:
@@ -52,10 +60,33 @@ class Stopped:
 
 
 @dataclass(frozen=True)
+class Uncaught:
+    """The error that was raised for the launch at this place has ended the program, or one of its tests."""
+
+    launch_place: str
+
+
+@dataclass(frozen=True)
+class StaleEntry:
+    """An entry of the launch list could not be launched."""
+
+    kernel: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Unlisted:
+    """A launch could not be added to the launch list."""
+
+    message: str
+
+
+@dataclass(frozen=True)
 class Bundled:
     """Facts for a bundle's manifest. `problem` says why it has no C modules."""
 
     triton: str
+    triton_path: str
     toolchain: str
     variables: dict[str, str]
     too_big: dict[str, list[int]] = field(default_factory=dict)
@@ -64,7 +95,7 @@ class Bundled:
 
 @dataclass(frozen=True)
 class Pending:
-    """A fork is about to appraise a launch."""
+    """A fork is about to report on a launch."""
 
     name: str
 
@@ -76,7 +107,7 @@ class Settled:
     name: str
 
 
-Record = Defined | Launched | Stopped | Bundled | Pending | Settled
+Record = Defined | Launched | Stopped | Uncaught | StaleEntry | Unlisted | Bundled | Pending | Settled
 _KINDS: dict[str, type[Record]] = {kind.__name__: kind for kind in typing.get_args(Record)}
 
 

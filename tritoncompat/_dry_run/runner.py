@@ -1,4 +1,4 @@
-"""Run a program once for each pretended GPU, and collect what it reports."""
+"""Run a program once for each simulated GPU, and collect what it reports."""
 
 from __future__ import annotations
 
@@ -7,22 +7,24 @@ import dataclasses
 import os
 import signal
 import subprocess
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
+from tritoncompat._capture import launch_list
 from tritoncompat._dry_run import records
-from tritoncompat._dry_run.records import Launched, Pending, Record, Settled, Stopped
+from tritoncompat._dry_run.records import Launched, Pending, Record, Settled, Stopped, Uncaught
 from tritoncompat._dry_run.settings import DryRunSettings
 from tritoncompat._host import driver
-from tritoncompat._model import cards, settings
+from tritoncompat._model import cards, files, settings
 from tritoncompat._model.cards import Card
 from tritoncompat._model.targets import Target
 from tritoncompat._probes.session import Session
 from tritoncompat._probes.targets import limits
-from tritoncompat._process import background
+from tritoncompat._process import cores
 from tritoncompat._process.child import describe_ending
 from tritoncompat._programs import children
 from tritoncompat.errors import TargetError
@@ -30,6 +32,7 @@ from tritoncompat.errors import TargetError
 R = TypeVar("R")
 
 _OUTPUT_LINES = 12
+_MOST_RERUNS = 6
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Gpu:
         target = Target.parse(spelling)
         shared_memory = limits(target).shared_memory
         if shared_memory is None or target.backend not in ("cuda", "hip"):
-            raise TargetError(f"The limits of {target} are unknown, so it cannot be pretended. Name another target.")
+            raise TargetError(f"The limits of {target} are unknown, so it cannot be simulated. Name another target.")
         card = cards.card(target, spelling)
         live = None if target.device is None else driver.device(target.device)
         if live is not None:
@@ -54,7 +57,10 @@ class Gpu:
 
 @dataclass
 class DryRun:
-    """One run. `problem` says why there was none, and `output` is the end of what a program that stopped printed."""
+    """One run of a program on a simulated GPU.
+
+    `problem` says why there was none, and `output` is the end of what a program that stopped printed.
+    """
 
     gpu: Gpu
     problem: str = ""
@@ -72,87 +78,136 @@ def gpus(spellings: Sequence[str]) -> list[Gpu]:
     return [dataclasses.replace(gpu, label=gpu.card.name) if labels.count(gpu.label) > 1 else gpu for gpu in distinct]
 
 
-def rehearse(
+def run_all(
     program: Sequence[str],
     targets: Sequence[Gpu],
     folder: str,
     progress: Callable[[str], None],
-    for_bundle: Mapping[str, str] | None = None,
+    *,
+    launches: str | None = None,
+    cache: str | None = None,
+    variables: Mapping[str, str] | None = None,
 ) -> list[DryRun]:
-    """`folder` is for the children's files. `for_bundle` has the variables that make them fill a cache of their own."""
-    command = children.command_line(program)
-    cores = settings.workers(None)
-    at_once = min(cores, len(targets))
+    """Run the program, or with none the launch list, for each target. `folder` is for the children's files."""
+    command = command_line(program, launches)
     variables = {
-        # One child may be left running alone, so each gets more than its share.
-        "TRITONCOMPAT_WORKERS": str(min(cores, 2 * max(1, cores // at_once))),
         "PYTEST_PLUGINS": ",".join(filter(None, [os.environ.get("PYTEST_PLUGINS"), f"{__package__}.under_pytest"])),
         "TORCHDYNAMO_DISABLE": "1",
         "TRITON_INTERPRET": "0",
-        **dict.fromkeys(("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "TRITONCOMPAT_BUNDLE"), ""),
-        **(for_bundle or {}),
+        **dict.fromkeys(("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"), ""),
+        **dict.fromkeys(("TRITONCOMPAT_BUNDLE", "TRITONCOMPAT_LAUNCHES"), ""),
+        **(variables or {}),
     }
-    all_orders = [
-        DryRunSettings(
-            gpu.target, gpu.card, gpu.shared_memory, os.path.join(folder, str(number)), for_bundle is not None
-        )
+    runner = _Runner(command, variables, can_catch=bool(program))
+    recorded = os.path.abspath(launches) if program and launches else None
+    all_settings = [
+        DryRunSettings(gpu.target, gpu.card, gpu.shared_memory, os.path.join(folder, str(number)), cache, recorded)
         for number, gpu in enumerate(targets)
     ]
-    running: list[subprocess.Popen[bytes]] = []
-    with ThreadPoolExecutor(at_once) as threads:
-        futures = [
-            threads.submit(_run, command, gpu, orders, variables, running)
-            for gpu, orders in zip(targets, all_orders, strict=True)
-        ]
+    with ThreadPoolExecutor(min(settings.workers(None) or cores.available(), len(targets))) as threads:
+        futures = [threads.submit(runner.run, *pair) for pair in zip(targets, all_settings, strict=True)]
         try:
             while wait(futures, 0.2).not_done:
-                progress(_status(all_orders, sum(future.done() for future in futures)))
+                progress(_status(all_settings, sum(future.done() for future in futures)))
         except BaseException:
             for future in futures:
                 future.cancel()
-            for process in running:
-                _kill(process)
+            runner.kill()
             raise
     return [future.result() for future in futures]
 
 
-def _status(all_orders: Sequence[DryRunSettings], finished: int) -> str:
-    files = [Path(orders.records) for orders in all_orders]
-    count = sum(file.read_bytes().count(f'["{Launched.__name__}"'.encode()) for file in files if file.exists())
-    return f"{count} launches compiled, {finished} of {len(all_orders)} targets done"
+def command_line(program: Sequence[str], launches: str | None) -> list[str]:
+    """Return the command of a dry run, or raise for a program or a launch list that cannot be used."""
+    if launches is None:
+        return children.command_line(program)
+    if not program:
+        launch_list.FORMAT.read(launches)
+        return [sys.executable, "-m", f"{__package__}.replay", os.path.abspath(launches)]
+    launch_list.at(launches).read()
+    files.check_writable(launches)
+    return children.command_line(program)
 
 
-def _run(
-    command: Sequence[str],
-    gpu: Gpu,
-    orders: DryRunSettings,
-    variables: Mapping[str, str],
-    running: list[subprocess.Popen[bytes]],
-) -> DryRun:
-    with Session(gpu.target) as session:
-        control = session.control()
-    if control["status"] != "native":
-        return DryRun(gpu, control["reason"])
-    os.mkdir(orders.folder)
-    Path(orders.records).touch()
-    log = Path(orders.folder, "output")
-    environment = children.environment({"command": "pretend", **dataclasses.asdict(orders)}) | dict(variables)
-    with log.open("wb") as output:
-        process = subprocess.Popen(
-            command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
-        )
-    running.append(process)
-    status = process.wait()
-    background.wait_for_all(orders.lock)
-    running.remove(process)
-    rehearsal = DryRun(gpu, records=records.read(orders.records))
-    if status and not rehearsal.all(Stopped):
-        rehearsal.records.append(Stopped(f"it ended with {describe_ending(status)}", ""))
-    if lost := len(rehearsal.all(Pending)) - len(rehearsal.all(Settled)):
-        rehearsal.records.append(Stopped(f"{lost} launch(es) got no verdict, because a worker was killed", ""))
-    if rehearsal.all(Stopped):
-        rehearsal.output = "\n".join(log.read_text(errors="replace").splitlines()[-_OUTPUT_LINES:])
-    return rehearsal
+def _status(all_settings: Sequence[DryRunSettings], finished: int) -> str:
+    paths = [Path(each.records) for each in all_settings]
+    count = sum(path.read_bytes().count(f'["{Launched.__name__}"'.encode()) for path in paths if path.exists())
+    return f"{count} launches compiled, {finished} of {len(all_settings)} targets done"
+
+
+class _Runner:
+    """Runs one command. A program that `can_catch` an overflow is run again to see whether it does."""
+
+    def __init__(self, command: Sequence[str], variables: Mapping[str, str], *, can_catch: bool) -> None:
+        self._command, self._variables, self._can_catch = command, variables, can_catch
+        self._running: list[subprocess.Popen[bytes]] = []
+        self._is_killed = False
+
+    def kill(self) -> None:
+        self._is_killed = True
+        for process in self._running:
+            _kill(process)
+
+    def run(self, gpu: Gpu, first: DryRunSettings) -> DryRun:
+        with Session(gpu.target) as session:
+            control = session.control()
+        if control["status"] != "native":
+            return DryRun(gpu, control["reason"])
+        best = self._run_once(gpu, first)
+        # Nothing short of raising an error tells whether a handler catches it. Most programs have no overflow to raise.
+        raising: set[str] = set()
+        uncaught: set[str] = set()
+        for number in range(_MOST_RERUNS if self._can_catch else 0):
+            overflows = [each for each in best.all(Launched) if each.status == "too big" and not each.caught]
+            untried = {each.kernel_place for each in overflows if each.launch_place not in uncaught}
+            if not untried or self._is_killed:
+                break
+            raising |= untried
+            folder = f"{first.folder}-{number}"
+            again = dataclasses.replace(first, folder=folder, raising=sorted(raising), uncaught=sorted(uncaught))
+            rerun = self._run_once(gpu, again)
+            if escaped := _escaped(rerun, best):
+                uncaught |= escaped
+            else:
+                best = rerun
+        return best
+
+    def _run_once(self, gpu: Gpu, given: DryRunSettings) -> DryRun:
+        os.mkdir(given.folder)
+        Path(given.records).touch()
+        os.mkfifo(given.pipe)
+        log = Path(given.folder, "output")
+        environment = children.environment(children.DRY_RUN, dataclasses.asdict(given)) | dict(self._variables)
+        with open(os.open(given.pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe, log.open("wb") as output:
+            process = subprocess.Popen(
+                self._command,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+            self._running.append(process)
+            status = process.wait()
+            os.set_blocking(pipe.fileno(), True)
+            pipe.read()  # until the last of the program's reporters has ended
+        self._running.remove(process)
+        run = DryRun(gpu, records=records.read(given.records))
+        if status and not run.all(Stopped):
+            run.records.append(Stopped(f"it ended with {describe_ending(status)}", ""))
+        if lost := len(run.all(Pending)) - len(run.all(Settled)):
+            run.records.append(Stopped(f"{lost} launch(es) got no verdict, because a worker was killed", ""))
+        if run.all(Stopped):
+            run.output = "\n".join(log.read_text(errors="replace").splitlines()[-_OUTPUT_LINES:])
+        return run
+
+
+def _escaped(rerun: DryRun, earlier: DryRun) -> set[str]:
+    """Return the launches whose errors the program did not survive. It may also have caught one and then exited."""
+    if named := {each.launch_place for each in rerun.all(Uncaught)}:
+        return named
+    raised = [each.launch_place for each in rerun.all(Launched) if each.caught]
+    return set(raised[-1:]) if set(rerun.all(Stopped)) - set(earlier.all(Stopped)) else set()
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:

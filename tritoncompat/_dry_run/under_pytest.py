@@ -7,12 +7,12 @@ from typing import Any
 
 import pytest
 
-from tritoncompat._dry_run import settings as pretending
-from tritoncompat._programs.startup import after_import
+from tritoncompat._dry_run import stops
+from tritoncompat._process.imports import after_import
 
 
 def pytest_configure() -> None:
-    if pretending.orders is not None:
+    if stops.is_watching():
         after_import("torch", _accept_all_values)
 
 
@@ -26,15 +26,15 @@ def _accept_all_values() -> None:
 def pytest_runtest_makereport(call: pytest.CallInfo[None]) -> Generator[None, Any]:
     outcome = yield
     report = outcome.get_result()
-    if pretending.orders is None or not report.failed:
+    if not stops.is_watching() or not report.failed:
         return
     error = None if call.excinfo is None else call.excinfo.value
-    if error is None or isinstance(error, AssertionError | pytest.fail.Exception):
+    if error is None or (isinstance(error, AssertionError | pytest.fail.Exception) and not stops.launch_behind(error)):
         report.outcome, report.longrepr = "passed", None
     else:
-        pretending.note_stop(error)
+        stops.note(error)
 
 
 def pytest_exception_interact(call: pytest.CallInfo[None], report: object) -> None:
     if isinstance(report, pytest.CollectReport) and call.excinfo is not None:
-        pretending.note_stop(call.excinfo.value.__cause__ or call.excinfo.value)
+        stops.note(call.excinfo.value.__cause__ or call.excinfo.value)

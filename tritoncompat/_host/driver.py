@@ -6,7 +6,7 @@ import ctypes
 import functools
 import os
 import sys
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 from tritoncompat._host import install
@@ -39,8 +39,19 @@ class Device:
         return f"{self.name}, {self.arch}, {self.shared_memory}"
 
 
+_assumed: Device | None = None
+
+
+def assume(only: Device) -> None:
+    """In a fork, which must not touch the GPU: take this for the current device from now on."""
+    global _assumed
+    _assumed = only
+
+
 def device(index: int | None = None) -> Device | None:
     """One GPU, by default the current one. None on a machine that has none."""
+    if _assumed is not None:
+        return _assumed
     if index is None and (running := running_driver()) is not None:
         return describe(running, running.get_current_device())
     found = devices()
@@ -52,6 +63,11 @@ def device(index: int | None = None) -> Device | None:
         if candidate.index == index:
             return candidate
     raise TargetError(f"There is no device {index}. This process sees {', '.join(str(d.index) for d in found)}.")
+
+
+def first_device() -> list[object] | None:
+    """In a child: return the fields of the first GPU, as JSON."""
+    return next((list(astuple(each)) for each in devices()), None)
 
 
 def devices() -> tuple[Device, ...]:

@@ -32,7 +32,7 @@ class Entry:
 
 @dataclass
 class Manifest:
-    """docs/stability.md describes the fields."""
+    """What a bundle holds, and what it was built with. docs/stability.md describes the fields."""
 
     triton: str
     variables: dict[str, str] = field(default_factory=dict)
@@ -40,9 +40,11 @@ class Manifest:
     targets: dict[str, str] = field(default_factory=dict)
     entries: dict[str, Entry] = field(default_factory=dict)
     too_big: dict[str, list[int]] = field(default_factory=dict)
+    triton_path: str | None = None
 
     def text(self) -> str:
-        return json.dumps({"schema_version": FORMAT.version, **asdict(self)}, indent=1, sort_keys=True) + "\n"
+        fields = {name: value for name, value in asdict(self).items() if value is not None}
+        return json.dumps({"schema_version": FORMAT.version, **fields}, indent=1, sort_keys=True) + "\n"
 
 
 def read(folder: str) -> Manifest:
@@ -65,6 +67,5 @@ def _checked(data: dict[str, Any]) -> Manifest:
     too_big = {
         key: [int(shared), int(tensor), int(threads)] for key, (shared, tensor, threads) in data["too_big"].items()
     }
-    return Manifest(
-        str(data["triton"]), dict(data["variables"]), str(data["python"]), dict(data["targets"]), entries, too_big
-    )
+    build = str(data["triton"]), dict(data["variables"]), str(data["python"])
+    return Manifest(*build, dict(data["targets"]), entries, too_big, data.get("triton_path"))

@@ -1,4 +1,4 @@
-"""What came of giving one launch to the compiler, and the limits that it is held to."""
+"""What came of giving one request to the compiler, and the limits that it is held to."""
 
 from __future__ import annotations
 
@@ -8,25 +8,32 @@ from typing import Literal, NamedTuple
 from tritoncompat._model.results import Resources
 from tritoncompat._model.targets import Limits
 
-FRONT_END = "front end"
-"""The stage in which Triton runs Python of the user's."""
+Goal = Literal["resources", "assembly", "cache"]
+"""How far to compile: until the resources are known, to the text of each stage, or into Triton's cache for a launch."""
+
+# Beside Triton's own stages, a compile can end in one of these.
+FRONT_END = "front end"  # where Triton runs Python of the user's
+HASHING = "hashing"
+TIMED_OUT = "timed out"
+CRASHED = "crashed"
 
 
 @dataclass(frozen=True)
 class CompileResult:
-    """How far a launch was compiled.
+    """How far a request was compiled.
 
     - "measured": to where its `resources` are known.
     - "compiled": to the binary.
-    - "twin": to where its `code` proved to be that of another launch, which was compiled in its place.
+    - "duplicate": to where its `code` proved to be that of another request, which was compiled in its place.
     - "failed": to `error`, in `stage`.
     - "unknown": not at all, for the reason in `error`. A real launch may still work.
     - "late": it was given up for lack of time.
 
-    `estimate` is the shortcut's figure, where the compile went on to the real one. `key` is Triton's.
+    `estimate` is the shortcut's figure, where the compile went on to the real one. `key` is Triton's. `fallback` says
+    why only Triton's public calls were used, if that is so.
     """
 
-    status: Literal["measured", "compiled", "twin", "failed", "unknown", "late"]
+    status: Literal["measured", "compiled", "duplicate", "failed", "unknown", "late"]
     resources: Resources | None = None
     estimate: Resources | None = None
     code: str = ""
@@ -36,6 +43,8 @@ class CompileResult:
     key: str = ""
     registers: int | None = None
     spills: int | None = None
+    fallback: str = ""
+    met_io_error: bool = False
 
 
 class Resource(NamedTuple):
@@ -52,8 +61,10 @@ THREADS = Resource("threads", "threads", "threads a block")
 RESOURCES = (SHARED_MEMORY, TENSOR_MEMORY, THREADS)
 
 
-def exceeded(needs: Resources, limits: Limits) -> Resource | None:
-    """The first resource of which a kernel needs more than there is."""
+def exceeded(needs: Resources | None, limits: Limits | None) -> Resource | None:
+    """Return the first resource of which a kernel is known to need more than there is."""
+    if needs is None or limits is None:
+        return None
     for resource in RESOURCES:
         limit = getattr(limits, resource.field)
         if limit is not None and getattr(needs, resource.field) > limit:

@@ -6,14 +6,17 @@ import contextlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
-from tritoncompat._model.locks import ForkSafeLock
+from tritoncompat._model.locks import FileLock
 from tritoncompat.errors import InputError
 
-_writing = ForkSafeLock()  # a file lock does not keep out the other threads of its process
+T = TypeVar("T")
+
+IO_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
@@ -78,33 +81,45 @@ def _breaks_off(error: json.JSONDecodeError) -> bool:
     return error.msg != "Extra data" and not any(mark in rest for mark in "\n]}")
 
 
+def check_writable(path: str, other_cure: str = "") -> None:
+    """Raise unless the file can be made or replaced. One without write permission is kept, also from root."""
+    existing, cure = os.path.realpath(path), f"Make it writable, or name another file. {other_cure}".strip()
+    while not os.path.exists(existing):
+        existing = os.path.dirname(existing)
+    if os.path.isfile(existing) and not os.stat(existing).st_mode & 0o222:
+        raise InputError(f"{path} is read-only. {cure}")
+    folder = os.path.dirname(existing) if os.path.exists(path) else existing
+    if not (os.path.isdir(folder) and os.access(folder, os.W_OK) and os.access(existing, os.W_OK)):
+        raise InputError(
+            f"Cannot write {path}: it or its folder {folder} is not writable. {cure or 'Name another file.'}"
+        )
+
+
 @contextlib.contextmanager
 def locked(path: str) -> Iterator[None]:
-    """Keep out other writers of a file. The lock ends with its process, however that ends."""
-    import fcntl
-
-    name = _beside(path, "lock")
-    with _writing:
-        while True:
-            with open(name, "a") as lock:
-                fcntl.lockf(lock, fcntl.LOCK_EX)  # unlike flock, a fork does not inherit it
-                if os.fstat(lock.fileno()).st_nlink == 0:  # its last holder has removed it
-                    continue
-                try:
-                    yield
-                finally:
-                    os.unlink(name)
-                return
+    """Keep out other writers of a file, through an empty hidden file beside it."""
+    lock = FileLock(_beside(path, "lock"))
+    lock.acquire()
+    try:
+        with contextlib.suppress(OSError):  # for whoever else may write in the folder
+            os.chmod(lock.path, os.stat(os.path.dirname(lock.path) or ".").st_mode & 0o666 | 0o644)
+        yield
+    finally:
+        lock.release()
 
 
-def replace(path: str, content: str | bytes) -> None:
-    """Give the file its new content all at once, so that a kill leaves the old. Writers that may meet need `locked`."""
-    temporary = _beside(path, "new")
+def replace(path: str, content: str | bytes, *, is_durable: bool = True) -> None:
+    """Give the file its new content all at once, so that a kill leaves the old.
+
+    A durable file also outlasts a crash of the machine, and its writers must be `locked`.
+    """
+    temporary = _beside(path, "new") if is_durable else f"{path}.{os.urandom(6).hex()}"
     try:
         with open(temporary, "wb") as file:
             file.write(content.encode() if isinstance(content, str) else content)
-            file.flush()
-            os.fsync(file.fileno())
+            if is_durable:
+                file.flush()
+                os.fsync(file.fileno())
         with contextlib.suppress(OSError, AttributeError):  # only root may give a file away
             os.chown(temporary, os.stat(path).st_uid, os.stat(path).st_gid)
         with contextlib.suppress(FileNotFoundError):
@@ -113,6 +128,17 @@ def replace(path: str, content: str | bytes) -> None:
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(temporary)
+
+
+def retrying(action: Callable[[], T], on_error: Callable[[], None] = lambda: None) -> T:
+    """Return what `action` does, trying again after an I/O error. On a network's file system most of those pass."""
+    for attempt in range(1, IO_ATTEMPTS):
+        try:
+            return action()
+        except OSError:
+            on_error()
+            time.sleep(0.05 * attempt)
+    return action()
 
 
 def _beside(path: str, suffix: str) -> str:

@@ -1,4 +1,4 @@
-"""The arguments of one launch."""
+"""A launch as data."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tritoncompat._model.protocols import Arguments
+from tritoncompat._model.protocols import Arguments, ConfigLike, Kernel
+from tritoncompat._model.targets import Target
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class LaunchArgs:
 
     @staticmethod
     def checked(args: Sequence[object], kwargs: Mapping[str, object] | None) -> LaunchArgs:
-        """The call that a user spelt out, or an error if that was not as a tuple and a dict."""
+        """Take the arguments that a user has spelt out, or raise if that was not as a tuple and a dict."""
         if not isinstance(args, tuple | list):
             raise TypeError(
                 f"args must be a tuple of the launch's arguments, not {type(args).__name__}. For one: (x,)."
@@ -29,13 +30,31 @@ class LaunchArgs:
 
     @staticmethod
     def of_run(args: Sequence[object], kwargs: Mapping[str, object]) -> LaunchArgs:
-        """The call behind Triton's `run`, to which it adds two keywords of its own."""
-        return LaunchArgs(
-            tuple(args), {name: value for name, value in kwargs.items() if name not in ("grid", "warmup")}
-        )
+        """Take the arguments of Triton's `run`, without the two keywords that it adds."""
+        own = {name: value for name, value in kwargs.items() if name not in ("grid", "warmup")}
+        return LaunchArgs(tuple(args), own)
 
     def adding(self, options: Mapping[str, object]) -> LaunchArgs:
         return LaunchArgs(self.args, {**self.kwargs, **options})
 
     def named(self, parameters: Sequence[str]) -> Arguments:
         return {**dict(zip(parameters, self.args, strict=False)), **self.kwargs}
+
+
+@dataclass(frozen=True)
+class LaunchSpec:
+    """One launch on one GPU, with the configs that could complete it. A plain launch has a single config.
+
+    `kernel` is what lies under the tuner, if there is one. The interpreter has no `target`. `refused` are the configs
+    that the user's pruner has taken out, which must never be launched.
+    """
+
+    kernel: Kernel
+    arguments: LaunchArgs
+    configs: Sequence[ConfigLike]
+    target: Target | None
+    refused: Sequence[ConfigLike] = ()
+
+    @property
+    def named_arguments(self) -> Arguments:
+        return self.arguments.named(self.kernel.arg_names)

@@ -5,19 +5,13 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from tritoncompat.errors import InputError
 
-_MOST_WORKERS = 16
 DEFAULT_COMPILE_TIMEOUT = 300.0
 
 PROGRAM = "TRITONCOMPAT_PROGRAM"
-"""Holds a command's orders for the program that it runs. It is not for users to set."""
-
-ENVIRONMENT: dict[Any, Any] = getattr(os.environ, "_data", os.environ)  # type: ignore[arg-type]
-"""The dict behind `os.environ`, with encoded names and values."""
-_VERIFY_KEY = getattr(os.environ, "encodekey", str)("TRITONCOMPAT_VERIFY")
+"""Holds a command's settings for the program that it runs. It is not for users to set."""
 
 _overrides: dict[str, str] = {}
 
@@ -28,14 +22,11 @@ def override(values: Mapping[str, object]) -> Callable[[], None]:
     return _overrides.clear
 
 
-def workers(given: int | None) -> int:
-    """The argument, else TRITONCOMPAT_WORKERS, else this process's share of the cores."""
+def workers(given: int | None) -> int | None:
+    """The most compiles that may run at once. None leaves that to the count of cores."""
     name, value = _argument_or_variable("workers", given)
     if value is None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        local_size = os.environ.get("LOCAL_WORLD_SIZE", "")
-        ranks = max(1, int(local_size)) if local_size.isdecimal() else 1
-        return max(1, min(_MOST_WORKERS, cores // ranks))
+        return None
     text = str(value).strip()
     if not text.isdecimal() or int(text) < 1:
         raise InputError(f"{name} is {value!r}. Set it to 1 or more, or leave it out.")
@@ -68,8 +59,8 @@ def verify(given: bool | None) -> bool:
 
 
 def may_verify() -> bool:
-    """Whether the variable is set at all. A launch asks, and `os.environ` itself would take half a microsecond."""
-    return "TRITONCOMPAT_VERIFY" in _overrides or _VERIFY_KEY in ENVIRONMENT
+    """Whether the variable is set at all. This is quicker than `verify`, and a launch asks."""
+    return "TRITONCOMPAT_VERIFY" in _overrides or "TRITONCOMPAT_VERIFY" in os.environ
 
 
 def winners() -> str | None:
@@ -82,6 +73,10 @@ def frozen() -> bool:
 
 def bundle() -> str | None:
     return _read("TRITONCOMPAT_BUNDLE")
+
+
+def launches() -> str | None:
+    return _read("TRITONCOMPAT_LAUNCHES")
 
 
 def may_fork() -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from tritoncompat._host import driver
-from tritoncompat._model import settings, spelling
+from tritoncompat._model import spelling
 from tritoncompat._model.results import Answer, Status
 from tritoncompat._model.targets import Target, TargetLike
 from tritoncompat._probes import catalogue
@@ -20,9 +20,8 @@ from tritoncompat.errors import UnsupportedError
 
 _overrides: list[dict[str, Status]] = []
 
-# Comparing all of os.environ would take most of a microsecond. So `supports` relies on its dict keeping order: a new
-# variable changes the last key, a removed one the size, and only the values of Triton's own variables need a look.
-_environ = settings.ENVIRONMENT
+# Where there is a view in bytes, listing its names decodes nothing, and so takes a fifth of the time.
+_environ: Mapping[Any, object] = os.environb if os.supports_bytes_environ else os.environ
 
 
 class _Remembered(NamedTuple):
@@ -35,15 +34,14 @@ class _Remembered(NamedTuple):
 
 
 class _Memo(NamedTuple):
-    """Answers, and the environment that they hold for."""
+    """Answers, with the names of all variables and the values of Triton's at the time."""
 
-    size: int
-    last: object
+    names: list[object]
     watched: tuple[tuple[object, object], ...]
     answers: dict[object, _Remembered]
 
 
-_memo = _Memo(-1, None, (), {})
+_memo = _Memo([], (), {})
 
 
 @constant
@@ -64,11 +62,11 @@ def supports(name: str, target: TargetLike = None, *, emulated: bool = False, de
 
     A `default` is the answer, in place of `TargetError`, where the target is a live device and there is no GPU.
     """
-    size, last, watched, answers = _memo
+    names, watched, answers = _memo
     try:
-        if len(_environ) == size and next(reversed(_environ)) is last and knobs.reach_the_environment():
+        if list(_environ) == names and knobs.reach_the_environment():
             for variable, value in watched:
-                if _environ[variable] is not value:
+                if _environ[variable] != value:
                     break
             else:
                 result, live, running, device = answers[name, target, emulated]
@@ -76,7 +74,7 @@ def supports(name: str, target: TargetLike = None, *, emulated: bool = False, de
                     return result
                 if running is driver.running_driver() and (device is None or device == running.get_current_device()):
                     return result
-    except (KeyError, TypeError, RuntimeError, StopIteration):
+    except (KeyError, TypeError, RuntimeError):
         pass  # not asked yet, an unhashable spelling, or another thread changing the environment
     if default is not None and _means_a_missing_gpu(name, target):
         return default
@@ -145,8 +143,8 @@ def _ask(name: str, target: TargetLike, emulated: bool) -> bool:
     global _memo
     environ = dict(_environ)
     watched = tuple((key, value) for key, value in environ.items() if knobs.is_variable(os.fsdecode(key)))
-    state = (len(environ), next(reversed(environ), None), watched)
-    memo = _memo = _Memo(*state, _memo.answers if _memo[:3] == state else {})
+    state = (list(environ), watched)
+    memo = _memo = _Memo(*state, _memo.answers if _memo[:2] == state else {})
     answer, resolved = _probe(name, target)
     result = answer.status is Status.NATIVE or (emulated and answer.status is Status.EMULATED)
     if resolved is None or not knobs.reach_the_environment():
@@ -168,4 +166,4 @@ def _ask(name: str, target: TargetLike, emulated: bool) -> bool:
 
 def _forget() -> None:
     global _memo
-    _memo = _Memo(-1, None, (), {})
+    _memo = _Memo([], (), {})

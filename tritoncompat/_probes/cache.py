@@ -8,14 +8,12 @@ import json
 import logging
 import os
 import sys
-import threading
-import time
 from collections.abc import Iterator
 from typing import Any
 
 from tritoncompat._host import digests, install
-from tritoncompat._model import settings
-from tritoncompat._model.locks import ForkSafeLock
+from tritoncompat._model import files, settings
+from tritoncompat._model.locks import FileLock, ForkSafeLock
 from tritoncompat._probes import trimming
 from tritoncompat._process.child import PACKAGE
 from tritoncompat._triton import knobs
@@ -24,10 +22,6 @@ _log = logging.getLogger("tritoncompat")
 _MEMORY_ENTRIES = 4096
 _memory: dict[str, Any] = {}
 _lock = ForkSafeLock()
-_busy: dict[str, threading.Lock] = {}
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_busy.clear)
 
 
 def directory() -> str:
@@ -78,39 +72,26 @@ def put(name: str, value: Any, *, memory: bool = True, disk: bool = True) -> Non
     if not disk:
         return
     path = path_of(name)
-    temporary = f"{path}.{os.urandom(6).hex()}"
     try:
         os.makedirs(os.path.dirname(path), exist_ok=True)
-        with open(temporary, "w", encoding="utf-8") as file:
-            json.dump([key(name, value), value], file)
-        os.replace(temporary, path)
+        files.replace(path, json.dumps([key(name, value), value]), is_durable=False)
         trimming.note_entry(directory(), os.path.getsize(path))
     except OSError as error:
         _log.debug("Not cached on disk: %s", error)
-        with contextlib.suppress(OSError):
-            os.unlink(temporary)
 
 
 @contextlib.contextmanager
-def turn(name: str, patience: float) -> Iterator[None]:
+def claimed(name: str, timeout: float) -> Iterator[None]:
     """Wait for other threads and processes that work on `name`, so that 16 ranks probe once.
 
-    Nothing depends on it: after `patience` seconds, or where files cannot be locked, the work is done twice.
+    Nothing depends on it: after `timeout` seconds, or where files cannot be locked, the work is done twice.
     """
-    with _busy.setdefault(name, threading.Lock()), contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError, ImportError):
-            import fcntl
-
-            os.makedirs(os.path.dirname(path_of(name)), exist_ok=True)
-            file = stack.enter_context(open(path_of(name) + ".lock", "a"))
-            deadline = time.monotonic() + patience
-            while time.monotonic() < deadline:
-                try:
-                    fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # unlike flock, a fork does not inherit it
-                    break
-                except (BlockingIOError, PermissionError):
-                    time.sleep(0.02)
+    lock = FileLock(path_of(name) + ".lock")
+    lock.claim(timeout)
+    try:
         yield
+    finally:
+        lock.release()
 
 
 def path_of(name: str) -> str:

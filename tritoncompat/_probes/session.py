@@ -16,17 +16,11 @@ from tritoncompat._probes.catalogue import FEATURES
 from tritoncompat._process import spare
 from tritoncompat._process.child import Child, Outcome
 from tritoncompat._triton import knobs
-from tritoncompat.errors import UnsupportedError, diagnostics
+from tritoncompat.errors import MACHINE_TROUBLE, UnsupportedError, diagnostics
 
 Record = dict[str, Any]
 """An answer as JSON: status, reason and evidence. `passing` marks one that another try may change."""
 
-_MACHINE_TROUBLE = re.compile(
-    "No space left|Disk quota|Cannot allocate memory|[Oo]ut of memory|bad_alloc|Resource temporarily unavailable"
-    "|Too many open files|Read-only file system|Permission denied|Could not open output|Cannot find ptxas"
-    # A signal from outside, as Python or a shell reports it, and a shell that cannot start the tool.
-    r"|error code (?:-(?:1|2|9|15|24|25)|12[679]|130|137|143|15[23])\b"
-)
 _SHELL_TROUBLE = re.compile(
     "`ptxas` failed with error code|Internal Triton PTX codegen error(?!.*(?:; error|gpu-name))", re.DOTALL
 )
@@ -105,12 +99,12 @@ class Session:
         key = cache.key(self.key, job, args)
         record: Record | None = self._asked.get(key) or cache.get(key)
         if record is None and self._child is None:
-            self._stack.enter_context(cache.turn(self.key, settings.probe_timeout()))
+            self._stack.enter_context(cache.claimed(self.key, settings.probe_timeout()))
             # A child that has compiled for these two vendors has no torch, and a driver that is not real.
             purpose = (cache.build_key(), self._target is not None and self._target.backend in ("cuda", "hip"))
             packages = {"triton": str(self.install.path)}
             self._child = self._stack.enter_context(spare.borrowed(Child(knobs.child_environment(), packages), purpose))
-            record = cache.get(key)  # whoever had the turn before may have answered it
+            record = cache.get(key)  # whoever held the claim before may have answered it
         if record is None:
             assert self._child is not None
             target = self._fields if targeted else None
@@ -132,7 +126,7 @@ def _verdict(outcome: Outcome, failure: str) -> Record:
         return _unknown("the probe did not finish", outcome) | {"passing": True}
     if record["status"] != "unsupported":
         return record
-    if trouble := _MACHINE_TROUBLE.search(record["evidence"] + outcome.output):
+    if trouble := MACHINE_TROUBLE.search(record["evidence"] + outcome.output):
         return _record("unknown", f"the probe did not finish: {trouble[0]}", record["evidence"]) | {"passing": True}
     # Up to 3.1, ptxas is started through a shell, with its files' names unquoted.
     if re.search(r"[^\w/.+@:,=-]", folder := tempfile.gettempdir()) and _SHELL_TROUBLE.search(record["evidence"]):

@@ -2,29 +2,16 @@
 
 from __future__ import annotations
 
-import json
 from typing import Any
 
 from tritoncompat._host import driver
-from tritoncompat._model import cards, hardware, spelling
+from tritoncompat._model import cards, hardware
 from tritoncompat._model.cards import Gpu
-from tritoncompat._model.targets import Limits, Target, TargetLike
+from tritoncompat._model.targets import Limits, Target, TargetLike, live_target, no_gpu
 from tritoncompat._torch.tracing import constant
-from tritoncompat.errors import TargetError
 
-
-@constant
-def parse(spec: TargetLike) -> Target:
-    """`Target.parse`."""
-    if isinstance(spec, Target):
-        return spec
-    if all(hasattr(spec, name) for name in ("backend", "arch", "warp_size")):
-        return _from_triton(spec.backend, spec.arch, spec.warp_size)
-    if not isinstance(spec, str | int | float | tuple | list) and type(spec).__name__ != "device":
-        raise TargetError(f"Cannot read a target from {spec!r}. Pass a name such as 'sm_90', 'MI300X' or 'cuda:0'.")
-    if spelling.device(str(spec)) is None:
-        return Target(*spelling.architecture(str(spec)))
-    return current_target(spec) or _no_gpu(f"{str(spec).strip()!r} means a live device")
+# Dynamo cannot trace a question to the driver. The mark is set here because `_model` knows nothing of torch.
+constant(Target.parse)
 
 
 @constant
@@ -33,16 +20,7 @@ def current_target(device: Any = None) -> Target | None:
 
     It is None when the machine has no GPU.
     """
-    kind, index = None, device
-    if device is not None and type(device) is not int:
-        named = spelling.device(str(device))
-        if named is None:
-            raise TargetError(f"{device!r} is not a GPU device. Pass an index, 'cuda:1' or a torch.device of a GPU.")
-        kind, index = named
-    live = driver.device(index)
-    if live is None or (kind is not None and (kind == "xpu") != (live.backend == "xpu")):
-        return None
-    return _from_triton(live.backend, live.arch, live.warp_size, live.index)
+    return live_target(device)
 
 
 @constant
@@ -74,17 +52,5 @@ def gpu(target: TargetLike = None) -> Gpu:
 def resolve(target: TargetLike) -> Target:
     """What a `target` argument means: left out, the current device."""
     if target is None:
-        return current_target() or _no_gpu("No target was given")
-    return parse(target)
-
-
-def _no_gpu(problem: str) -> Target:
-    raise TargetError(f"{problem}, and no GPU was found. Name a target, such as 'sm_90' or 'gfx942'.")
-
-
-def _from_triton(backend: str, arch: object, warp_size: int, device: int | None = None) -> Target:
-    if backend in ("cuda", "hip"):
-        return Target(*spelling.architecture(f"{backend}:{arch}"), device)
-    if not isinstance(arch, int | str):  # XPU describes its architecture with a dict
-        arch = json.dumps(arch, sort_keys=True, default=str)
-    return Target(backend, arch, warp_size, device)
+        return current_target() or no_gpu("No target was given")
+    return Target.parse(target)

@@ -14,11 +14,12 @@ from tritoncompat._model.launches import LaunchArgs
 from tritoncompat._model.targets import Target
 from tritoncompat._model.tensors import TensorSpec
 from tritoncompat._probes.catalogue import CONTROL, FEATURES, SIZE, Feature
+from tritoncompat._process import forked
 from tritoncompat._triton import knobs
-from tritoncompat.errors import summary
+from tritoncompat.errors import UnsupportedError, causes, summary
 
 if TYPE_CHECKING:
-    from tritoncompat._triton.compile.binding import CompileRequest
+    from tritoncompat._triton.compile.request import CompileRequest
 
 
 class _NoTorch:
@@ -30,10 +31,15 @@ class _NoTorch:
             raise ModuleNotFoundError("torch is hidden from probes", name=name)
 
 
+class _Unfollowed(Exception):
+    """This library could not give a kernel to the compiler, which says nothing of what the compiler can do."""
+
+
 def run(job: str, assigned: dict[str, Any], target: list[Any] | None, *args: Any) -> Any:
     """Do a job with the parent's knobs."""
     import triton  # noqa: F401
 
+    forked.become_worker()
     warnings.simplefilter("ignore")  # PYTHONWARNINGS=error must not turn a deprecation into a missing feature
     knobs.adopt(assigned)
     if target is None:
@@ -42,7 +48,7 @@ def run(job: str, assigned: dict[str, Any], target: list[Any] | None, *args: Any
 
     if target[0] in ("cuda", "hip") and _NoTorch not in sys.meta_path:
         sys.meta_path.insert(0, _NoTorch)
-    backends.pretend(Target(*target))
+    backends.simulate(Target(*target))
     return globals()[job](Target(*target), *args)
 
 
@@ -68,7 +74,7 @@ def forms(target: Target) -> dict[str, str]:
     call = LaunchArgs.checked([TensorSpec([2], "int32"), (4, 8)], None)
     errors: dict[str, Exception | None] = {"source_assignment": None}
     for name, kernel in forms.kernels().items():
-        errors[name] = pipeline.run(Binder(kernel, target).bind(call), pipeline.Plan("figures", shortcut=True)).error
+        errors[name] = pipeline.run(Binder(kernel, target).bind(call), pipeline.Plan("resources", shortcut=True)).error
     if errors["accepted"] is not None:
         raise errors["accepted"]
     try:
@@ -104,15 +110,15 @@ def control(target: Target) -> dict[str, Any]:
 
     if not backends.has_backend(target):
         return _answer("unknown", f"this Triton has no {target.backend!r} backend")
-    launch = _bind(CONTROL, CONTROL.kernels[0], target)
+    request = _bind(CONTROL, CONTROL.kernels[0], target)
     try:
-        build = _compile(launch)
+        result = _compile(request)
     except CompilationError:
         raise  # the front end knows no GPU, so it is this probe that the build does not understand
     except Exception as error:
         return _failed(f"this Triton cannot compile for {target}", error)
     # A backend that the shortcut does not fit is measured by longer compiles.
-    shortcut = pipeline.run(launch, pipeline.Plan("figures", shortcut=True)).resources == build.resources
+    shortcut = pipeline.run(request, pipeline.Plan("resources", shortcut=True)).resources == result.resources
     return {**_answer("native", f"a kernel compiles for {target}"), "shortcut": shortcut}
 
 
@@ -136,13 +142,15 @@ def feature(target: Target, name: str, switch_on: bool) -> dict[str, Any]:
     return _failed("it fails" if declared.host else "it does not compile", telling)
 
 
-def _compile(launch: CompileRequest) -> CompileResult:
+def _compile(request: CompileRequest) -> CompileResult:
     from tritoncompat._triton.compile import pipeline
 
-    build = pipeline.run(launch, pipeline.Plan("assembly", links=False))
-    if build.error is not None:
-        raise build.error
-    return build
+    result = pipeline.run(request, pipeline.Plan("assembly", links=False))
+    if result.status == "unknown":
+        raise _Unfollowed(str(result.error))
+    if result.error is not None:
+        raise result.error
+    return result
 
 
 def _bind(declared: Feature, kernel: str, target: Target) -> CompileRequest:
@@ -154,7 +162,10 @@ def _bind(declared: Feature, kernel: str, target: Target) -> CompileRequest:
         from triton.tools.tensor_descriptor import TensorDescriptor
 
         args[0] = TensorDescriptor.from_tensor(args[0], [16, 32])
-    return Binder(kernels.load(kernel), target).bind(LaunchArgs.checked(args, declared.launch))
+    try:
+        return Binder(kernels.load(kernel), target).bind(LaunchArgs.checked(args, declared.launch))
+    except UnsupportedError as error:
+        raise _Unfollowed(str(error)) from None
 
 
 def _read(declared: Feature, kernel: str, texts: dict[str, str], target: Target) -> dict[str, Any]:
@@ -176,9 +187,9 @@ def _read(declared: Feature, kernel: str, texts: dict[str, str], target: Target)
 
 
 def _failed(what: str, error: BaseException) -> dict[str, Any]:
-    chain = [error]
-    while chain[-1].__cause__ is not None:
-        chain.append(chain[-1].__cause__)
+    if isinstance(error, _Unfollowed):
+        return _answer("unknown", f"the probe cannot be compiled with this Triton: {error}")
+    chain = causes(error)
     if any(isinstance(link, OSError | MemoryError) for link in chain):
         raise error  # the machine's trouble, which says nothing about Triton
     reason = re.sub(r"ptxas\S* \S+, line \d+; error *:", "ptxas:", summary(error))

@@ -1,56 +1,90 @@
-"""Work that a process hands to forks and never asks about again. They report through files."""
+"""Work that a program hands to a fork and goes on without. The fork is no child of it, so `os.wait` never sees it."""
 
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
 import signal
-import time
+import sys
+import threading
 import traceback
 from collections.abc import Callable
+from multiprocessing.connection import wait
 
-from tritoncompat._process.forks import quiet_fork
-
-
-class Background:
-    """Each fork holds a shared lock on `path`, so that any process can `wait_for_all`, even after this one's end."""
-
-    def __init__(self, path: str, cores: int) -> None:
-        self._path, self._cores = path, cores
-        self._weights: dict[int, int] = {}
-
-    def start(self, work: Callable[[], None], weight: int) -> None:
-        """`weight` is the count of cores that the work can use. This waits until one is free."""
-        while self._busy_cores() >= self._cores:
-            time.sleep(0.005)
-        with open(self._path, "a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH)
-            try:
-                pid = quiet_fork()
-            except OSError:
-                return work()
-            if pid == 0:
-                try:
-                    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-                    work()
-                except BaseException:
-                    traceback.print_exc()
-                finally:
-                    os._exit(0)
-        self._weights[pid] = weight
-        return None
-
-    def _busy_cores(self) -> int:
-        for pid in list(self._weights):
-            has_ended = True
-            with contextlib.suppress(ChildProcessError):  # reaped by the program, or this is a fork of it
-                has_ended = os.waitpid(pid, os.WNOHANG)[0] != 0
-            if has_ended:
-                self._weights.pop(pid, None)
-        return sum(self._weights.values())
+from tritoncompat._process import forked
 
 
-def wait_for_all(path: str) -> None:
-    with open(path, "a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+class Reporters:
+    """Forks that outlive the program and report through files. At most `limit` run at once.
+
+    Each holds the named pipe at `path` open, so that the reader of that pipe learns when all have ended.
+    """
+
+    def __init__(self, path: str, limit: int) -> None:
+        self._path, self._limit = path, limit
+        self._running: list[int] = []  # for each fork, a pipe that ends with it
+
+    def start(self, work: Callable[[], None]) -> None:
+        for ended in wait(self._running, None if len(self._running) >= self._limit else 0):
+            assert isinstance(ended, int)
+            self._running.remove(ended)
+            os.close(ended)
+        ours, theirs = os.pipe()
+        self._running.append(ours)
+        with open(self._path, "wb"), open(theirs, "wb"):
+            if not _detach(work):
+                work()
+
+
+class Helpers:
+    """Forks whose work only saves the program time. They are silent, and end with it or at `stop`."""
+
+    def __init__(self) -> None:
+        self._lifeline: tuple[int, int] | None = os.pipe()
+
+    def start(self, work: Callable[[], None]) -> None:
+        if self._lifeline is not None:
+            lifeline = self._lifeline[0]
+            _detach(lambda: _help(work, lifeline))
+
+    def stop(self) -> None:
+        ends, self._lifeline = self._lifeline or (), None
+        for end in ends:
+            os.close(end)
+
+
+def _help(work: Callable[[], None], lifeline: int) -> None:
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    forked.leave_program(nowhere, nowhere)
+    # A pipe or a port that the program closes must not stay open here. The numbers stay taken, for their owners' sake.
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        if descriptor != lifeline:
+            os.dup2(nowhere, descriptor)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # which removes the workers and their files
+
+    def end_with_program() -> None:
+        os.read(lifeline, 1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=end_with_program, daemon=True).start()
+    work()
+
+
+def _detach(work: Callable[[], None]) -> bool:
+    """Run `work` in a fork of a fork. Return whether this process could fork."""
+    try:
+        pid = forked.quiet_fork()
+    except (OSError, AttributeError):
+        return False
+    if pid == 0:
+        try:
+            if forked.quiet_fork() == 0:
+                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                work()
+        except Exception:
+            traceback.print_exc()
+        finally:
+            os._exit(0)
+    with contextlib.suppress(ChildProcessError):  # the program reaps every child itself
+        os.waitpid(pid, 0)
+    return True

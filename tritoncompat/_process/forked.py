@@ -1,4 +1,4 @@
-"""The worker's side of a fork: cut the ties to the parent, then take jobs until there are none."""
+"""The child's side of a fork: cut the ties to the parent, then do the jobs that it sends."""
 
 from __future__ import annotations
 
@@ -6,32 +6,27 @@ import contextlib
 import ctypes
 import faulthandler
 import functools
+import gc
 import os
 import signal
 import sys
 import tempfile
-import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import IO, TYPE_CHECKING, Any, Generic, Literal, NoReturn, TypeVar
+from typing import IO, TYPE_CHECKING, Generic, Literal, NoReturn, TypeVar
+
+from tritoncompat._model.locks import ForkSafeLock
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
 T = TypeVar("T")
 
-INDEX_BYTES = 4
 _PR_SET_PDEATHSIG = 1
+_forking = ForkSafeLock()
 _in_worker = False
-
-
-@dataclass(frozen=True)
-class Started:
-    """A worker has taken a job. `time` is of the monotonic clock, which all processes share."""
-
-    index: int
-    time: float
+_parents_streams: list[object] = []
 
 
 @dataclass(frozen=True)
@@ -46,10 +41,10 @@ class Warned:
 
 @dataclass(frozen=True)
 class Outcome(Generic[T]):
-    """How a job ended, and what it printed and warned on the way."""
+    """How a job ended, and what it printed and warned on the way. A "lost" job is one that no fork could do."""
 
     index: int
-    kind: Literal["returned", "crashed", "timed out"]
+    kind: Literal["returned", "crashed", "timed out", "lost"]
     value: T | None = None
     problem: str = ""
     stdout: str = ""
@@ -58,82 +53,95 @@ class Outcome(Generic[T]):
 
 
 @dataclass(frozen=True)
-class Post:
-    """What one worker shares with its parent. All workers read one `queue` of job numbers, through one file offset."""
+class WorkerFiles:
+    """The files that take a worker's output, and its folder for temporary files."""
 
-    parent: int
-    queue: IO[bytes]
     stdout: IO[bytes]
     stderr: IO[bytes]
     scratch: str
 
     def printed(self) -> tuple[str, str]:
-        """What the present job has written to each stream."""
+        """Return what the present job has written to each stream."""
         return _text(self.stdout), _text(self.stderr)
 
 
 def in_worker() -> bool:
-    """Whether this process is a fork that works for another, and so may change anything in itself."""
+    """Say whether this process only works for another, and so may change anything in itself."""
     return _in_worker
 
 
-@functools.cache
-def prctl() -> Any:
-    """Linux's call, or None. The parent looks it up, since a fork may inherit the dynamic loader's lock."""
-    return getattr(ctypes.CDLL(None), "prctl", None) if sys.platform == "linux" else None
+def become_worker() -> None:
+    global _in_worker
+    _in_worker = True
 
 
-def work(jobs: Sequence[Callable[[], object]], first: int | None, post: Post, replies: Connection) -> NoReturn:
-    """Do the job `first`, if any, and then those in the queue. This never returns into the parent's code."""
-    status = 1
+def quiet_fork() -> int:
+    """Fork with the garbage collector off until the child has frozen all that it inherits.
+
+    That garbage may own GPU memory or MLIR's threads, whose destructors crash or hang in a fork.
+    """
+    _prctl()
+    with _forking, warnings.catch_warnings():
+        # Python 3.12 and some libraries warn of a fork beside threads. The pool watches for the stall that they mean.
+        warnings.simplefilter("ignore")
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            pid = os.fork()
+            if pid == 0:
+                gc.freeze()
+        finally:
+            if collecting:
+                gc.enable()
+    return pid
+
+
+def work(jobs: Sequence[Callable[[], object]], parent: int, files: WorkerFiles, connection: Connection) -> NoReturn:
+    """Report as started, and then do each job whose index arrives. This never returns into the parent's code."""
     try:
-        _detach(post)
-        for index in _numbers(first, post.queue):
-            replies.send(Started(index, time.monotonic()))
-            replies.send(_do(index, jobs[index], post))
-        status = 0
+        become_worker()
+        if (prctl := _prctl()) is not None:
+            prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        if os.getppid() != parent:
+            os._exit(0)
+        leave_program(files.stdout.fileno(), files.stderr.fileno())
+        tempfile.tempdir = files.scratch  # the parent removes it, with whatever a killed compile has left
+        connection.send(None)
+        while True:
+            index = connection.recv()
+            connection.send(_do(index, jobs[index], files))
     except BaseException as error:
         print(f"error: {error!r}", file=sys.stderr, flush=True)
     finally:
-        os._exit(status)
+        os._exit(1)
 
 
-def _detach(post: Post) -> None:
+def leave_program(stdout: int, stderr: int) -> None:
+    """In a fork: give up the program's process group, signal handlers and output streams."""
     import resource
 
-    global _in_worker
-    _in_worker = True
-    os.setpgid(0, 0)  # so that a kill reaches ptxas too, and Ctrl-C only the parent
-    if prctl() is not None:
-        prctl()(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != post.parent:
-        os._exit(0)
+    os.setpgid(0, 0)  # so that a kill reaches ptxas too, and Ctrl-C only the program
     signal.set_wakeup_fd(-1)
     for number in signal.valid_signals():
         if callable(signal.getsignal(number)) or number == signal.SIGCHLD:
             signal.signal(number, signal.SIG_DFL)
     faulthandler.disable()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    tempfile.tempdir = post.scratch  # the parent removes it, with whatever a killed compile has left
-    os.dup2(post.stdout.fileno(), 1)
-    os.dup2(post.stderr.fileno(), 2)
+    os.dup2(stdout, 1)
+    os.dup2(stderr, 2)
     # Dropping the parent's streams could flush what they have buffered, so they stay alive.
     _parents_streams.extend((sys.stdout, sys.stderr))
     sys.stdout, sys.stderr = (os.fdopen(number, "w", 1, "utf-8", "replace", closefd=False) for number in (1, 2))
 
 
-_parents_streams: list[object] = []
+@functools.cache
+def _prctl() -> Callable[..., int] | None:
+    """Return Linux's call. The parent looks it up, since a fork may inherit the dynamic loader's lock."""
+    return getattr(ctypes.CDLL(None), "prctl", None) if sys.platform == "linux" else None
 
 
-def _numbers(first: int | None, queue: IO[bytes]) -> Iterator[int]:
-    if first is not None:
-        yield first
-    while number := os.read(queue.fileno(), INDEX_BYTES):
-        yield int.from_bytes(number, "big")
-
-
-def _do(index: int, job: Callable[[], T], post: Post) -> Outcome[T]:
-    for file in (post.stdout, post.stderr):
+def _do(index: int, job: Callable[[], T], files: WorkerFiles) -> Outcome[T]:
+    for file in (files.stdout, files.stderr):
         os.ftruncate(file.fileno(), 0)
         os.lseek(file.fileno(), 0, os.SEEK_SET)
     with warnings.catch_warnings(record=True) as caught:
@@ -142,11 +150,11 @@ def _do(index: int, job: Callable[[], T], post: Post) -> Outcome[T]:
         with contextlib.suppress(OSError):  # a full disk
             stream.flush()
     warned = [Warned(str(each.message), _portable(each.category), each.filename, each.lineno) for each in caught]
-    return Outcome(index, "returned", value, "", *post.printed(), warned)
+    return Outcome(index, "returned", value, "", *files.printed(), warned)
 
 
 def _portable(category: type[Warning]) -> type[Warning]:
-    """The nearest class that pickle can name."""
+    """Return the nearest class that pickle can name."""
     return next(kind for kind in category.__mro__ if "<locals>" not in kind.__qualname__)
 
 

@@ -1,4 +1,4 @@
-"""The parent's side: fork workers, collect what they return, and outlive those that crash or hang.
+"""The parent's side of a fork: start workers, collect what they return, and outlive those that crash or hang.
 
 A fork sees the caller's kernels, globals and knobs as they are, with nothing to pickle or import. It is a plain
 `os.fork`, since multiprocessing refuses to start from a daemonic worker.
@@ -7,22 +7,20 @@ A fork sees the caller's kernels, globals and knobs as they are, with nothing to
 from __future__ import annotations
 
 import contextlib
-import gc
+import functools
 import os
 import signal
 import tempfile
 import time
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
 from typing import IO, Generic, TypeVar
 
-from tritoncompat._model.locks import ForkSafeLock
 from tritoncompat._process import forked
 from tritoncompat._process.child import describe_ending
-from tritoncompat._process.forked import INDEX_BYTES, Outcome, Post, Started
+from tritoncompat._process.forked import Outcome, WorkerFiles
 
 T = TypeVar("T")
 
@@ -30,64 +28,49 @@ T = TypeVar("T")
 _STALL_SECONDS = 3.0
 _START_SECONDS = 20.0
 
-_forking = ForkSafeLock()
-
 
 @dataclass
 class _Worker:
     pid: int
-    replies: Connection
-    post: Post
-    active_at: float
-    job: Started | None = None
+    connection: Connection
+    files: WorkerFiles
     has_started: bool = False
-    cpu_ticks: int = -1
+    job: int | None = None
+    job_began: float = 0.0
+    watched_at: float = 0.0
+    cpu_ticks: int | None = None
 
 
 class Forks(Generic[T]):
-    """Runs jobs in order in up to `size` forks. A job gets no outcome here if no fork could do it."""
+    """Runs jobs in forks of this process. A fork is made when none is idle, and then serves until `close`."""
 
-    def __init__(self, jobs: Sequence[Callable[[], T]], size: int, timeout: float) -> None:
-        self._jobs, self._size, self._timeout = jobs, min(size, len(jobs)), timeout
+    def __init__(self, jobs: Sequence[Callable[[], T]], timeout: float) -> None:
+        self._jobs, self._timeout = jobs, timeout
         self._workers: list[_Worker] = []
+        self._lost: list[Outcome[T]] = []
         self._retried: set[int] = set()
         self._files = contextlib.ExitStack()
-        self.problem = ""
-        """Why some jobs were not done, if that is so."""
 
-    def __enter__(self) -> Forks[T]:
+    def start(self, index: int, *, in_new_fork: bool = False) -> None:
+        idle = [worker for worker in self._workers if worker.job is None]
         try:
-            self._scratch = self._files.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-            self._queue = self._new_file()
-            self._queue.write(b"".join(index.to_bytes(INDEX_BYTES, "big") for index in range(len(self._jobs))))
-            self._queue.seek(0)
-        except OSError as error:
-            self.problem = str(error)
-            return self
-        try:
-            # Forking a large process is slow, so the first workers may empty the queue before the last would start.
-            while len(self._workers) < self._size and self._has_queued_jobs() and self._fork():
-                pass
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
+            worker = idle[0] if idle and not in_new_fork else self._fork()
+        except (OSError, RuntimeError, AttributeError) as error:  # the last where the system has no fork
+            self._lost.append(Outcome(index, "lost", None, str(error)))
+            return
+        worker.job, worker.cpu_ticks = index, None
+        worker.job_began = worker.watched_at = time.monotonic()
+        with contextlib.suppress(OSError):  # it is dead, which `collect` finds
+            worker.connection.send(index)
 
-    def __exit__(self, *_: object) -> None:
-        for worker in self._workers:
-            _kill(worker.pid)
-        for worker in list(self._workers):
+    def cancel(self, index: int) -> None:
+        for worker in [worker for worker in self._workers if worker.job == index]:
             self._remove(worker)
-        self._files.close()
 
-    @property
-    def is_working(self) -> bool:
-        return bool(self._workers)
-
-    def collect(self, patience: float) -> list[Outcome[T]]:
-        """The jobs that have ended, after waiting up to `patience` seconds for news."""
-        wait([worker.replies for worker in self._workers], patience)
-        outcomes: list[Outcome[T]] = []
+    def collect(self, seconds: float) -> list[Outcome[T]]:
+        """Return the jobs that have ended, after waiting up to `seconds` for news."""
+        wait([worker.connection for worker in self._workers], 0 if self._lost else seconds)
+        outcomes, self._lost = self._lost, []
         for worker in list(self._workers):
             # Another thread's fork may hold the pipe open, so its end alone does not tell.
             has_ended = _has_ended(worker.pid)
@@ -96,43 +79,42 @@ class Forks(Generic[T]):
                 outcomes += self._bury(worker)
             elif worker.job is not None:
                 outcomes += self._watch(worker, worker.job)
-            elif time.monotonic() - worker.active_at > _START_SECONDS:
-                self._remove(worker)
-                self.problem = "a fork of this process hangs before it takes a job"
         return outcomes
+
+    def close(self) -> None:
+        for worker in self._workers:
+            _kill(worker.pid)
+        for worker in list(self._workers):
+            self._remove(worker)
+        self._files.close()
+
+    @functools.cached_property
+    def _scratch(self) -> str:
+        return self._files.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
 
     def _new_file(self) -> IO[bytes]:
         return self._files.enter_context(tempfile.TemporaryFile(buffering=0))
 
-    def _has_queued_jobs(self) -> bool:
-        return self._queue.tell() < INDEX_BYTES * len(self._jobs)
-
-    def _fork(self, first: int | None = None) -> bool:
-        forked.prctl()
-        try:
-            post = Post(os.getpid(), self._queue, self._new_file(), self._new_file(), self._scratch)
-            replies, sender = Pipe(duplex=False)
-            self._files.callback(replies.close)
-            with sender:
-                pid = quiet_fork()
-                if pid == 0:
-                    forked.work(self._jobs, first, post, sender)
-        except (OSError, RuntimeError) as error:
-            self.problem = str(error)
-            return False
-        self._workers.append(_Worker(pid, replies, post, time.monotonic()))
-        return True
+    def _fork(self) -> _Worker:
+        files, parent = WorkerFiles(self._new_file(), self._new_file(), self._scratch), os.getpid()
+        ours, theirs = Pipe()
+        self._files.callback(ours.close)
+        with theirs:
+            pid = forked.quiet_fork()
+            if pid == 0:
+                forked.work(self._jobs, parent, files, theirs)
+        self._workers.append(_Worker(pid, ours, files))
+        return self._workers[-1]
 
     def _read(self, worker: _Worker, outcomes: list[Outcome[T]]) -> bool:
         """Add what the worker has sent to `outcomes`, and return whether it has closed its pipe."""
         try:
-            while worker.replies.poll():
-                message = worker.replies.recv()
-                if isinstance(message, Started):
-                    worker.job, worker.has_started, worker.active_at = message, True, message.time
-                else:
-                    worker.job, worker.active_at = None, time.monotonic()
-                    outcomes.append(message)
+            while worker.connection.poll():
+                outcome = worker.connection.recv()
+                worker.has_started = True
+                if outcome is not None:
+                    worker.job = None
+                    outcomes.append(outcome)
         except (EOFError, OSError):
             return True
         return False
@@ -141,42 +123,37 @@ class Forks(Generic[T]):
         status = self._remove(worker)
         ending = describe_ending(status)
         if worker.job is None:
-            if status and not worker.has_started:
-                self.problem = f"a fork of this process does not live ({ending})"
             return []
-        index = worker.job.index
-        if status in (-signal.SIGKILL, -signal.SIGTERM) and self._retry(index):  # the OOM killer, say
+        if not worker.has_started:
+            return [Outcome(worker.job, "lost", None, f"a fork of this process does not live ({ending})")]
+        if status in (-signal.SIGKILL, -signal.SIGTERM) and self._retry(worker.job):  # the OOM killer, say
             return []
-        self._replace()
-        return [Outcome(index, "crashed", None, ending, *worker.post.printed())]
+        return [Outcome(worker.job, "crashed", None, ending, *worker.files.printed())]
 
-    def _watch(self, worker: _Worker, job: Started) -> list[Outcome[T]]:
+    def _watch(self, worker: _Worker, job: int) -> list[Outcome[T]]:
         now = time.monotonic()
-        if now - job.time > self._timeout:
+        if not worker.has_started and now - worker.job_began > _START_SECONDS:
             self._remove(worker)
-            self._replace()
-            return [Outcome(job.index, "timed out", None, f"{self._timeout:g} s", *worker.post.printed())]
-        if now - worker.active_at > _STALL_SECONDS:
+            return [Outcome(job, "lost", None, "a fork of this process hangs before it takes a job")]
+        if worker.has_started and now - worker.job_began > self._timeout:
+            self._remove(worker)
+            return [Outcome(job, "timed out", None, f"{self._timeout:g} s", *worker.files.printed())]
+        if now - worker.watched_at > _STALL_SECONDS:
             ticks = _ticks_if_waiting_for_a_lock(worker.pid)
             if ticks is not None and ticks == worker.cpu_ticks:
                 self._remove(worker)
-                if not self._retry(job.index):
-                    self.problem = "a fork of this process waits for a lock that another thread holds"
-                return []
-            worker.cpu_ticks = -1 if ticks is None else ticks
-            worker.active_at = now - _STALL_SECONDS / 2
+                problem = "a fork of this process waits for a lock that another thread holds"
+                return [] if self._retry(job) else [Outcome(job, "lost", None, problem)]
+            worker.cpu_ticks, worker.watched_at = ticks, now - _STALL_SECONDS / 2
         return []
 
     def _retry(self, index: int) -> bool:
+        """Start a job again in a new fork, unless that has been tried. An idle one may hold what stopped it."""
         if index in self._retried:
             return False
         self._retried.add(index)
-        self._fork(index)
+        self.start(index, in_new_fork=True)
         return True
-
-    def _replace(self) -> None:
-        if self._has_queued_jobs():
-            self._fork()
 
     def _remove(self, worker: _Worker) -> int | None:
         """End a worker, and return its exit status as subprocess would."""
@@ -186,26 +163,6 @@ class Forks(Generic[T]):
             return os.waitstatus_to_exitcode(os.waitpid(worker.pid, 0)[1])
         except ChildProcessError:  # the program reaps every child itself
             return None
-
-
-def quiet_fork() -> int:
-    """Fork with the garbage collector off until the child has frozen all that it inherits.
-
-    That garbage may own GPU memory or MLIR's threads, whose destructors crash or hang in a fork.
-    """
-    with _forking, warnings.catch_warnings():
-        # Python 3.12 and some libraries warn of a fork beside threads. `Forks._watch` deals with that.
-        warnings.simplefilter("ignore")
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
-            pid = os.fork()
-            if pid == 0:
-                gc.freeze()
-        finally:
-            if collecting:
-                gc.enable()
-    return pid
 
 
 def _kill(pid: int) -> None:
@@ -222,7 +179,7 @@ def _has_ended(pid: int) -> bool:
 
 
 def _ticks_if_waiting_for_a_lock(pid: int) -> int | None:
-    """The CPU time that a process has used. None if it is not waiting for a lock, or if the system does not say."""
+    """Return the CPU time that a process has used. None if it waits for no lock, or if the system does not say."""
     try:
         if "futex" not in Path(f"/proc/{pid}/wchan").read_text():
             return None

@@ -2,114 +2,125 @@
 
 from __future__ import annotations
 
-import os
+import contextlib
 import queue
 import sys
 import threading
 import time
 import warnings
-from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import Generic, TypeVar
 
 from tritoncompat._model import settings
 from tritoncompat._process.forked import Outcome, in_worker
 from tritoncompat._process.forks import Forks
-from tritoncompat.errors import warn
+from tritoncompat.errors import Warnings
 
 T = TypeVar("T")
 
-_TICK = 0.02
-_has_warned = False
-_warnings_shown: dict[str | tuple[str, type[Warning], int], int] = {}
+_warnings = Warnings()
+_warnings_replayed: dict[str | tuple[str, type[Warning], int], int] = {}
 
 
-def run(
-    jobs: Sequence[Callable[[], T]], workers: int, *, thread_safe: Callable[[], bool]
-) -> Generator[Outcome[T] | None]:
-    """Yield each job's outcome as it ends. Closing the generator abandons the rest.
+class WorkerPool(Generic[T]):
+    """Runs those of `jobs` that it is told to start. They must not raise, and what they return must pickle.
 
-    It also yields None once all workers have started, and often while it waits, so that the caller can do other work
-    or give up. Jobs must not raise, and what they return must pickle.
+    Where there is no fork, a job for which `is_thread_safe` is false runs in the caller's thread.
     """
-    timeout = settings.compile_timeout() or settings.DEFAULT_COMPILE_TIMEOUT
-    left = set(range(len(jobs)))
-    if left and settings.may_fork() and not in_worker():
-        problem = "this system has no fork"
-        if hasattr(os, "fork"):
-            with Forks(jobs, workers, timeout) as forks:
-                while left and forks.is_working:
-                    yield None
-                    for outcome in forks.collect(_TICK):
-                        left.discard(outcome.index)
-                        yield outcome
-            problem = forks.problem or "a worker was lost"
-        if left:
-            _warn_once(problem)
-    if left:
-        yield from _in_threads(jobs, sorted(left), workers if workers > 1 and thread_safe() else 0, timeout)
+
+    def __init__(self, jobs: Sequence[Callable[[], T]], is_thread_safe: Callable[[int], bool]) -> None:
+        timeout = settings.compile_timeout() or settings.DEFAULT_COMPILE_TIMEOUT
+        self._forks, self._threads = Forks(jobs, timeout), _Threads(jobs, timeout, is_thread_safe)
+        self._may_fork = settings.may_fork() and not in_worker()
+
+    def __enter__(self) -> WorkerPool[T]:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._forks.close()
+
+    def start(self, index: int) -> None:
+        (self._forks if self._may_fork else self._threads).start(index)
+
+    def cancel(self, index: int) -> None:
+        self._forks.cancel(index)
+        self._threads.cancel(index)
+
+    def collect(self, seconds: float) -> list[Outcome[T]]:
+        """Return the jobs that have ended, after waiting up to `seconds` for one."""
+        outcomes = self._threads.collect(0 if self._may_fork else seconds)
+        for outcome in self._forks.collect(seconds if self._may_fork else 0):
+            if outcome.kind == "lost":
+                self._turn_to_threads(outcome.problem)
+                self.start(outcome.index)
+            else:
+                outcomes.append(outcome)
+        return outcomes
+
+    def run(self, index: int) -> Outcome[T]:
+        """Start a job while no other runs, and wait for it."""
+        self.start(index)
+        while not (outcomes := self.collect(0.1)):
+            pass
+        return outcomes[0]
+
+    def _turn_to_threads(self, problem: str) -> None:
+        self._may_fork = False
+        _warnings.warn(
+            f"tritoncompat cannot compile in worker processes ({problem}), so it uses threads: they are slower, and a "
+            "crash of the compiler ends this process. Set TRITONCOMPAT_FORK=0 to choose threads without this warning.",
+            once="threads",
+        )
+
+
+class _Threads(Generic[T]):
+    """Runs each job in a thread of its own. One that is past its time, or cancelled, is left to itself."""
+
+    def __init__(self, jobs: Sequence[Callable[[], T]], timeout: float, is_thread_safe: Callable[[int], bool]) -> None:
+        self._jobs, self._timeout, self._is_thread_safe = jobs, timeout, is_thread_safe
+        self._began: dict[int, float] = {}
+        self._ended: queue.SimpleQueue[Outcome[T]] = queue.SimpleQueue()
+
+    def start(self, index: int) -> None:
+        if not (self._is_thread_safe(index) and self._start_thread(index)):
+            self._work(index)
+        self._began[index] = time.monotonic()
+
+    def cancel(self, index: int) -> None:
+        self._began.pop(index, None)
+
+    def collect(self, seconds: float) -> list[Outcome[T]]:
+        try:
+            outcome = self._ended.get(timeout=seconds)
+        except queue.Empty:
+            late = [index for index, began in self._began.items() if time.monotonic() - began > self._timeout]
+            for index in late:
+                self.cancel(index)
+            return [Outcome(index, "timed out", None, f"{self._timeout:g} s") for index in late]
+        return [] if self._began.pop(outcome.index, None) is None else [outcome]
+
+    def _start_thread(self, index: int) -> bool:
+        # A plain thread, since concurrent.futures refuses work once the main thread has ended.
+        with contextlib.suppress(RuntimeError):
+            threading.Thread(target=self._work, args=(index,), name="tritoncompat", daemon=True).start()
+            return True
+        return False
+
+    def _work(self, index: int) -> None:
+        self._ended.put(Outcome(index, "returned", self._jobs[index]()))
 
 
 def replay(outcome: Outcome[T]) -> None:
     """Print and warn here what the job did in its worker."""
     for text, stream in ((outcome.stdout, sys.stdout), (outcome.stderr, sys.stderr)):
-        if text:
+        if text and stream is not None:
             print(text, end="", file=stream)
     for each in outcome.warned:
         module = next((name for name, file in _module_files() if file == each.file), each.file.removesuffix(".py"))
-        warnings.warn_explicit(each.text, each.category, each.file, each.line, module, _warnings_shown)
+        warnings.warn_explicit(each.text, each.category, each.file, each.line, module, _warnings_replayed)
 
 
 def _module_files() -> Iterator[tuple[str, object]]:
     for name, module in list(sys.modules.items()):
         if type(module) is type(sys):  # a lazy module would load
             yield name, vars(module).get("__file__")
-
-
-def _warn_once(problem: str) -> None:
-    global _has_warned
-    if not _has_warned:
-        _has_warned = True
-        warn(
-            f"tritoncompat cannot compile in worker processes ({problem}), so it uses threads: they are slower, and a "
-            "crash of the compiler ends this process. Set TRITONCOMPAT_FORK=0 to choose threads without this warning."
-        )
-
-
-def _in_threads(
-    jobs: Sequence[Callable[[], T]], indices: Sequence[int], threads: int, timeout: float
-) -> Iterator[Outcome[T] | None]:
-    """With 0 threads, or if none can start, the caller does the work. A thread past its time is left to itself."""
-    waiting = deque(indices)
-    running: dict[int, float] = {}
-    ended: queue.SimpleQueue[Outcome[T]] = queue.SimpleQueue()
-
-    def work(index: int) -> None:
-        ended.put(Outcome(index, "returned", jobs[index]()))
-
-    while waiting or running:
-        while waiting and len(running) < max(threads, 1):
-            index = waiting.popleft()
-            started = threads > 0 and _start_thread(work, index)
-            if not started:
-                work(index)
-            running[index] = time.monotonic()
-        try:
-            outcome = ended.get(timeout=_TICK)
-        except queue.Empty:
-            for index in [index for index, start in running.items() if time.monotonic() - start > timeout]:
-                del running[index]
-                yield Outcome(index, "timed out", None, f"{timeout:g} s")
-        else:
-            if running.pop(outcome.index, None) is not None:
-                yield outcome
-        yield None
-
-
-def _start_thread(work: Callable[[int], None], index: int) -> bool:
-    # A plain thread, since concurrent.futures refuses work once the main thread has ended.
-    try:
-        threading.Thread(target=work, args=(index,), name="tritoncompat", daemon=True).start()
-    except RuntimeError:
-        return False
-    return True

@@ -1,4 +1,4 @@
-"""Start a user's program under a command's orders."""
+"""Start a user's program with a command's hooks in it."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from tritoncompat._model.settings import PROGRAM
 from tritoncompat.errors import InputError
 
 _BOOT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot")
+
+RUN, DRY_RUN = "_programs.startup", "_dry_run.startup"
 
 
 def command_line(program: Sequence[str]) -> list[str]:
@@ -34,6 +36,7 @@ def command_line(program: Sequence[str]) -> list[str]:
     return [sys.executable, *program]
 
 
-def environment(orders: Mapping[str, object]) -> dict[str, str]:
+def environment(startup: str, options: Mapping[str, object]) -> dict[str, str]:
+    """Return the variables under which every Python first calls `start` of the module `startup`."""
     path = os.pathsep.join(filter(None, [_BOOT, os.environ.get("PYTHONPATH")]))
-    return {**os.environ, "PYTHONPATH": path, PROGRAM: json.dumps(orders)}
+    return {**os.environ, "PYTHONPATH": path, PROGRAM: json.dumps({"startup": startup, "options": options})}

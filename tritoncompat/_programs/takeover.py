@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Sequence
 
+from tritoncompat import _ranks
 from tritoncompat._autotune.winners import store
 from tritoncompat._host import install as triton_install
 from tritoncompat._model import settings
 from tritoncompat._model.locks import ForkSafeLock
+from tritoncompat._model.protocols import Arguments, Kernel
+from tritoncompat.errors import InputError, as_guest
 
 Path = str | os.PathLike[str]
 
@@ -23,44 +27,72 @@ def install(
     winners: Path | None = None,
     frozen: bool = False,
     bundle: Path | None = None,
+    launches: Path | None = None,
 ) -> contextlib.AbstractContextManager[None]:
     """Do in this process what `tritoncompat run` does, until `uninstall` or the end of a `with` block.
 
     It patches Triton. Tuners that exist already are taken over too. A second call replaces the first one's options.
     """
     triton_install.load()
-    from tritoncompat._programs import adoption, rescue
+    from tritoncompat._programs.plain_launches import PlainLaunches
     from tritoncompat._triton import patches
 
     settings.budget(budget)
     given = {"VERIFY": verify, "BUDGET": budget, "BUNDLE": bundle and os.path.abspath(bundle)}
     with _lock, contextlib.ExitStack() as undo:
         uninstall()
-        undo.callback(store.follow(None if winners is None else os.path.abspath(winners), frozen=frozen))
+        undo.callback(store.follow(_path("winners", winners), frozen=frozen))
         undo.callback(settings.override({name: value for name, value in given.items() if value is not None}))
-        patches.tuners(undo, adoption.adopt, adoption.release)
-        patches.overflows(undo, rescue.Rescuer().lowered)
+        undo.enter_context(_ranks.joined())
+        take_over_code(undo)
+        plain = PlainLaunches()
+        patches.compiles(undo, plain.compile)
+        plain.rescues_at_once = not patches.overflows(undo, plain.replacement)
+        patches.default_timer(undo)
         patches.cache_misses(undo)
-        supply_block_pointers(undo)
+        if (launch_list := _path("launches", launches) or settings.launches()) is not None:
+            _follow_launches(undo, launch_list)
         _undo.push(undo.pop_all())
     return _Installed()
 
 
-def supply_block_pointers(undo: contextlib.ExitStack) -> None:
-    """To a Triton that has none."""
+def take_over_code(undo: contextlib.ExitStack) -> None:
+    """Make the changes that decide a program's kernels: our tuner, and block pointers where Triton has none."""
+    from tritoncompat._programs import adoption
     from tritoncompat._triton import patches
     from tritoncompat._triton.language import block_pointers
 
+    undo.enter_context(as_guest())
+    undo.callback(adoption.release_all)
+    patches.tuners(undo, adoption.adopt)
     if not block_pointers.ARE_TRITONS:
         from tritoncompat import language
 
-        patches.language(
-            undo, {name: getattr(language, name) for name in ("make_block_ptr", "advance", "load", "store")}
-        )
+        names = ("make_block_ptr", "advance", "load", "store")
+        patches.language(undo, {name: getattr(language, name) for name in names})
+
+
+def _follow_launches(undo: contextlib.ExitStack, path: str) -> None:
+    from tritoncompat._autotune import ahead, runs
+    from tritoncompat._triton import patches
+
+    recorder = undo.enter_context(ahead.following(path))
+
+    def launched(function: Kernel, compiled: object, args: Sequence[object], kwargs: Arguments) -> None:
+        if not runs.is_under_tuner(function):  # which records its own
+            recorder.launched(function, compiled, args, kwargs)
+
+    patches.launches(undo, launched)
+
+
+def _path(argument: str, path: Path | None) -> str | None:
+    if path is not None and not os.fspath(path):
+        raise InputError(f"{argument} is empty. Name a file, or leave it out.")
+    return None if path is None else os.path.abspath(path)
 
 
 def uninstall() -> None:
-    """Undo `install`, if it is in force. Tuners keep their winners, and lowered kernels stay lowered."""
+    """Undo `install`, if it is in force. Tuners keep their winners, and rescued kernels their stages."""
     with _lock:
         _undo.close()
 

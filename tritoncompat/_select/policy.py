@@ -1,86 +1,127 @@
-"""Make configs fit by giving them fewer stages. Tile sizes are never changed, since the result may depend on them."""
+"""The one policy that keeps, drops or reduces configs.
+
+A config is kept unless it is known not to launch. Only if none is left do they get fewer stages. Tile sizes are never
+changed, since the result may depend on them.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
-from tritoncompat._compile import jobs
-from tritoncompat._model.compiles import FRONT_END, THREADS
+from tritoncompat._compile.worker import one_line
+from tritoncompat._model.compiles import FRONT_END, HASHING, THREADS, TIMED_OUT
 from tritoncompat._model.configs import copy_of, is_same, label, with_stages
+from tritoncompat._model.launches import LaunchSpec
 from tritoncompat._model.protocols import ConfigLike
 from tritoncompat._model.results import table
-from tritoncompat._select.candidates import Candidate, Judge
-from tritoncompat._triton import errors
+from tritoncompat._select.candidates import Candidate
+from tritoncompat._triton import errors, kernels
 
 Assess = Callable[[Sequence[ConfigLike]], list[Candidate]]
+"""Gives configs to the compiler, and returns a candidate for each."""
 
 
-def lowered(trials: Sequence[Candidate], judge: Judge, assess: Assess, argument: str | None) -> list[Candidate]:
-    """For each trial, that of its config with the most stages that may launch, or else the last one tried.
+@dataclass(frozen=True)
+class Rules:
+    """What the policy may change in a config.
 
-    `argument` names a kernel argument that holds a stage count. It is lowered first, and then `num_stages`.
+    `argument` names a kernel argument that holds a stage count, which is reduced before `num_stages`. The launch itself
+    may have fixed that. With `fit_each`, a config that is too big is reduced even if others fit.
     """
-    final = list(trials)
+
+    argument: str | None = None
+    has_fixed_stages: bool = False
+    fit_each: bool = False
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The candidates as they were `given`, and for each that needed fewer stages the last one tried."""
+
+    given: Sequence[Candidate]
+    reduced: dict[Candidate, Candidate]
+
+    @property
+    def final(self) -> list[Candidate]:
+        return [self.reduced.get(candidate, candidate) for candidate in self.given]
+
+    @property
+    def usable(self) -> list[Candidate]:
+        """The candidates that may launch, in the order given."""
+        kept = [candidate for candidate in self.given if candidate.may_launch]
+        kept += _distinct([candidate for candidate in self.reduced.values() if candidate.may_launch], beside=kept)
+        return [candidate for candidate in self.final if candidate in kept]
+
+    @property
+    def has_fit_as_given(self) -> bool:
+        return any(candidate.may_launch for candidate in self.given)
+
+
+def select(given: Sequence[Candidate], assess: Assess, rules: Rules) -> Selection:
+    """Reduce the stages of the candidates that need it, one at a time, until they may launch."""
+    has_fit = any(candidate.may_launch for candidate in given)
+    reduced = {each: each for each in given if not has_fit or (rules.fit_each and each.is_too_big)}
     while True:
-        fewer = {index: _one_stage_fewer(trial, judge, argument) for index, trial in enumerate(final)}
-        retry = {index: config for index, config in fewer.items() if config is not None}
+        fewer = {first: _one_stage_fewer(last, rules) for first, last in reduced.items()}
+        retry = {first: config for first, config in fewer.items() if config is not None}
         if not retry:
-            return final
-        for index, trial in zip(retry, assess(list(retry.values())), strict=True):
-            final[index] = trial
+            return Selection(given, reduced)
+        reduced.update(zip(retry, assess(list(retry.values())), strict=True))
 
 
-def distinct(trials: Sequence[Candidate], beside: Sequence[Candidate] = ()) -> list[Candidate]:
-    """Lowering may lead several configs to the same one."""
-    kept: list[Candidate] = []
-    for trial in trials:
-        if not any(is_same(trial.config, other.config) for other in (*beside, *kept)):
-            kept.append(trial)
-    return kept
-
-
-def _one_stage_fewer(trial: Candidate, judge: Judge, argument: str | None) -> ConfigLike | None:
+def _one_stage_fewer(candidate: Candidate, rules: Rules) -> ConfigLike | None:
     # The pipeliner also causes some failures of later passes.
-    failed_late = trial.build.status == "failed" and trial.build.stage not in (FRONT_END, "hash", jobs.TIMED_OUT)
-    if not (failed_late or (trial.is_too_big and trial.verdict.resource != THREADS.name)):
+    result, config = candidate.result, candidate.config
+    failed_late = result.status == "failed" and result.stage not in (FRONT_END, HASHING, TIMED_OUT)
+    is_too_big = candidate.is_too_big and candidate.verdict.resource != THREADS.name
+    if not (is_too_big or (failed_late and not isinstance(result.error, OSError))):
         return None
-    config = trial.config
-    if argument is not None and argument != "num_stages":
-        count = config.kwargs.get(argument)
+    if rules.argument not in (None, "num_stages"):
+        count = config.kwargs.get(str(rules.argument))
         if isinstance(count, int) and count > 1:
             changed = copy_of(config)
-            changed.kwargs[argument] = count - 1
+            changed.kwargs[str(rules.argument)] = count - 1
             return changed
     stages = config.all_kwargs().get("num_stages")
-    if stages in (None, 1) or "num_stages" in judge.call.kwargs:
+    if stages in (None, 1) or rules.has_fixed_stages:
         return None
     return with_stages(config, stages - 1 if stages else 1)  # AMD pipelines with 0 stages up to 3.1, and not with 1
 
 
-def failure(first: Sequence[Candidate], final: Sequence[Candidate], judge: Judge, argument: str | None) -> Exception:
-    """The error for configs of which none launches, before or after `lowered`."""
-    pairs = [(before, after) for before, after in zip(first, final, strict=True) if before.is_too_big]
+def _distinct(candidates: Sequence[Candidate], beside: Sequence[Candidate] = ()) -> list[Candidate]:
+    """Several configs may be reduced to the same one."""
+    kept: list[Candidate] = []
+    for candidate in candidates:
+        if not any(is_same(candidate.config, other.config) for other in (*beside, *kept)):
+            kept.append(candidate)
+    return kept
+
+
+def failure(selection: Selection, launch: LaunchSpec, argument: str | None) -> Exception:
+    """Return the error for a selection of which nothing is usable."""
+    pairs = [(before, after) for before, after in selection.reduced.items() if before.is_too_big]
     if not pairs:
-        return next(trial.build.error for trial in first if trial.build.error is not None)
+        return next(each.result.error for each in selection.given if each.result.error is not None)
     tried = [before for before, _ in pairs] + [after for before, after in pairs if after is not before]
-    too_big = [trial.verdict for trial in tried if trial.is_too_big]
+    too_big = [candidate.verdict for candidate in tried if candidate.is_too_big]
     if any(after.verdict.need != before.verdict.need for before, after in pairs):
         advice = ", even with fewer stages. Add one with smaller blocks or fewer warps."
     else:
-        advice = f". {_why_not_lowered(pairs, judge, argument)}Add one with smaller blocks or fewer warps."
-    lines = [f"out of resource: no config of {judge.name} fits {judge.target}{advice}", table(too_big)]
+        advice = f". {_why_not_reduced(pairs, launch, argument)}Add one with smaller blocks or fewer warps."
+    lines = [f"out of resource: no config of {kernels.name_of(launch.kernel)} fits {launch.target}{advice}"]
+    lines.append(table(too_big))
     lines += [
-        f"{label(trial.config)} does not compile: {jobs.one_line(trial.build.error)}"
-        for trial in distinct([*first, *final])
-        if trial.build.error is not None
+        f"{label(candidate.config)} does not compile: {one_line(candidate.result.error)}"
+        for candidate in _distinct([*selection.given, *selection.final])
+        if candidate.result.error is not None
     ]
     return errors.NothingFitsError("\n".join(lines), too_big)
 
 
-def _why_not_lowered(pairs: Sequence[tuple[Candidate, Candidate]], judge: Judge, argument: str | None) -> str:
-    given = judge.call.named(judge.compiler.binder.parameters)
+def _why_not_reduced(pairs: Sequence[tuple[Candidate, Candidate]], launch: LaunchSpec, argument: str | None) -> str:
     for name in (argument, "num_stages"):
-        if name in given:
+        if name in launch.named_arguments:
             return f"Stages were not lowered, because the launch sets {name}: move it into the configs. "
     if all(after is before for before, after in pairs):
         return ""
@@ -90,5 +131,5 @@ def _why_not_lowered(pairs: Sequence[tuple[Candidate, Candidate]], judge: Judge,
     return f"Lowering {argument or 'num_stages'} made no difference.{hint} "
 
 
-def _stages_of(trial: Candidate) -> object:
-    return trial.launch and trial.launch.options.get("num_stages")
+def _stages_of(candidate: Candidate) -> object:
+    return candidate.request and candidate.request.options.get("num_stages")

@@ -1,4 +1,4 @@
-"""From a tuner's configs to those that can launch, for one launch on the current GPU."""
+"""Take the configs of a `LaunchSpec` through the compile service and the policy."""
 
 from __future__ import annotations
 
@@ -8,178 +8,234 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tritoncompat._autotune.options import Options
-from tritoncompat._capture.configs import Adapter
-from tritoncompat._compile import jobs
-from tritoncompat._compile.service import Compiler
+from tritoncompat._capture import hooks
+from tritoncompat._compile.figures import Figures
+from tritoncompat._compile.service import service
+from tritoncompat._compile.tasks import CompileJob
+from tritoncompat._compile.worker import one_line
 from tritoncompat._model import settings
-from tritoncompat._model.compiles import FRONT_END, SHARED_MEMORY, CompileResult
-from tritoncompat._model.configs import label
-from tritoncompat._model.launches import LaunchArgs
-from tritoncompat._model.protocols import Arguments, ConfigLike, Kernel, Pruner
-from tritoncompat._model.results import Verdict
-from tritoncompat._probes.targets import resolve
-from tritoncompat._select import policy as lowering
-from tritoncompat._select.candidates import Candidate, Judge
-from tritoncompat._select.policy import Assess
-from tritoncompat._triton.compile import binding, stored
+from tritoncompat._model.compiles import FRONT_END, TIMED_OUT, CompileResult, Goal, exceeded
+from tritoncompat._model.configs import label, with_stages
+from tritoncompat._model.launches import LaunchArgs, LaunchSpec
+from tritoncompat._model.options import TuningOptions
+from tritoncompat._model.protocols import ConfigLike
+from tritoncompat._model.results import Resources
+from tritoncompat._model.targets import Limits
+from tritoncompat._probes.targets import limits
+from tritoncompat._select import policy
+from tritoncompat._select.candidates import NO_LIMITS, Candidate
+from tritoncompat._select.policy import Assess, Selection
+from tritoncompat._torch.tracing import concrete
+from tritoncompat._triton import backends, kernels
+from tritoncompat._triton.compile import disk_cache, pipeline
+from tritoncompat._triton.compile.binding import Binder
+from tritoncompat._triton.compile.request import CompileRequest
 from tritoncompat._triton.tuner import stock
-from tritoncompat.errors import warn
+from tritoncompat.errors import UnsupportedError, Warnings
 
 _log = logging.getLogger("tritoncompat")
 
 
-class Warnings:
-    """The warnings of one tuner, each given once."""
-
-    def __init__(self) -> None:
-        self._given: set[object] = set()
-
-    def is_new(self, topic: object) -> bool:
-        new = topic not in self._given
-        self._given.add(topic)
-        return new
-
-    def warn(self, message: str, once: object = None) -> None:
-        if once is None or self.is_new(once):
-            warn(message)
-
-
 class ConfigSelector:
-    def __init__(self, kernel: Kernel, call: LaunchArgs, options: Options, notices: Warnings) -> None:
-        self.kernel, self.call, self.options, self.notices = kernel, call, options, notices
-        self.name = binding.name_of(kernel)
-        self.target = None if binding.is_interpreted(kernel) else resolve(None)
-        sets_stages = "num_stages" not in call.kwargs and not binding.has_tuner(kernel)
-        self.adapt = Adapter(kernel.arg_names, self.target, sets_stages=sets_stages)
-        self.given_to_pruner: Sequence[ConfigLike] = ()
+    """Finds out which configs can complete one launch.
+
+    `assess` asks the compiler about configs, and `select` applies the policy to them. `measured`, `compiled` and
+    `first` do so for a tuner: they warn of what was left out, and raise if nothing is left.
+    """
+
+    def __init__(
+        self, launch: LaunchSpec, options: TuningOptions | None = None, warnings: Warnings | None = None
+    ) -> None:
+        self.launch, self.options, self.warnings = launch, options or TuningOptions(), warnings or Warnings()
+        self.name, self.target = kernels.name_of(launch.kernel), launch.target
+        self.met_io_error = False
 
     @functools.cached_property
-    def judge(self) -> Judge | None:
+    def binder(self) -> Binder | None:
         """None if the kernel cannot be compiled apart from its launch. Other vendors' compilers need their driver."""
-        if self.target is None or self.target.backend not in ("cuda", "hip") or not binding.is_compilable(self.kernel):
+        kernel, target = self.launch.kernel, self.target
+        if target is None or target.backend not in ("cuda", "hip") or not kernels.is_compilable(kernel):
             return None
-        return Judge(Compiler(self.kernel, self.target, settings.workers(self.options.workers)), self.call)
+        return Binder(kernel, target)
 
-    def offered(
-        self, configs: Sequence[ConfigLike], pruner: Pruner | None, named: Arguments, kwargs: Arguments
-    ) -> list[ConfigLike]:
-        """What the user's pruner leaves, ready for the target."""
-        if pruner:
-            staged = [self.adapt.with_default_stages(config) for config in configs]
-            unchanged = all(config is original for config, original in zip(staged, configs, strict=True))
-            self.given_to_pruner = staged
-            configs = list(pruner(configs if unchanged else staged, named, **kwargs) or ())
-            if not configs:
-                raise stock.NoConfigsError(
-                    f"The early_config_prune of {self.name} returned no configs. It should return at least one config."
-                )
-        return [self.adapt(config) for config in configs]
+    @functools.cached_property
+    def _limits(self) -> Limits:
+        return limits(self.target)
+
+    def assess(
+        self, configs: Sequence[ConfigLike], goal: Goal, *, shares_code: int = 0, until: float = math.inf
+    ) -> list[Candidate]:
+        """Compile configs as far as `goal`. Among the first `shares_code`, one stands for all with the same code."""
+        planned = self.plan(configs, goal, shares_code=shares_code)
+        jobs = [each for each in planned if isinstance(each, CompileJob)]
+        results = iter(service.compile(jobs, workers=self.options.workers, until=until))
+        candidates = [
+            each
+            if isinstance(each, Candidate)
+            else Candidate(config, each.request, next(results), each.limits or NO_LIMITS)
+            for config, each in zip(configs, planned, strict=True)
+        ]
+        for candidate in candidates:
+            self.met_io_error |= candidate.result.met_io_error
+            if self.binder is not None and not (verdict := candidate.verdict).fits:
+                outcome = "dropped" if verdict.fits is False else "no verdict on"
+                _log.info("%s on %s: %s %s: %s", self.name, self.target, outcome, label(verdict.config), verdict.reason)
+        return candidates
+
+    def plan(self, configs: Sequence[ConfigLike], goal: Goal, *, shares_code: int = 0) -> list[CompileJob | Candidate]:
+        """Return each config's job for the compile service, or its candidate where there is nothing to compile."""
+        if self.binder is None or self.target is None:
+            reason = "a decorator or a backend that tritoncompat does not know stands between tuner and compiler"
+            return [
+                Candidate(config, None, CompileResult("unknown", error=UnsupportedError(reason))) for config in configs
+            ]
+        bounds = limits(self.target)
+        if shares_code and backends.lowering_reads_stages(self.target):
+            shares_code = 0
+        planned: list[CompileJob | Candidate] = []
+        hooked = hooks.after_hooks(self.launch.arguments, configs, self.launch.kernel.arg_names)
+        for index, (config, arguments) in enumerate(zip(configs, hooked, strict=True)):
+            try:
+                request = _bind(self.binder, config, arguments)
+            except Exception as error:
+                planned.append(Candidate(config, None, CompileResult("unknown", error=error), bounds))
+                continue
+            threads = Resources(0, 0, request.options["num_warps"] * self.target.warp_size)
+            if exceeded(threads, bounds):  # some releases abort on compiling these
+                planned.append(Candidate(config, request, CompileResult("measured", threads), bounds))
+            else:
+                has_family = index < shares_code and not pipeline.is_steered(request)
+                planned.append(CompileJob(request, goal, bounds, (self, *family_of(config)) if has_family else None))
+        return planned
+
+    def select(self, given: Sequence[Candidate], assess: Assess) -> Selection:
+        """Apply the policy. Before it finds that nothing fits, the shortcut is held to a longer compile."""
+        has_fixed_stages = "num_stages" in self.launch.arguments.kwargs
+        selection = policy.select(
+            given, assess, policy.Rules(self.options.stages, has_fixed_stages, self.options.fit_each)
+        )
+        if not selection.usable and _refutes_shortcut(selection.final):
+            return self.select(assess([candidate.config for candidate in given]), assess)
+        return selection
+
+    def failure(self, selection: Selection) -> Exception:
+        return policy.failure(selection, self.launch, self.options.stages)
 
     def measured(self, configs: Sequence[ConfigLike]) -> list[Candidate]:
-        """The configs that fit. None is compiled."""
-        return self._unjudged(configs) if self.judge is None else self._sift(configs, self.judge, self.judge.measure)
+        """Return the configs that fit. None is compiled to its binary."""
+        assess = functools.partial(self.assess, goal="resources")
+        return self._usable(assess(configs), assess)
 
     def compiled(
         self,
         configs: Sequence[ConfigLike],
         *,
-        twins: bool = False,
+        shares_code: bool = False,
         until: float = math.inf,
         beside: Sequence[ConfigLike] = (),
     ) -> list[Candidate]:
-        """The configs that fit and compile. The keywords are those of `Judge.build`."""
-        if self.judge is None:
-            return self._unjudged(configs)
-        build = functools.partial(self.judge.build, twins=twins, until=until, beside=beside)
-        return self._sift(configs, self.judge, build)
+        """Return the configs that fit and compile. Those `beside` are compiled in the same batch, for later."""
 
-    def launches(self, config: ConfigLike) -> bool:
-        """Whether a config fits, compiles and loads as it is."""
-        return self.judge is None or _until_one_loads(self.judge, [config])[0].may_launch
+        def assess(batch: Sequence[ConfigLike], beside: Sequence[ConfigLike] = ()) -> list[Candidate]:
+            sharing = len(batch) if shares_code else 0
+            return self.assess([*batch, *beside], "cache", shares_code=sharing, until=until)[: len(batch)]
+
+        return self._usable(assess(configs, beside), assess)
 
     def first(self, configs: Sequence[ConfigLike]) -> Candidate:
-        """The first config that fits, compiles and loads. No later one is compiled."""
-        if self.judge is None:
-            return self._unjudged(configs)[0]
-        return self._sift(configs, self.judge, functools.partial(_until_one_loads, self.judge))[0]
+        """Return the first config that fits, compiles and loads. No later one is compiled."""
+        return self._usable(self._until_one_loads(configs), self._until_one_loads)[0]
+
+    def launches(self, config: ConfigLike) -> bool:
+        """Say whether a config fits, compiles and loads as it is."""
+        return self._until_one_loads([config])[0].may_launch
 
     def leave_out(self, failures: Sequence[tuple[ConfigLike, Exception]]) -> None:
         """Give one warning for configs that do not compile. A `static_assert` or a resource rules one out by design."""
         lines = []
         for config, error in failures:
-            line = f"{label(config)}: {jobs.one_line(error)}"
+            line = f"{label(config)}: {one_line(error)}"
             _log.info("%s: left out %s", self.name, line)
             by_design = isinstance(error, stock.CompileTimeAssertionFailure | stock.OutOfResources)
-            if not by_design and self.notices.is_new(("left out", label(config))):
+            if not by_design and self.warnings.is_new(("left out", label(config))):
                 lines.append(line)
         if lines:
             heading = f"{self.name} on {self.target}: left out {len(lines)} config(s) that failed to compile."
-            self.notices.warn("\n- ".join([heading, *lines]))
+            self.warnings.warn("\n- ".join([heading, *lines]))
 
-    def note_if_unmeasured(self, trials: Sequence[Candidate]) -> None:
+    def note_if_unmeasured(self, candidates: Sequence[Candidate]) -> None:
         """Call this once the configs are known to launch, or a mistake of the user's would be blamed on measuring."""
-        if self.target is None or binding.has_tuner(self.kernel):  # the inner tuner measures
+        if self.target is None or kernels.has_tuner(self.launch.kernel):  # the inner tuner measures
             return
-        if all(trial.build.status == "unknown" for trial in trials):
-            self.notices.warn(
+        if all(candidate.result.status == "unknown" for candidate in candidates):
+            self.warnings.warn(
                 f"No config of {self.name} could be measured, so they are compiled one by one as triton.autotune "
-                f"would, and none is dropped or lowered beforehand ({trials[0].verdict.reason}).",
+                f"would, and none is dropped or lowered beforehand ({candidates[0].verdict.reason}).",
                 once="unmeasured",
             )
 
-    def _unjudged(self, configs: Sequence[ConfigLike]) -> list[Candidate]:
-        reason = "a decorator or a backend that tritoncompat does not know stands between tuner and compiler"
-        return [_without_verdict(config, CompileResult("unknown"), reason) for config in configs]
-
-    def _sift(self, configs: Sequence[ConfigLike], judge: Judge, assess: Assess) -> list[Candidate]:
-        """The trials that may launch, in order. Stages are lowered if none would, or with `fit_each`."""
-        first = assess(configs)
-        as_given = [trial for trial in first if trial.may_launch]
-        needy = [trial for trial in first if not as_given or (self.options.fit_each and trial.is_too_big)]
-        final = dict(zip(needy, lowering.lowered(needy, judge, assess, self.options.stages), strict=True))
-        lowered = lowering.distinct([trial for trial in final.values() if trial.may_launch], beside=as_given)
-        if not as_given and not lowered:
-            return self._last_resort(first, list(final.values()), judge, assess)
-        failed = [(trial.config, trial.build.error) for trial in first if trial.build.status == "failed"]
-        self.leave_out([(config, error) for config, error in failed if error is not None])
-        if not as_given and not self.options.fit_each and any(trial.is_too_big for trial in first):
-            choices = "; ".join(label(trial.config) for trial in lowered)
-            message = f"No config of {self.name} fits {self.target}, so stages were lowered: {choices}."
-            self.notices.warn(f"{message} Add a config that fits, or pass fit_each=True.", once="lowered")
-        in_order = [final.get(trial, trial) for trial in first]
-        return [trial for trial in in_order if trial in as_given or trial in lowered]
-
-    def _last_resort(
-        self, first: list[Candidate], final: list[Candidate], judge: Judge, assess: Assess
-    ) -> list[Candidate]:
-        """Raise the reason why nothing launches, unless that reason is a doubt or a limit of our own."""
-        slow = [trial for trial in final if trial.build.stage == jobs.TIMED_OUT]
-        if slow and settings.compile_timeout() is None:
-            message = f"{slow[0].build.error} No other config launches, so it is compiled again with no deadline."
-            self.notices.warn(message, once="no deadline")
+    def _usable(self, given: Sequence[Candidate], assess: Assess) -> list[Candidate]:
+        selection = self.select(given, assess)
+        usable = selection.usable
+        if not usable:
+            slow = [candidate for candidate in selection.final if candidate.result.stage == TIMED_OUT]
+            if not slow or settings.compile_timeout() is not None:
+                raise self.failure(selection)
+            message = f"{slow[0].result.error} No other config launches, so it is compiled again with no deadline."
+            self.warnings.warn(message, once="no deadline")
             return slow[:1]
-        if judge.refutes_shortcut(final):
-            return self._sift([trial.config for trial in first], judge, assess)
-        raise lowering.failure(first, final, judge, self.options.stages)
+        failed = [(each.config, each.result.error) for each in selection.given if each.result.status == "failed"]
+        self.leave_out([(config, error) for config, error in failed if error is not None])
+        had_too_big = any(candidate.is_too_big for candidate in selection.given)
+        if had_too_big and not selection.has_fit_as_given and not self.options.fit_each:
+            choices = "; ".join(label(candidate.config) for candidate in usable)
+            message = f"No config of {self.name} fits {self.target}, so stages were lowered: {choices}."
+            self.warnings.warn(f"{message} Add a config that fits, or pass fit_each=True.", once="lowered")
+        return usable
+
+    def _until_one_loads(self, configs: Sequence[ConfigLike]) -> list[Candidate]:
+        candidates: list[Candidate] = []
+        for config in configs:
+            candidates.append(_loaded(self.assess([config], "cache")[0]))
+            if candidates[-1].may_launch:
+                break
+        return candidates + [Candidate(config, None, CompileResult("late")) for config in configs[len(candidates) :]]
 
 
-def _without_verdict(config: ConfigLike, build: CompileResult, reason: str) -> Candidate:
-    return Candidate(config, None, build, Verdict(config, None, SHARED_MEMORY.name, None, None, reason))
+def family_of(config: ConfigLike) -> tuple[str, int]:
+    """Return a value that is equal for configs that differ at most in their stages."""
+    return repr(with_stages(config, 1).all_kwargs()), id(config.pre_hook)
 
 
-def _until_one_loads(judge: Judge, configs: Sequence[ConfigLike]) -> list[Candidate]:
-    trials: list[Candidate] = []
-    for config in configs:
-        (trial,) = judge.build([config])
-        if trial.may_launch and trial.launch is not None and trial.build.status == "compiled":
-            try:
-                stored.load(trial.launch)
-            except stock.OutOfResources as error:
-                trial = replace(trial, build=CompileResult("failed", error=error, stage="load"))
-        elif trial.build.status == "unknown" and not trial.is_beyond_us:
-            trial = replace(trial, build=replace(trial.build, status="failed", stage=FRONT_END))
-        trials.append(trial)
-        if trial.may_launch:
-            break
-    return trials + [_without_verdict(config, CompileResult("late"), "not tried") for config in configs[len(trials) :]]
+def _bind(binder: Binder, config: ConfigLike, arguments: LaunchArgs | Exception) -> CompileRequest:
+    """Heuristics are the user's code, so this runs in the caller's process and thread."""
+    if isinstance(arguments, Exception):
+        raise arguments
+    if conflicts := sorted(arguments.kwargs.keys() & config.kwargs.keys()):
+        raise ValueError(f"The launch and the config both set {', '.join(conflicts)}. Remove one of the two.")
+    return binder.bind(arguments.adding(config.all_kwargs()), concrete)
+
+
+def _loaded(candidate: Candidate) -> Candidate:
+    """Load a candidate on the GPU. What would otherwise be left for its launch to tell counts as a failure."""
+    result = candidate.result
+    if candidate.may_launch and candidate.request is not None and result.status == "compiled":
+        try:
+            disk_cache.load(candidate.request)
+        except stock.OutOfResources as error:
+            result = CompileResult("failed", error=error, stage="load")
+    elif result.status == "unknown" and not candidate.is_beyond_us:
+        result = replace(result, status="failed", stage=FRONT_END)
+    return replace(candidate, result=result)
+
+
+def _refutes_shortcut(candidates: Sequence[Candidate]) -> bool:
+    """Say whether a longer compile of the config that came closest shows the shortcut wrong."""
+    dropped = [each for each in candidates if each.is_too_big and each.result.status == "measured" and each.result.code]
+    closest = min(dropped, key=lambda candidate: candidate.excess, default=None)
+    if closest is None or closest.request is None or not (figures := Figures(closest.request.target)).trusts_shortcut:
+        return False
+    (exact,) = service.compile([CompileJob(closest.request, "resources", may_estimate=False)])
+    if exact.resources is not None:
+        figures.check(closest.request.name, replace(exact, estimate=closest.result.resources))
+    return not figures.trusts_shortcut

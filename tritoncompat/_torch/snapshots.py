@@ -8,23 +8,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from tritoncompat._torch import distances
+from tritoncompat._torch.distances import Tensor
 from tritoncompat.errors import UnsupportedError
 
-Tensor = Any
-Outputs = dict[int, Tensor]
-"""By address, the bytes of each storage that a kernel changed."""
-
-_CHUNK = 2**22
-# In relative norm. Builds that sum in another order differ by a few roundings of the narrowest type on the way.
-_TOLERANCES = {"float64": 5e-3, "float32": 5e-3, "float16": 1e-2, "bfloat16": 2e-2}
-_TOLERANCE_OF_NARROW_FLOATS = 0.1
-_TOLERANCE_OF_INTEGERS = 2e-2
 # A difference this far below the inputs is rounding, even if the output is no larger, as when a sum cancels.
 _CANCELLATION = 1e-4
 
 
 def is_capturing() -> bool:
-    """Whether the current stream is recording a CUDA graph."""
+    """Say whether the current stream is recording a CUDA graph."""
     torch = sys.modules.get("torch")
     try:
         return torch is not None and bool(torch.cuda.is_current_stream_capturing())
@@ -32,82 +25,134 @@ def is_capturing() -> bool:
         return False
 
 
-def is_out_of_memory(error: Exception) -> bool:
-    return isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError" or "out of memory" in str(error)
+class Storage:
+    """The bytes behind some arguments, live and as they were.
+
+    Bytes outside all arguments may change too: because the kernel reaches past a view, or because another stream
+    writes there. Such a change is the kernel's if the next launch makes it again. If not, it is kept.
+    """
+
+    def __init__(self, tensor: Tensor) -> None:
+        torch = sys.modules["torch"]
+        self.live = torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
+        self.before = self.live.clone()
+        self.word_size = math.gcd(tensor.element_size(), len(self.live), 8)
+        self.reached: Tensor | None = None
+        """Marks the words outside the arguments that the kernel writes."""
+        self._in_doubt: tuple[Tensor, Tensor] | None = None
+
+    @property
+    def has_changed(self) -> bool:
+        return not self.live.equal(self.before)
+
+    def restore_outside(self, *, is_last: bool) -> None:
+        """Undo the changes that are left once the arguments are back. At the last, undo only the kernel's."""
+        if is_last and self._in_doubt is not None:
+            self._keep(*self._in_doubt)
+        if not self.has_changed:
+            return
+        live, before = self._words(self.live), self._words(self.before)
+        changed = live != before
+        others = changed if self.reached is None else changed & ~self.reached
+        if is_last:
+            changed = changed & ~others
+        elif self._in_doubt is None and bool(others.any()):
+            self._in_doubt = others, live.clone()
+        _copy_where(changed, before, live)
+
+    def judge_after_launch(self) -> None:
+        if self._in_doubt is not None:
+            doubted, values = self._in_doubt
+            again = doubted & (self._words(self.live) != self._words(self.before))
+            self.reached = again if self.reached is None else self.reached | again
+            self._keep(doubted & ~again, values)
+
+    def _keep(self, marks: Tensor, values: Tensor) -> None:
+        self._in_doubt = None
+        for content in (self.live, self.before):
+            _copy_where(marks, values, self._words(content))
+
+    def _words(self, content: Tensor) -> Tensor:
+        return content.view(distances.integer_type(self.word_size))
+
+
+Outputs = dict[Storage, Tensor]
+"""The bytes of each storage that a launch has changed."""
 
 
 @dataclass(frozen=True)
 class View:
-    """A tensor argument. If it has its storage to itself, all of that counts, since a kernel may reach past a view."""
+    """A tensor argument."""
 
     name: str
     tensor: Tensor
-    address: int
-    is_alone: bool
+    storage: Storage
 
     @property
     def tolerance(self) -> float:
-        if not self.tensor.is_floating_point():
-            return _TOLERANCE_OF_INTEGERS
-        return _TOLERANCES.get(str(self.tensor.dtype).removeprefix("torch."), _TOLERANCE_OF_NARROW_FLOATS)
+        return distances.tolerance(distances.comparable_type(self.tensor.dtype))
 
-    def elements(self, storage: Tensor) -> Tensor:
-        tensor = self.tensor
-        typed = storage[: len(storage) - len(storage) % tensor.element_size()].view(tensor.dtype)
-        if self.is_alone:
-            return typed
-        return typed.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset()).reshape(-1)
+    def bytes_in(self, content: Tensor) -> Tensor:
+        """Return the argument's part of its storage's bytes, with each element once."""
+        tensor, size = self.tensor, self.tensor.element_size()
+        dimensions = [(length, step * size) for length, step in zip(tensor.shape, tensor.stride(), strict=True)]
+        lengths, steps = zip(*(each for each in dimensions if each[1] or not each[0]), (size, 1), strict=True)
+        return content.as_strided(lengths, steps, tensor.storage_offset() * size)
+
+    def elements_in(self, content: Tensor) -> Tensor:
+        """Return the argument's values, and those past it that the kernel is known to write."""
+        storage, kind = self.storage, distances.comparable_type(self.tensor.dtype)
+        own = self.bytes_in(content).reshape(-1)
+        if storage.reached is not None and storage.word_size % kind.itemsize == 0:
+            own = sys.modules["torch"].cat([own, content.view(-1, storage.word_size)[storage.reached].view(-1)])
+        return own.view(kind)
 
 
 class Snapshot:
-    """The storages behind a launch's arguments, as they are now. Aliases share one copy."""
+    """The storages behind a launch's arguments, as they are now. Arguments may share one, or overlap through two."""
 
     def __init__(self, named: Mapping[str, object]) -> None:
-        tensors = {name: tensor for argument, value in named.items() for name, tensor in _tensors(argument, value)}
-        addresses = {name: tensor.untyped_storage().data_ptr() for name, tensor in tensors.items()}
         self.views: list[View] = []
-        self._live: dict[int, Tensor] = {}
-        for name, tensor in tensors.items():
-            address = addresses[name]
-            if tensor.untyped_storage().nbytes():
-                self.views.append(View(name, tensor, address, list(addresses.values()).count(address) == 1))
-                self._live[address] = _bytes(tensor)
-        self._before = {address: storage.clone() for address, storage in self._live.items()}
+        storages: dict[tuple[int, int], Storage] = {}
+        for name, tensor in (pair for argument, value in named.items() for pair in _tensors(argument, value)):
+            place = tensor.untyped_storage().data_ptr(), tensor.untyped_storage().nbytes()
+            if place[1]:
+                storages[place] = storages.get(place) or Storage(tensor)
+                self.views.append(View(name, tensor, storages[place]))
+        self._storages = list(storages.values())
 
-    def restore(self) -> None:
-        for address in self._changed():
-            self._live[address].copy_(self._before[address])
+    def restore(self, *, is_last: bool = False) -> None:
+        changed = [storage for storage in self._storages if storage.has_changed]
+        for view in self.views:
+            if view.storage in changed:
+                view.bytes_in(view.storage.live).copy_(view.bytes_in(view.storage.before))
+        for storage in self._storages if is_last else changed:
+            storage.restore_outside(is_last=is_last)
 
     def outputs(self) -> Outputs:
-        return {address: self._live[address].clone() for address in self._changed()}
-
-    def _changed(self) -> list[int]:
-        return [address for address, live in self._live.items() if not live.equal(self._before[address])]
+        """Call this after each launch."""
+        for storage in self._storages:
+            storage.judge_after_launch()
+        return {storage: storage.live.clone() for storage in self._storages if storage.has_changed}
 
     def distance(self, view: View, first: Outputs, second: Outputs, *, in_any_order: bool) -> float:
-        """How far two results are apart, relative to their size, over the elements that either has written."""
-        before = self._before[view.address]
-        one, other = first.get(view.address, before), second.get(view.address, before)
+        """Return how far two results are apart, relative to their size, over the elements that either has written."""
+        before = view.storage.before
+        one, other = first.get(view.storage, before), second.get(view.storage, before)
         if one is other or one.equal(other):
             return 0.0
-        elements = [view.elements(storage) for storage in (before, one, other)]
-        inputs = [each for each in self.views if each.address not in first and each.address not in second]
-        distance = _distance(*elements, floor=_CANCELLATION * self._scale(inputs))
+        start, one, other = (view.elements_in(content) for content in (before, one, other))
+        inputs = [each for each in self.views if each.storage not in first and each.storage not in second]
+        sizes = [distances.typical_size(each.elements_in(each.storage.before)) for each in inputs]
+        floor = _CANCELLATION * min((size for size in sizes if 0 < size < math.inf), default=0.0)
+        distance = distances.between(start, one, other, floor=floor)
         if in_any_order and distance > view.tolerance:
-            start, *ends = elements
-            written = _differs(start, ends[0]) | _differs(start, ends[1])
-            one, other = (values.double()[written].sort().values for values in ends)
-            distance = min(distance, _distance(one.new_full(one.shape, math.nan), one, other, floor=0.0))
+            distance = min(distance, distances.between_sorted(start, one, other))
         return distance
 
-    def _scale(self, inputs: list[View]) -> float:
-        """The typical size of an element of the input that has the smallest."""
-        sizes = []
-        for view in inputs:
-            if view.tensor.is_floating_point():
-                sample = view.elements(self._before[view.address])[:_CHUNK].double().nan_to_num(0, 0, 0)
-                sizes.append(float(sample.square().mean().sqrt()))
-        return min((size for size in sizes if 0 < size < math.inf), default=0.0)
+
+def _copy_where(marks: Tensor, source: Tensor, target: Tensor) -> None:
+    sys.modules["torch"].where(marks, source, target, out=target)
 
 
 def _tensors(name: str, value: Any) -> Iterator[tuple[str, Tensor]]:
@@ -120,39 +165,3 @@ def _tensors(name: str, value: Any) -> Iterator[tuple[str, Tensor]]:
         yield from _tensors(name, value.base)  # a descriptor, or a reinterpreted tensor
     elif hasattr(value, "data_ptr"):
         raise UnsupportedError(f"{name} is no torch tensor with data")
-
-
-def _bytes(tensor: Tensor) -> Tensor:
-    torch = sys.modules["torch"]
-    return torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
-
-
-def _differs(first: Tensor, second: Tensor) -> Tensor:
-    """Bit by bit, so that a NaN equals itself."""
-    bits = getattr(sys.modules["torch"], f"int{8 * first.element_size()}")
-    return first.view(bits) != second.view(bits)
-
-
-def _distance(before: Tensor, first: Tensor, second: Tensor, *, floor: float) -> float:
-    """`floor` is a difference between elements that is too small to count."""
-    written = unequal = lone_infinities = 0
-    difference = first_size = second_size = 0.0
-    for start, one, other in zip(before.split(_CHUNK), first.split(_CHUNK), second.split(_CHUNK), strict=True):
-        is_written = _differs(start, one) | _differs(start, other)
-        one, other = one.double()[is_written], other.double()[is_written]
-        finite = one.isfinite() & other.isfinite()
-        written += len(one)
-        lone_infinities += int((one.isfinite() != other.isfinite()).sum())
-        one, other = one[finite].clamp(-1e150, 1e150), other[finite].clamp(-1e150, 1e150)
-        unequal += int((one != other).sum())
-        difference += float((one - other).square().sum())
-        first_size += float(one.square().sum())
-        second_size += float(other.square().sum())
-    if not written:
-        return 0.0
-    squared = difference / max(first_size, second_size) if difference else 0.0
-    if not first.is_floating_point():
-        return min(math.sqrt(squared), unequal / written)  # a tie may fall either way, and move an index far
-    if difference <= written * floor**2:
-        squared = 0.0
-    return math.sqrt(squared + lone_infinities / written)

@@ -1,4 +1,4 @@
-"""All knowledge of Triton's internals, split by concern.
+"""The code that touches Triton's own classes and functions, split by concern.
 
-`install`, `knobs` and `driver` work without Triton. The other modules import it as they load.
+`knobs` works without Triton. The other modules import it as they load.
 """

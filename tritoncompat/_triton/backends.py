@@ -62,7 +62,7 @@ def warm_up(target: Target) -> None:
             backend.hash()  # asks ptxas for its version
 
 
-def pretend(target: Target) -> None:
+def simulate(target: Target) -> None:
     """In a child: have the parts of the compiler that ask the driver, such as `tl.target_info`, told of `target`."""
     driver.set_active(OfflineDriver(target))
 

@@ -139,6 +139,16 @@ def switched(variable: str | None, value: str) -> Iterator[None]:
             _forget_switches()
 
 
+@contextlib.contextmanager
+def cache_in(folder: str) -> Iterator[None]:
+    """In a child: have Triton keep its kernels in this folder for a while, whatever the program has chosen."""
+    with (
+        switched("TRITON_CACHE_DIR", folder),
+        switched("TRITON_CACHE_MANAGER", "triton.runtime.cache:FileCacheManager"),
+    ):
+        yield
+
+
 def _forget_switches() -> None:
     # 3.3 reads AMDGCN_USE_BUFFER_OPS once, through an lru_cache.
     for backend in sys.modules["triton.backends"].backends.values():

@@ -1,88 +1,76 @@
-"""The changes to Triton that `install` makes. None is on the path of a launch that fits."""
+"""The changes to Triton that `install` makes. Unless launches are recorded, none is on the path of a launch."""
 
 from __future__ import annotations
 
 import functools
-import gc
 import inspect
-import sys
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from types import FrameType
 from typing import Any
 
+import triton
 import triton.language as tl
-from triton.compiler.compiler import CompiledKernel
+import triton.testing
+from triton.compiler import CompiledKernel
+from triton.runtime import cache
 from triton.runtime.autotuner import Autotuner
-from triton.runtime.cache import FileCacheManager
 from triton.runtime.errors import OutOfResources
 from triton.runtime.jit import JITFunction
 
-from tritoncompat._model.launches import LaunchArgs
 from tritoncompat._model.protocols import Arguments, Kernel
+from tritoncompat._triton import kernels
 from tritoncompat._triton.compile import binding, bundled
 from tritoncompat._triton.language.builtin import KernelFunction
-from tritoncompat._triton.tuner import hooks
+from tritoncompat._triton.tuner import hooks, timing
 from tritoncompat.errors import did_you_mean, warn
 
 
-def _wrap(undo: ExitStack, owner: type, name: str, around: Callable[..., Any]) -> None:
-    """Have a method call `around(original, *args)`. If someone wraps ours in turn, it stays and passes calls on."""
+def _wrap(undo: ExitStack, owner: object, name: str, around: Callable[..., Any]) -> None:
+    """Have a function call `around(original, *args)`. If someone wraps ours in turn, it stays and passes calls on."""
     original = vars(owner)[name]
     in_force = True
 
     @functools.wraps(original)
-    def method(*args: Any, **kwargs: Any) -> Any:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
         return around(original, *args, **kwargs) if in_force else original(*args, **kwargs)
 
     def unwrap() -> None:
         nonlocal in_force
         in_force = False
-        if vars(owner)[name] is method:
+        if vars(owner)[name] is wrapper:
             setattr(owner, name, original)
 
-    setattr(owner, name, method)
+    setattr(owner, name, wrapper)
     undo.callback(unwrap)
 
 
-def tuners(undo: ExitStack, adopt: Callable[[Any], None], release: Callable[[Any], None]) -> None:
-    """Hand every `Autotuner` to `adopt`: those that exist, and each new one. On `undo` they go to `release`."""
+def _set(undo: ExitStack, owner: object, name: str, value: object) -> None:
+    if name in vars(owner):
+        undo.callback(setattr, owner, name, vars(owner)[name])
+    else:
+        undo.callback(delattr, owner, name)
+    setattr(owner, name, value)
+
+
+def tuners(undo: ExitStack, adopt: Callable[[Any], None]) -> None:
+    """Hand every `Autotuner` to `adopt`: a new one when it is made, and one that exists already when it launches."""
 
     def construct(original: Callable[..., None], tuner: Any, /, *args: Any, **kwargs: Any) -> None:
-        given = _construct_forgivingly(original, tuner, *args, **kwargs)
+        given = inspect.signature(original).bind(tuner, *args, **kwargs)
+        arguments = given.arguments
+        arguments["key"] = _without_stale_names(arguments["key"], arguments["arg_names"], arguments["fn"])
+        original(*given.args, **given.kwargs)
         if not hasattr(tuner, "take_charge"):
-            hooks.use_default_hooks(tuner, given.get("pre_hook"), given.get("post_hook"))
+            hooks.use_default_hooks(tuner, arguments.get("pre_hook"), arguments.get("post_hook"))
             adopt(tuner)
 
-    def release_all() -> None:
-        for tuner in _existing_tuners():
-            release(tuner)
+    def look_up(tuner: Any, name: str) -> Any:
+        if name in ("run", "warmup") and "base_fn" in vars(tuner):
+            adopt(tuner)  # our class has the plain look-up again
+        return object.__getattribute__(tuner, name)
 
-    undo.callback(release_all)
     _wrap(undo, Autotuner, "__init__", construct)
-    for tuner in _existing_tuners():
-        adopt(tuner)
-
-
-def forgive_stale_keys() -> None:
-    """For good, in a child of `warm`, which must get as far as `run` would."""
-
-    def construct(*args: Any, **kwargs: Any) -> None:
-        _construct_forgivingly(*args, **kwargs)
-
-    _wrap(ExitStack(), Autotuner, "__init__", construct)
-
-
-def _construct_forgivingly(original: Callable[..., None], /, *args: Any, **kwargs: Any) -> Arguments:
-    given = inspect.signature(original).bind(*args, **kwargs)
-    arguments = given.arguments
-    arguments["key"] = _without_stale_names(arguments["key"], arguments["arg_names"], arguments["fn"])
-    original(*given.args, **given.kwargs)
-    return arguments
-
-
-def _existing_tuners() -> list[Any]:
-    return [each for each in gc.get_objects() if issubclass(type(each), Autotuner) and hasattr(each, "base_fn")]
+    _set(undo, Autotuner, "__getattribute__", look_up)
 
 
 def _without_stale_names(key: Any, arguments: Any, kernel: Kernel) -> Any:
@@ -90,51 +78,69 @@ def _without_stale_names(key: Any, arguments: Any, kernel: Kernel) -> Any:
     if not stale:
         return key
     warn(
-        f"The autotune key of {binding.name_of(kernel)} names {', '.join(map(repr, stale))}, which is no argument of "
+        f"The autotune key of {kernels.name_of(kernel)} names {', '.join(map(repr, stale))}, which is no argument of "
         f"it, so it is never tuned again for that.{did_you_mean(str(stale[0]), arguments)}"
     )
     return [name for name in key if name in arguments]
 
 
-def overflows(undo: ExitStack, lowered: Callable[[Kernel, LaunchArgs], Arguments | None]) -> None:
-    """When a plain launch overflows, load in its kernel's place the one for the keywords that `lowered` gives.
+def default_timer(undo: ExitStack) -> None:
+    """Have Triton's `do_bench` answer from the race, when a user's timer hands it one of our launches unchanged."""
+
+    def do_bench(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if len(args) == 1 and isinstance(args[0], timing.RaceEntry) and kwargs == {"quantiles": args[0].quantiles}:
+            return args[0].result()
+        return original(*args, **kwargs)
+
+    _wrap(undo, triton.testing, "do_bench", do_bench)
+    _set(undo, triton.testing.do_bench, timing.ANSWERS_FROM_RACE, triton.testing.do_bench)
+
+
+def compiles(undo: ExitStack, around: Callable[..., Any]) -> None:
+    """Have each launch that misses its kernel call `around(compile, source, target=, options=)` for `compile`."""
+    binding.keep_stock_members()
+
+    def read(function: Any) -> Callable[..., Any]:
+        return functools.partial(around, vars(function).get("compile") or triton.compile)
+
+    _set(undo, JITFunction, "compile", property(read, lambda function, value: vars(function).update(compile=value)))
+
+
+def overflows(undo: ExitStack, replacement: Callable[[Any], Any | None]) -> bool:
+    """When a kernel does not load, load the one that `replacement` gives in its place. Return whether that can be had.
 
     Triton keeps the kernel object for later launches, so they cost nothing more.
     """
 
-    def load(original: Callable[[Any], None], compiled: Any) -> None:
+    def load(original: Callable[[Any], Any], compiled: Any) -> Any:
         try:
             return original(compiled)
         except OutOfResources:
-            launch = _plain_launch(sys._getframe(1), compiled)
-            if launch is None:
+            smaller = replacement(compiled)
+            if smaller is None:
                 raise
-            kernel, call = launch
-            keywords = lowered(kernel, call)
-            if keywords is None:
-                raise
-        smaller = kernel.run(*call.args, grid=(1,), warmup=True, **keywords)
         vars(compiled).clear()
-        vars(compiled).update(vars(smaller), module=None)
+        vars(compiled).update(vars(smaller))
         return original(compiled)
 
-    _wrap(undo, CompiledKernel, "_init_handles", load)
+    if "_init_handles" in vars(CompiledKernel):
+        _wrap(undo, CompiledKernel, "_init_handles", load)
+    return "_init_handles" in vars(CompiledKernel)
 
 
-def _plain_launch(innermost: FrameType, compiled: Any) -> tuple[Kernel, LaunchArgs] | None:
-    """The launch that is loading a kernel. None if a tuner is behind it, which has other configs to choose from."""
-    found = None
-    frame: FrameType | None = innermost
-    while frame is not None:
-        owner = frame.f_locals.get("self") if "self" in frame.f_code.co_varnames + frame.f_code.co_freevars else None
-        if issubclass(type(owner), Autotuner):
-            return None
-        if found is None and frame.f_code.co_name == "run" and issubclass(type(owner), JITFunction):
-            variables = frame.f_locals
-            if variables.get("kernel") is compiled:
-                found = variables["self"], LaunchArgs.of_run(variables["args"], variables["kwargs"])
-        frame = frame.f_back
-    return found
+def launches(undo: ExitStack, launched: Callable[[Kernel, object, tuple[Any, ...], Arguments], None]) -> None:
+    """Tell `launched` of each launch of a jitted function: its kernel, or None if it failed, and its arguments."""
+    binding.keep_stock_members()
+
+    def run(original: Callable[..., Any], function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        compiled = None
+        try:
+            compiled = original(function, *args, **kwargs)
+        finally:
+            launched(function, compiled, args, kwargs)
+        return compiled
+
+    _wrap(undo, JITFunction, "run", run)
 
 
 def cache_misses(undo: ExitStack) -> None:
@@ -144,18 +150,15 @@ def cache_misses(undo: ExitStack) -> None:
         found = original(manager, name)
         return original(manager, name) if not found and bundled.supply(manager, name) else found
 
-    _wrap(undo, FileCacheManager, "get_group", find)
-    _wrap(undo, FileCacheManager, "get_file", find)
+    for manager in (cache.FileCacheManager, cache.RemoteCacheManager):
+        _wrap(undo, manager, "get_group", find)
+        _wrap(undo, manager, "get_file", find)
 
 
 def language(undo: ExitStack, functions: Mapping[str, KernelFunction]) -> None:
     """Put these in `triton.language`. Triton's key leaves out that module, so a kernel that uses them gets a suffix."""
     for name, function in functions.items():
-        if hasattr(tl, name):
-            undo.callback(setattr, tl, name, getattr(tl, name))
-        else:
-            undo.callback(delattr, tl, name)
-        setattr(tl, name, function.value)
+        _set(undo, tl, name, function.value)
     owner = next(kind for kind in JITFunction.__mro__ if "cache_key" in vars(kind))
     original, suffix = vars(owner)["cache_key"], functions["make_block_ptr"].cache_key
 
@@ -163,5 +166,4 @@ def language(undo: ExitStack, functions: Mapping[str, KernelFunction]) -> None:
         key: str = original.fget(function)
         return key + suffix if "make_block_ptr" in function.src else key
 
-    owner.cache_key = property(cache_key)
-    undo.callback(setattr, owner, "cache_key", original)
+    _set(undo, owner, "cache_key", property(cache_key))

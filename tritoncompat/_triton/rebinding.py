@@ -9,21 +9,48 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Mapping
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 
 def rebind(function: Any, names: Mapping[str, Any]) -> Any:
-    """A copy of `function` that sees `names` in place of its module's globals of those names."""
-    copy = FunctionType(
-        function.__code__,
-        {**function.__globals__, **names},
-        function.__name__,
-        function.__defaults__,
-        function.__closure__,
-    )
+    """Return a copy of `function` that sees `names` in place of its module's globals of those names.
+
+    So do the functions of that module that it calls, so a function that Triton splits or renames is still followed.
+    """
+    scope = {**function.__globals__, **names}
+    scope.update((name, _copy(helper, scope)) for name, helper in _helpers(function).items() if name not in names)
+    return _copy(function, scope)
+
+
+def globals_used(function: Any) -> set[str]:
+    """Return the names that a function mentions, and the functions of its module that it calls."""
+    return {name for each in (function, *_helpers(function).values()) for name in _names(each.__code__)}
+
+
+def _copy(function: FunctionType, scope: dict[str, Any]) -> FunctionType:
+    copy = FunctionType(function.__code__, scope, function.__name__, function.__defaults__, function.__closure__)
     copy.__kwdefaults__ = function.__kwdefaults__
+    vars(copy).update(vars(function))
     return copy
+
+
+def _helpers(function: FunctionType) -> dict[str, FunctionType]:
+    found: dict[str, FunctionType] = {}
+    unread = [function]
+    while unread:
+        for name in _names(unread.pop().__code__) - found.keys():
+            value = function.__globals__.get(name)
+            if type(value) is FunctionType and value.__globals__ is function.__globals__:
+                found[name] = value
+                unread.append(value)
+    return found
+
+
+@functools.lru_cache(512)
+def _names(code: CodeType) -> frozenset[str]:
+    inner = [_names(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
+    return frozenset(code.co_names).union(*inner)
 
 
 def rebind_methods(subclass: type, names: Mapping[str, Any], members: Mapping[str, Any]) -> None:
@@ -31,7 +58,7 @@ def rebind_methods(subclass: type, names: Mapping[str, Any], members: Mapping[st
     for name, member in members.items():
         static = isinstance(member, staticmethod)
         function = member.__func__ if static else member
-        if isinstance(function, FunctionType) and not names.keys().isdisjoint(function.__code__.co_names):
+        if isinstance(function, FunctionType) and not names.keys().isdisjoint(globals_used(function)):
             copy = rebind(function, names)
             setattr(subclass, name, staticmethod(copy) if static else copy)
 

@@ -11,7 +11,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import triton
-from triton.backends import backends
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction
 
@@ -21,17 +20,18 @@ from tritoncompat._model.protocols import Arguments, ConfigLike, Kernel, Timing
 from tritoncompat._model.targets import Target
 from tritoncompat._triton.backends import OfflineDriver
 from tritoncompat._triton.compile import binding, registers
-from tritoncompat._triton.compile.binding import Binder, CompileRequest
+from tritoncompat._triton.compile.binding import Binder
+from tritoncompat.errors import causes
 
 
 class Observer(Protocol):
     def defined(self, function: Any) -> None: ...
 
-    def launched(self, function: Kernel, call: LaunchArgs, *, loads: bool) -> None: ...
+    def launched(self, function: Kernel, arguments: LaunchArgs, grid: object, *, loads: bool) -> None: ...
 
     def tuned(self, tuner: Any, args: Sequence[Any], kwargs: Arguments) -> Any: ...
 
-    def timed(self, tuner: Any, config: ConfigLike, call: LaunchArgs) -> Timing: ...
+    def timed(self, tuner: Any, config: ConfigLike, arguments: LaunchArgs) -> Timing: ...
 
 
 class _Utils:
@@ -44,7 +44,7 @@ class _Utils:
         return lambda *args, **kwargs: None
 
 
-class Driver(OfflineDriver):
+class SimulatedDriver(OfflineDriver):
     def __init__(self, target: Target, card: Card, shared_memory: int) -> None:
         super().__init__(target)
         self.utils = _Utils(
@@ -89,7 +89,7 @@ class Driver(OfflineDriver):
         pass
 
 
-def watch(driver: Driver, observer: Observer, tuner_classes: Sequence[type]) -> None:
+def watch(driver: SimulatedDriver, observer: Observer, tuner_classes: Sequence[type]) -> None:
     """From now on, tell `observer` of each kernel and launch."""
     config = triton.runtime.driver
     # `reset_active` goes back to the default.
@@ -103,13 +103,13 @@ def watch(driver: Driver, observer: Observer, tuner_classes: Sequence[type]) -> 
         observer.defined(function)
 
     def run(function: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> _Unbuilt:
-        call = LaunchArgs(args, kwargs)
-        observer.launched(function, call, loads=not warmup)
+        arguments = LaunchArgs(args, kwargs)
+        observer.launched(function, arguments, grid, loads=not warmup)
         if callable(grid) and not warmup:  # the program's own code, which may fail as it would
             defaults = {p.name: p.default for p in function.signature.parameters.values() if p.default is not p.empty}
-            grid({**defaults, **call.named(function.arg_names)})
+            grid({**defaults, **arguments.named(function.arg_names)})
         build = functools.partial(real_run, function, *args, grid=grid, warmup=True, **kwargs)
-        return _Unbuilt(build, lambda: observer.launched(function, call, loads=True))
+        return _Unbuilt(build, lambda: observer.launched(function, arguments, grid, loads=True))
 
     def tune(tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
         return observer.tuned(tuner, args, kwargs)
@@ -117,7 +117,7 @@ def watch(driver: Driver, observer: Observer, tuner_classes: Sequence[type]) -> 
     def bench(tuner: Any, /, *args: Any, config: ConfigLike, **kwargs: Any) -> Timing:
         return observer.timed(tuner, config, LaunchArgs.of_run(args, kwargs))
 
-    binding.keep_launch_path()
+    binding.keep_stock_members()
     JITFunction.__init__, JITFunction.run = define, run
     for kind in (Autotuner, *tuner_classes):
         kind.run, kind._bench = tune, bench  # type: ignore[union-attr]
@@ -146,12 +146,11 @@ class _Unbuilt:
         return getattr(kernel, name)
 
 
-def unbuilt(kernel: Kernel, call: Callable[[], LaunchArgs]) -> Any:
+def unbuilt(kernel: Kernel, arguments: Callable[[], LaunchArgs]) -> Any:
     """What a tuned launch returns, without a report of its own."""
 
     def build() -> Any:
-        launch = Binder(kernel, _target()).bind(call())
-        return triton.compile(launch.source, target=launch.target, options=launch.options)
+        return Binder(kernel, _target()).bind(arguments()).compile()
 
     return _Unbuilt(build, lambda: None)
 
@@ -180,30 +179,10 @@ def returns_a_value(function: Any) -> bool:
 def place_of_error(error: BaseException, functions: Sequence[Any]) -> tuple[str, int] | None:
     """The innermost line of the user's that a compile error names."""
     place = None
-    link: BaseException | None = error
-    while link is not None:
+    for link in causes(error):
         source, line = getattr(link, "src", None), getattr(getattr(link, "node", None), "lineno", None)
         function = next((each for each in functions if each.src == source), None)
         if function is not None and line is not None:
             file, first = place_of(function)
             place = file, first + line - 1
-        link = link.__cause__
     return place
-
-
-def build_modules(launch: CompileRequest) -> str:
-    """Leave in Triton's cache the C modules that a real driver builds for this kernel. Return why not, if it fails."""
-    name = "amd" if launch.target.backend == "hip" else "nvidia"
-    members = backends[name].driver.get_current_target.__globals__
-    utils = next(value for key, value in members.items() if key.endswith("Utils") and isinstance(value, type))
-    launcher = next(value for key, value in members.items() if key.endswith("Launcher") and isinstance(value, type))
-    metadata = triton.compile(launch.source, target=launch.target, options=launch.options).metadata
-    problem = ""
-    for build in (utils, functools.partial(launcher, launch.source, metadata)):
-        try:
-            build()
-        except (ImportError, NameError):
-            pass  # it is built and cached. Only loading it, and what follows that, needs the real driver
-        except Exception as error:
-            problem = f"{type(error).__name__}: {error}".splitlines()[0]
-    return problem

@@ -2,7 +2,7 @@
 
     confirm.py TARGET KERNEL,KERNEL... PROGRAM [ARGUMENT]...
 
-Only torch's GPU and the driver are pretended. Triton compiles, tunes and checks resources itself.
+Only torch's GPU and the driver are simulated. Triton compiles, tunes and checks resources itself.
 """
 
 import runpy
@@ -14,7 +14,7 @@ from triton.runtime.autotuner import Autotuner
 from tests.support import stand_in
 from tritoncompat._dry_run.runner import Gpu
 from tritoncompat._torch.simulated import cuda
-from tritoncompat._triton.simulated import Driver
+from tritoncompat._triton.simulated import SimulatedDriver
 
 target, names, *sys.argv = sys.argv[1:]
 depth = 0
@@ -46,9 +46,9 @@ def watch(kind):
 
 
 gpu = Gpu.named(target)
-cuda.pretend(gpu.target, gpu.card, gpu.shared_memory)
+cuda.simulate(gpu.target, gpu.card, gpu.shared_memory)
 with stand_in.gpu(target):  # for its linker
-    triton.runtime.driver.set_active(Driver(gpu.target, gpu.card, stand_in.SHARED_MEMORY[target]))
+    triton.runtime.driver.set_active(SimulatedDriver(gpu.target, gpu.card, stand_in.SHARED_MEMORY[target]))
     watch(triton.JITFunction)
     watch(Autotuner)
     runpy.run_path(sys.argv[0], run_name="__main__")

@@ -5,50 +5,59 @@ Libraries prune the builds that they know to fault the GPU. So none that the use
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Sequence
 
+from tritoncompat._capture import specs
 from tritoncompat._model.configs import copy_of, is_same
 from tritoncompat._model.protocols import ConfigLike
 from tritoncompat._select.selector import ConfigSelector
+from tritoncompat.errors import ConfigError
 
 
 class ReferenceBuilds:
-    def __init__(self, sieve: ConfigSelector, offered: Sequence[ConfigLike]) -> None:
-        self._sieve, self._offered = sieve, offered
+    """Chooses the builds that a winner is compared with."""
+
+    def __init__(self, selector: ConfigSelector, offered: Sequence[ConfigLike]) -> None:
+        self._selector, self._offered = selector, offered
         # An option that the kernel can read, or that the launch sets, is an argument like any other.
-        self._fixed = {*sieve.kernel.arg_names, *sieve.call.kwargs}
+        self._fixed = {*selector.launch.kernel.arg_names, *selector.launch.arguments.kwargs}
 
     def first(self, config: ConfigLike) -> list[ConfigLike]:
         """The builds to compare with at first. One has other warps, and most often serves the whole family."""
-        family = self._kin(config, self._offered)
+        family = self._family(config, self._offered)
         counts = {other.num_warps for other in family}
         if len(counts) <= 1:
-            return self.panel(config)[1:2] or self.panel(config)
+            return self.all_for(config)[1:2] or self.all_for(config)
         # More warps compile faster.
         plain = self._allowed([self._plainest(config, max(counts))])
         if not plain or plain[0].num_warps == config.num_warps:
             plain.append(next(other for other in family if other.num_warps != config.num_warps))
         return plain
 
-    def panel(self, config: ConfigLike) -> list[ConfigLike]:
+    def all_for(self, config: ConfigLike) -> list[ConfigLike]:
         """The plain builds that settle a doubt, the nearest first."""
         counts = [config.num_warps] if "num_warps" in self._fixed else [config.num_warps, *_other_warps(config)]
         return self._allowed([self._plainest(config, warps) for warps in counts])
 
-    def to_build_ahead(self, workers: int) -> list[ConfigLike]:
-        """Each family's first witness, if compiling those beside the configs is cheaper than waiting for one after."""
+    def to_compile_ahead(self, workers: int) -> list[ConfigLike]:
+        """Return each family's first reference, if compiling those now is cheaper than waiting for one later."""
         firsts: list[ConfigLike] = []
         for config in self._offered:
-            firsts += [witness for witness in self.first(config)[:1] if not _is_among(witness, firsts)]
+            firsts += [reference for reference in self.first(config)[:1] if not _is_among(reference, firsts)]
             if len(firsts) > max(workers // 2, len(self._offered) // 4):
                 return []
-        return [witness for witness in firsts if not _is_among(witness, self._offered)]
+        return [reference for reference in firsts if not _is_among(reference, self._offered)]
 
     @functools.cached_property
     def _refused(self) -> list[ConfigLike]:
-        given = map(self._sieve.adapt, self._sieve.given_to_pruner)
-        return [config for config in given if not _is_among(config, self._offered)]
+        launch, ready = self._selector.launch, []
+        adapt = specs.adapter(launch.kernel, launch.arguments, launch.target)
+        for config in launch.refused:
+            with contextlib.suppress(ConfigError):  # one that only its pruner can read
+                ready.append(adapt(config))
+        return [config for config in ready if not _is_among(config, self._offered)]
 
     def _allowed(self, builds: Sequence[ConfigLike]) -> list[ConfigLike]:
         return [
@@ -61,17 +70,17 @@ class ReferenceBuilds:
         """Whether the pruner has taken this count out of the config's family."""
 
         def has_it(configs: Sequence[ConfigLike]) -> bool:
-            return any(getattr(other, option) == count for other in self._kin(config, configs))
+            return any(getattr(other, option) == count for other in self._family(config, configs))
 
         return has_it(self._refused) and not has_it(self._offered)
 
     def _plainest(self, config: ConfigLike, warps: int) -> ConfigLike:
         stages = 1
         if self._is_refused(config, "num_stages", 1):
-            stages = min(other.num_stages or 1 for other in (config, *self._kin(config, self._offered)))
+            stages = min(other.num_stages or 1 for other in (config, *self._family(config, self._offered)))
         return self._with(config, warps, stages)
 
-    def _kin(self, config: ConfigLike, among: Sequence[ConfigLike]) -> list[ConfigLike]:
+    def _family(self, config: ConfigLike, among: Sequence[ConfigLike]) -> list[ConfigLike]:
         """The configs that must give the same result."""
         common = self._with(config, 4, 1)
         return [other for other in among if is_same(self._with(other, 4, 1), common)]
@@ -82,8 +91,8 @@ class ReferenceBuilds:
             if option not in self._fixed:
                 setattr(plain, option, count)
                 plain.kwargs.pop(option, None)
-        if self._sieve.options.stages in plain.kwargs:
-            plain.kwargs[self._sieve.options.stages] = 1
+        if self._selector.options.stages in plain.kwargs:
+            plain.kwargs[self._selector.options.stages] = 1
         return plain
 
 

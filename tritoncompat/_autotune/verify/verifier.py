@@ -4,34 +4,35 @@ from __future__ import annotations
 
 import functools
 import logging
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
-from tritoncompat._autotune.verify import faults
+from tritoncompat._autotune import faults
+from tritoncompat._autotune.benchmarker import Benchmarker
 from tritoncompat._autotune.verify.references import ReferenceBuilds
 from tritoncompat._autotune.verify.vote import Ruling, Runs, vote
+from tritoncompat._autotune.winners.cache import Winner
 from tritoncompat._model import settings
 from tritoncompat._model.configs import is_same, label
 from tritoncompat._model.protocols import ConfigLike
-from tritoncompat._select.candidates import Candidate, Judge
-from tritoncompat._select.selector import ConfigSelector
+from tritoncompat._process import cores
+from tritoncompat._select.candidates import Candidate
 from tritoncompat._torch import snapshots
 from tritoncompat._torch.snapshots import Outputs, Snapshot, View
-from tritoncompat._triton import backends
-from tritoncompat._triton.compile import identity, stored
+from tritoncompat._triton.compile import disk_cache, identity
 from tritoncompat._triton.tuner import stock
+from tritoncompat._triton.tuner.timing import is_out_of_memory
 from tritoncompat.errors import UnsupportedError
 
 _log = logging.getLogger("tritoncompat")
 
-
-@dataclass
-class Choice:
-    """The config to launch, and the candidates before it that proved wrong."""
-
-    config: ConfigLike
-    verified: bool = False
-    rejected: list[ConfigLike] = field(default_factory=list)
+_ATOMICS = re.compile(r"atomic_|descriptor_reduce|tma_reduce|\b(atom|red)\.")
+# Pointers that are made from integers or loaded, descriptors that lie in a tensor, and assembly that stores.
+_OTHER_MEMORY = re.compile(
+    r"tt\.int_to_ptr|ptr<!tt\.ptr|reinterpret_tensor_descriptor|experimental_descriptor_store %arg"
+    r"|inline_asm.*\b(st|atom|red|\w+_store_\w+)\b[. ]"
+)
 
 
 @dataclass(frozen=True)
@@ -44,22 +45,20 @@ class _Finding:
 
 
 class Verifier:
-    """Copies the launch's tensors on entry and puts them back on exit. If `wanted` is false it does nothing.
+    """Checks winners, if verifying is on. It copies the launch's tensors on entry, and puts them back on exit.
 
-    `launch` runs one config once, as a tuned launch would.
+    With `resets`, each of its launches starts with the tuner's `reset_to_zero`.
     """
 
     def __init__(
-        self,
-        sieve: ConfigSelector,
-        offered: Sequence[ConfigLike],
-        launch: Callable[[ConfigLike], object],
-        *,
-        wanted: bool,
+        self, benchmarker: Benchmarker, offered: Sequence[ConfigLike], *, is_wanted: bool = True, resets: bool = True
     ) -> None:
-        self._sieve, self._launch = sieve, launch
-        self._wanted = wanted and sieve.target is not None
-        self._witnesses = ReferenceBuilds(sieve, list(offered))
+        self._selector = selector = benchmarker.selector
+        self._launch = functools.partial(benchmarker.launch, resets=resets)
+        self._wanted = (
+            is_wanted and benchmarker.launches and selector.options.verifies() and selector.target is not None
+        )
+        self._references = ReferenceBuilds(selector, list(offered))
         self._snapshot: Snapshot | None = None
         self._has_atomics = False
 
@@ -68,19 +67,19 @@ class Verifier:
             return self
         if snapshots.is_capturing():
             self.skip("a CUDA graph is being captured. Launch it once before the capture")
-        elif self._sieve.judge is None:
+        elif self._selector.binder is None:
             self.skip("its configs cannot be compiled apart from their launch")
         else:
             try:
                 faults.wait_for_gpu()
-                self._snapshot = Snapshot(self._sieve.call.named(self._sieve.kernel.arg_names))
+                self._snapshot = Snapshot(self._selector.launch.named_arguments)
             except Exception as error:
                 self.give_up(error)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if self._snapshot is not None and not hasattr(error, "faulting_config"):
-            self._snapshot.restore()
+            self._snapshot.restore(is_last=True)
         self._snapshot = None
 
     @property
@@ -88,19 +87,20 @@ class Verifier:
         return self._snapshot is not None
 
     def skip(self, reason: str) -> None:
-        self._sieve.notices.warn(f"{self._sieve.name} is not verified: {reason}.", once=("not verified", reason))
+        self._selector.warnings.warn(f"{self._selector.name} is not verified: {reason}.", once=("not verified", reason))
 
     def give_up(self, error: Exception) -> None:
         """Go on without verifying if that is what `error` calls for, and else raise it."""
-        if not isinstance(error, UnsupportedError) and not snapshots.is_out_of_memory(error):
+        if not isinstance(error, UnsupportedError) and not is_out_of_memory(error):
             raise error
         self.__exit__(None, None, None)
         self.skip(str(error) if isinstance(error, UnsupportedError) else "there is no memory for copies of its tensors")
 
-    def to_build_ahead(self) -> list[ConfigLike]:
-        return self._witnesses.to_build_ahead(settings.workers(self._sieve.options.workers)) if self.is_active else []
+    def to_compile_ahead(self) -> list[ConfigLike]:
+        workers = settings.workers(self._selector.options.workers) or cores.available()
+        return self._references.to_compile_ahead(workers) if self.is_active else []
 
-    def choose(self, candidates: Iterable[ConfigLike]) -> Choice:
+    def choose(self, candidates: Iterable[ConfigLike]) -> Winner:
         """The first candidate that is right. If none is, a plain build of the first."""
         rejected: list[ConfigLike] = []
         substitutes: list[ConfigLike] = []
@@ -111,45 +111,51 @@ class Verifier:
                 self.give_up(error)
                 finding = None
             if finding is None:
-                return Choice(config, False, rejected)
+                return Winner(config, rejected=rejected)
             if finding.ruling.kind == "right":
-                return Choice(config, True, rejected)
+                return Winner(config, verified=True, rejected=rejected)
             if finding.ruling.kind == "unclear" and self._has_atomics:
-                _log.info("%s: its atomics make %s vary too much to verify", self._sieve.name, finding.tensor)
-                return Choice(config, False, rejected)
+                _log.info("%s: its atomics make %s vary too much to verify", self._selector.name, finding.tensor)
+                return Winner(config, rejected=rejected)
             self._report(config, finding)
             substitute = finding.substitute or config
             if finding.ruling.kind == "unclear":
-                return Choice(config if is_same(substitute, config) else substitute, False, rejected)
+                return Winner(config if is_same(substitute, config) else substitute, rejected=rejected)
             rejected.append(config)
             substitutes.append(substitute)
-        return Choice(substitutes[0], True, rejected)
+        return Winner(substitutes[0], verified=True, rejected=rejected)
 
     def _examine(self, config: ConfigLike) -> _Finding | None:
-        """None if the config has no witness."""
-        judge, snapshot = self._sieve.judge, self._snapshot
-        assert judge is not None
-        assert snapshot is not None
-        suspect, *witnesses = judge.build([config, *self._witnesses.first(config)])
-        self._has_atomics = stored.has_atomics(suspect.launch) if suspect.launch else False
+        """Return None, with a warning, if the config cannot be verified."""
+        suspect, *references = self._selector.assess([config, *self._references.first(config)], "cache")
+        is_compiled = suspect.result.status == "compiled"
+        code = disk_cache.intermediate_code(suspect.request) if is_compiled and suspect.request else ""
+        if code is None:
+            self.skip("Triton keeps only its binary, so it is unknown which memory it reaches")
+            return None
+        if _OTHER_MEMORY.search(code):
+            self.skip("it reaches memory that is not among its arguments, which a further launch would change again")
+            return None
+        self._has_atomics = _ATOMICS.search(code) is not None
         runs = self._run_twice(suspect)
         if runs is None:
+            self.skip(f"{label(config)} cannot be launched apart from the program ({suspect.verdict.reason})")
             return None
-        results = [self._run(trial) for trial in witnesses if _differs(trial, suspect)]
+        results = [self._run(candidate) for candidate in references if _differs(candidate, suspect)]
         if results and None not in results and all(self._agree(runs.first, other) for other in (runs.second, *results)):
             return _Finding(Ruling("right", (), 0.0), "", None)
-        return self._put_to_the_vote(suspect, runs, judge)
+        return self._put_to_the_vote(suspect, runs)
 
-    def _put_to_the_vote(self, suspect: Candidate, runs: Runs[Outputs], judge: Judge) -> _Finding | None:
+    def _put_to_the_vote(self, suspect: Candidate, runs: Runs[Outputs]) -> _Finding | None:
         assert self._snapshot is not None
-        panel: list[tuple[Candidate, Runs[Outputs]]] = []
-        for trial in judge.build(self._witnesses.panel(suspect.config)):
-            if trial.launch is None or any(not _differs(trial, other) for other, _ in panel):
+        builds: list[tuple[Candidate, Runs[Outputs]]] = []
+        for candidate in self._selector.assess(self._references.all_for(suspect.config), "cache"):
+            if candidate.request is None or any(not _differs(candidate, other) for other, _ in builds):
                 continue
-            results = self._run_twice(trial) if _differs(trial, suspect) else runs
+            results = self._run_twice(candidate) if _differs(candidate, suspect) else runs
             if results is not None:
-                panel.append((trial, results))
-        plain = [results for _, results in panel]
+                builds.append((candidate, results))
+        plain = [results for _, results in builds]
         if all(results is runs for results in plain):
             self.skip("no plainer build of it, with one stage or other warps, can be launched")
             return None
@@ -161,26 +167,26 @@ class Verifier:
         }
         severity = ("right", "unclear", "wrong", "unsteady")
         tensor = max(rulings, key=lambda name: (severity.index(rulings[name].kind), rulings[name].distance))
-        trusted = [index for index in range(len(panel)) if all(index in each.trusted for each in rulings.values())]
+        trusted = [index for index in range(len(builds)) if all(index in each.trusted for each in rulings.values())]
         nearest = next(iter(trusted or rulings[tensor].trusted), 0)
-        return _Finding(rulings[tensor], tensor, panel[nearest][0].config)
+        return _Finding(rulings[tensor], tensor, builds[nearest][0].config)
 
-    def _run(self, trial: Candidate) -> Outputs | None:
+    def _run(self, candidate: Candidate) -> Outputs | None:
         """What one launch makes of the inputs. None if it cannot launch."""
         assert self._snapshot is not None
-        if trial.is_too_big or trial.build.status != "compiled" or faults.has_faulted(trial):
+        if candidate.is_too_big or candidate.result.status != "compiled" or faults.has_faulted(candidate):
             return None
         self._snapshot.restore()
         try:
-            with faults.watching(trial, self._sieve):
-                self._launch(trial.config)
+            with faults.watching(candidate, self._selector):
+                self._launch(candidate.config)
         except stock.OutOfResources:  # registers
             return None
         return self._snapshot.outputs()
 
-    def _run_twice(self, trial: Candidate) -> Runs[Outputs] | None:
-        first = self._run(trial)
-        second = None if first is None else self._run(trial)
+    def _run_twice(self, candidate: Candidate) -> Runs[Outputs] | None:
+        first = self._run(candidate)
+        second = None if first is None else self._run(candidate)
         return None if first is None or second is None else Runs(first, second)
 
     def _distance(self, view: View, first: Outputs, second: Outputs) -> float:
@@ -193,8 +199,8 @@ class Verifier:
         return all(self._distance(view, first, second) <= view.tolerance for view in self._snapshot.views)
 
     def _report(self, config: ConfigLike, finding: _Finding) -> None:
-        sieve, ruling = self._sieve, finding.ruling
-        assert sieve.target is not None
+        selector, ruling = self._selector, finding.ruling
+        assert selector.target is not None
         plain = label(finding.substitute or config)
         measure = f"{ruling.distance:.2g} in relative norm"
         if ruling.kind == "unclear":
@@ -209,13 +215,13 @@ class Verifier:
             )
         else:
             text = f"left out {label(config)}: {finding.tensor} differs by {measure} from that of {plain}"
-        sieve.notices.warn(
-            f"{sieve.name} on {sieve.target}: {text}. That is a fault of the compiler, or a race in the kernel. "
-            f"For a report upstream: {identity.toolchain(backends.gpu_target(sieve.target))}.",
+        selector.warnings.warn(
+            f"{selector.name} on {selector.target}: {text}. That is a fault of the compiler, or a race in the kernel. "
+            f"For a report upstream: {identity.toolchain(selector.target)}.",
             once=("wrong", label(config)),
         )
 
 
 def _differs(first: Candidate, second: Candidate) -> bool:
     """Whether they are two builds. A heuristic may give two configs the same options."""
-    return first.build.key != second.build.key or not first.build.key
+    return first.result.key != second.result.key or not first.result.key

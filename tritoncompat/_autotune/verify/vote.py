@@ -46,14 +46,16 @@ def vote(
         for index in steady
     }
     largest = sorted(camp for camp in camps if len(camp) == max(map(len, camps)))
-    witnesses = [plain[index] for index in (largest[0] if len(largest) == 1 else steady)]
-    gap = max((distance(run, runs.first) for run in (suspect.first, suspect.second) for runs in witnesses), default=0.0)
+    references = [plain[index] for index in (largest[0] if len(largest) == 1 else steady)]
+    gap = max(
+        (distance(run, runs.first) for run in (suspect.first, suspect.second) for runs in references), default=0.0
+    )
     spread = distance(suspect.first, suspect.second)
-    if len(largest) != 1 or not any(runs is not suspect for runs in witnesses):
+    if len(largest) != 1 or not any(runs is not suspect for runs in references):
         return Ruling("unclear", tuple(steady), max(gap, spread))
     trusted = largest[0]
     # The nearest counts: the camp's own members may be up to the tolerance apart.
-    gap = max(min(distance(run, runs.first) for runs in witnesses) for run in (suspect.first, suspect.second))
+    gap = max(min(distance(run, runs.first) for runs in references) for run in (suspect.first, suspect.second))
     if max(gap, spread) <= tolerance:
         return Ruling("right", trusted, gap)
     if atomics and len(trusted) < 2:

@@ -14,11 +14,12 @@ from tritoncompat._autotune.winners import entries, file, store
 from tritoncompat._autotune.winners.entries import Entry, Plain, Unsaveable
 from tritoncompat._host import driver
 from tritoncompat._model.configs import copy_of, label, with_stages
+from tritoncompat._model.launches import LaunchSpec
+from tritoncompat._model.options import TuningOptions
 from tritoncompat._model.protocols import Arguments, ConfigLike, Timing
 from tritoncompat._probes import cache
-from tritoncompat._select.selector import ConfigSelector
-from tritoncompat._triton import knobs
-from tritoncompat._triton.compile import identity, source, stored
+from tritoncompat._triton import kernels, knobs
+from tritoncompat._triton.compile import disk_cache, identity, source
 from tritoncompat.errors import InputError
 
 _log = logging.getLogger("tritoncompat")
@@ -35,14 +36,31 @@ class Saved:
     """From `cache_results`: one for each config on offer, or None for one that was not tried."""
 
 
-class AutotuneCache:
-    """`key` has the values of the tuner's key arguments. `offered` are the configs that the user's pruner has left."""
+@dataclass(frozen=True)
+class Winner:
+    """A config that has been chosen, with the faster ones that were `rejected` as wrong."""
 
-    def __init__(self, sieve: ConfigSelector, key: Arguments, offered: Sequence[ConfigLike], *, on_disk: bool) -> None:
-        self._sieve, self._key, self._offered, self._on_disk = sieve, key, list(offered), on_disk
+    config: ConfigLike
+    milliseconds: float | None = None
+    verified: bool = False
+    rejected: Sequence[ConfigLike] = ()
+    may_save: bool = True
+
+
+class AutotuneCache:
+    """The saved winners that could serve one launch. `key` has the values of the tuner's key arguments."""
+
+    def __init__(self, launch: LaunchSpec, key: Arguments, options: TuningOptions, *, on_disk: bool) -> None:
+        self._launch, self._key, self._options, self._on_disk = launch, key, options, on_disk
+        self._name, self._offered = kernels.name_of(launch.kernel), list(launch.configs)
         device = driver.device()
         assert device is not None
-        self.subject = (sieve.name, source.digest(sieve.kernel), device.model)
+        self.subject = (self._name, source.digest(launch.kernel), device.model)
+
+    @property
+    def identity(self) -> list[object]:
+        """Plain data that is equal wherever the same key of the same tuner meets the same model of GPU."""
+        return [self.subject, self._plain_key, self._dtypes, self._offer]
 
     def find(self) -> Saved | None:
         """The loaded winner, else the nearest one if frozen, else the one that `cache_results` has kept."""
@@ -56,27 +74,19 @@ class AutotuneCache:
                 return saved or self._best(entries.nearest(candidates, key, dtypes))
             return saved or self._from_disk()
         except Unsaveable as reason:
-            _log.info("%s: no saved winner is used: %s", self._sieve.name, reason)
+            _log.info("%s: no saved winner is used: %s", self._name, reason)
             return None
 
-    def record(
-        self,
-        winner: ConfigLike,
-        milliseconds: float | None,
-        *,
-        verified: bool,
-        timings: Sequence[Timing] = (),
-        is_news: bool = True,
-    ) -> None:
+    def record(self, winner: Winner, *, timings: Sequence[Timing] = (), is_news: bool = True) -> None:
         try:
-            entry = self._entry(winner, milliseconds, verified)
+            entry = self.entry(winner)
         except Unsaveable as reason:
-            store.note_unsaveable(self._sieve.name, f"in its key or configs, {reason}")
+            store.note_unsaveable(self._name, f"in its key or configs, {reason}")
             return
         store.add(entry, is_news=is_news)
         if self._on_disk and timings:
-            text = file.text_of([entry], {"timings": [_plain_timing(timing) for timing in timings]})
-            stored.put_note(self._disk_key, self._disk_name, text)
+            text = file.FORMAT.text([entry], {"timings": [_plain_timing(timing) for timing in timings]})
+            disk_cache.put_note(self._disk_key, self._disk_name, text)
 
     def keep(self, saved: Saved, *, verified: bool) -> None:
         """Count a saved winner among this process's own."""
@@ -84,11 +94,11 @@ class AutotuneCache:
             newly_verified = verified and not saved.entry["verified"]
             timings = saved.timings if newly_verified else ()
             is_news = newly_verified or not any(saved.entry is entry for entry in store.loaded(self.subject))
-            self.record(saved.config, saved.entry["milliseconds"], verified=verified, timings=timings, is_news=is_news)
+            self.record(Winner(saved.config, saved.entry["milliseconds"], verified), timings=timings, is_news=is_news)
         elif saved.entry["key"] == self._plain_key and saved.entry["dtypes"] == self._dtypes:
             store.add(saved.entry, is_news=False)
             if verified:
-                self.record(saved.config, None, verified=True)
+                self.record(Winner(saved.config, verified=True))
 
     @functools.cached_property
     def _plain_key(self) -> Plain:
@@ -96,7 +106,7 @@ class AutotuneCache:
 
     @functools.cached_property
     def _dtypes(self) -> Plain:
-        named = self._sieve.call.named(self._sieve.kernel.arg_names)
+        named = self._launch.named_arguments
         with_dtype = {name: value for name, value in sorted(named.items()) if hasattr(value, "dtype")}
         return {name: str(value.dtype).removeprefix("torch.") for name, value in with_dtype.items()}
 
@@ -113,17 +123,18 @@ class AutotuneCache:
         """Of the entries whose config is still on offer, one of this build and these configs if there is one."""
         build = identity.build_name()
         for entry in sorted(candidates, key=lambda entry: (entry["triton"] != build, entry["offer"] != self._offer)):
-            config = self._config_of(entry)
+            config = self.config_of(entry)
             if config is None:
-                _log.info("%s: the saved winner %s is no longer offered", self._sieve.name, entry["config"])
+                _log.info("%s: the saved winner %s is no longer offered", self._name, entry["config"])
                 continue
             if entry["triton"] != build:
-                _log.info("%s: using %s, which won on Triton %s", self._sieve.name, label(config), entry["triton"])
+                _log.info("%s: using %s, which won on Triton %s", self._name, label(config), entry["triton"])
             is_exact = (entry["triton"], entry["key"], entry["dtypes"]) == (build, self._plain_key, self._dtypes)
             return Saved(config, entry, is_exact)
         return None
 
-    def _config_of(self, entry: Entry) -> ConfigLike | None:
+    def config_of(self, entry: Entry) -> ConfigLike | None:
+        """Return the config on offer that an entry names, with the entry's stages and warps."""
         wanted, origin = entry["config"], entry.get("derived_from", entry["config"])
         if origin not in self._plain_configs:
             return None
@@ -145,19 +156,19 @@ class AutotuneCache:
 
     @property
     def _adjustable(self) -> list[str]:
-        """What lowering and verifying may change in a config."""
-        return ["num_warps", "num_stages", *filter(None, [self._sieve.options.stages])]
+        """What selecting and verifying may change in a config."""
+        return ["num_warps", "num_stages", *filter(None, [self._options.stages])]
 
-    def _entry(self, winner: ConfigLike, milliseconds: float | None, verified: bool) -> Entry:
+    def entry(self, winner: Winner) -> Entry:
         kernel, digest, gpu = self.subject
-        config = entries.plain_config(winner)
+        config, milliseconds = entries.plain_config(winner.config), winner.milliseconds
         entry = Entry(
             kernel=kernel,
             gpu=gpu,
             key=self._plain_key,
             config=config,
             milliseconds=None if milliseconds is None else float(f"{milliseconds:.4g}"),
-            verified=verified,
+            verified=winner.verified,
             dtypes=self._dtypes,
             triton=identity.build_name(),
             source=digest,
@@ -180,21 +191,21 @@ class AutotuneCache:
 
     @property
     def _disk_name(self) -> str:
-        return f"{self._sieve.name[:150]}.winners.json"
+        return f"{self._name[:150]}.winners.json"
 
     @functools.cached_property
     def _disk_key(self) -> str:
-        options = self._sieve.options
+        options = self._options
         # A winner that was chosen in a hurry does not serve a process that has time.
         how = [options.seconds(), options.fit_each, options.stages, knobs.state()]
         return cache.key(self.subject, identity.build_name(), self._plain_key, self._dtypes, self._plain_configs, how)
 
     def _from_disk(self) -> Saved | None:
-        path = stored.find_note(self._disk_key, self._disk_name) if self._on_disk else None
+        path = disk_cache.find_note(self._disk_key, self._disk_name) if self._on_disk else None
         if path is None:
             return None
         try:
-            winners, others = file.read_all(path)
+            winners, others = file.FORMAT.read(path)
         except InputError as error:
             _log.info("The cache is damaged, which costs a tune: %s", error)
             return None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import json
 import math
 import numbers
 import re
@@ -29,7 +28,7 @@ class _Required(TypedDict):
 
 
 class Entry(_Required, total=False):
-    """docs/stability.md describes the fields."""
+    """One winner. docs/stability.md describes the fields."""
 
     derived_from: Plain
 
@@ -53,16 +52,11 @@ def subject(entry: Entry) -> Subject:
     return entry["kernel"], entry["source"], entry["gpu"]
 
 
-def identity(entry: Entry) -> str:
-    """A file has one entry for each."""
-    return json.dumps([*subject(entry), entry["triton"], entry["dtypes"], entry["key"], entry["offer"]], sort_keys=True)
-
-
 def order(entry: Entry) -> tuple[object, ...]:
-    """By kernel, GPU and build, and then by key, with numbers in their order."""
-    key = [
+    """Sort by kernel, GPU and build, and then by key, with numbers in their order. A file has one entry for each."""
+    key = tuple(
         (name, (0, value) if _is_number(value) else (1, repr(value))) for name, value in sorted(entry["key"].items())
-    ]
+    )
     return *subject(entry), entry["triton"], repr(sorted(entry["dtypes"].items())), key, entry["offer"]
 
 

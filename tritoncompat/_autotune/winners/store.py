@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 
 from tritoncompat._autotune.winners import entries, file
 from tritoncompat._autotune.winners.entries import Entry, Subject
-from tritoncompat._model import settings
+from tritoncompat._model import files, settings
+from tritoncompat._model.entry_files import EntryFile
 from tritoncompat._model.locks import ForkSafeLock
 from tritoncompat.errors import InputError, warn
 
@@ -18,8 +19,8 @@ class _Store:
     loaded: dict[Subject, list[Entry]] = field(default_factory=dict)
     frozen: bool = False
     read_variable: str | None = None
-    followed: str | None = None
-    own: dict[str, Entry] = field(default_factory=dict)
+    followed: EntryFile[Entry] | None = None
+    own: dict[object, Entry] = field(default_factory=dict)
     unsaveable: dict[str, str] = field(default_factory=dict)
     # How to make a tuner forget each winner that it has in memory, so that a loaded one can take its place.
     in_use: list[tuple[Subject, Callable[[], object]]] = field(default_factory=list)
@@ -33,7 +34,7 @@ def save_winners(path: str | os.PathLike[str]) -> None:
     """Write every winner of this process to a JSON file, merged with what it holds. Many processes may at once."""
     with _lock:
         winners, unsaveable = list(_store.own.values()), dict(_store.unsaveable)
-    file.merge_into(os.fspath(path), winners)
+    EntryFile(os.fspath(path), file.FORMAT).add(winners)
     for kernel, reason in unsaveable.items():
         message = f"The winners of {kernel} are not in {os.fspath(path)}: {reason}. Use numbers or strings there."
         warn(message)
@@ -46,12 +47,12 @@ def load_winners(path: str | os.PathLike[str], *, frozen: bool = False) -> None:
     first config that fits.
     """
     _load_variable()
-    _load(os.fspath(path), frozen)
+    _load(file.read(os.fspath(path)), frozen)
 
 
-def _load(path: str, frozen: bool) -> None:
+def _load(winners: list[Entry], frozen: bool) -> None:
     by_subject: dict[Subject, list[Entry]] = {}
-    for entry in file.read(path):
+    for entry in winners:
         by_subject.setdefault((entry["kernel"], entry["source"], entry["gpu"]), []).append(entry)
     with _lock:
         for subject, group in by_subject.items():
@@ -71,7 +72,7 @@ def _load_variable() -> None:
     path = settings.winners()
     with _lock:
         if path is not None and path != _store.read_variable:
-            _load(path, _store.frozen)
+            _load(file.read(path), _store.frozen)
             _store.read_variable = path
 
 
@@ -92,21 +93,27 @@ def loaded(subject: Subject) -> list[Entry]:
 def add(entry: Entry, *, is_news: bool = True) -> None:
     """`is_news` is false for a winner that a loaded file has already."""
     with _lock:
-        identity = entries.identity(entry)
+        identity = entries.order(entry)
         _store.own[identity] = entries.merged(_store.own.get(identity), entry)
     if is_news and _store.followed is not None:
         try:
-            file.merge_into(_store.followed, [entry])
+            _store.followed.add([entry])
         except InputError as error:  # the program has its winner, and must go on
-            warn(str(error))
+            warn(f"{error} `save_winners` can still write the winners elsewhere.")
 
 
 def follow(path: str | None, *, frozen: bool) -> Callable[[], None]:
     """Use the winners in a file and, unless they are frozen, add each new one to it. Return how to stop."""
     was_frozen = _store.frozen
-    if path is not None and (frozen or os.path.exists(path)):
-        load_winners(path, frozen=frozen)
-    _store.frozen, _store.followed = frozen or was_frozen, None if frozen else path
+    followed = None if path is None or frozen else EntryFile(path, file.FORMAT)
+    if followed is not None:
+        files.check_writable(followed.path, "To use its winners and add none, pass frozen=True.")
+        if winners := followed.read():
+            _load_variable()
+            _load(winners, frozen=False)
+    elif path is not None:
+        load_winners(path, frozen=True)
+    _store.frozen, _store.followed = frozen or was_frozen, followed
 
     def stop() -> None:
         _store.frozen, _store.followed = was_frozen, None

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from tritoncompat._autotune.winners import file
+from tritoncompat._capture import launch_list
 from tritoncompat._commands.checkups.checks import Check
 from tritoncompat._commands.checkups.installation import Installation
 from tritoncompat._model import settings
@@ -73,12 +74,16 @@ def ours() -> Iterator[Check]:
             read()
         except InputError as error:
             yield Check("variables", "fault", str(error), cure(name))
-    if (winners := settings.winners()) is not None:
+    named_files: dict[str, tuple[str | None, Callable[[str], object]]] = {
+        "TRITONCOMPAT_WINNERS": (settings.winners(), file.read),
+        "TRITONCOMPAT_LAUNCHES": (settings.launches(), lambda path: launch_list.at(path).read()),
+    }
+    for name, (path, load) in named_files.items():
         try:
-            file.read(winners)
+            if path is not None:
+                load(path)
         except InputError as error:
-            message = f"TRITONCOMPAT_WINNERS names a file that does not load. {error}"
-            yield Check("variables", "fault", message, cure("TRITONCOMPAT_WINNERS"))
+            yield Check("variables", "fault", f"{name} names a file that does not load. {error}", cure(name))
     if (bundle := settings.bundle()) is not None and not os.path.isdir(bundle):
         message = f"TRITONCOMPAT_BUNDLE names {bundle}, which is no folder."
         yield Check("variables", "fault", message, cure("TRITONCOMPAT_BUNDLE"))

@@ -20,7 +20,8 @@ def _start() -> None:
     if os.environ.get("TRITONCOMPAT_PROGRAM") and sys.version_info >= (3, 10):  # any Python gets here
         # The command's own copy, which the program's path may not lead to.
         _load("tritoncompat", [os.path.dirname(os.path.dirname(os.path.dirname(_HERE)))])
-        importlib.import_module("tritoncompat._programs.startup").start()
+        startup = importlib.import_module("json").loads(os.environ["TRITONCOMPAT_PROGRAM"])["startup"]
+        importlib.import_module(f"tritoncompat.{startup}").start()
     _load("sitecustomize", sys.path)
 
 

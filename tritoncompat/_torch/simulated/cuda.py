@@ -48,7 +48,7 @@ class _Inert(contextlib.AbstractContextManager["_Inert"]):
         return 100.0  # long, so that a benchmark asks for few runs
 
 
-def pretend(target: Target, card: Card, shared_memory: int) -> None:
+def simulate(target: Target, card: Card, shared_memory: int) -> None:
     is_amd = target.backend == "hip"
     if is_amd:
         digits = str(target.arch).removeprefix("gfx").partition("-")[0]
@@ -116,8 +116,8 @@ def pretend(target: Target, card: Card, shared_memory: int) -> None:
         setattr(torch.cuda.nvtx, name, _always(name, 0))
     for name in ("start", "stop"):
         setattr(torch.cuda.profiler, name, _always(name, None))
-    _pretend_shortcuts()
-    _pretend_accelerator()
+    _simulate_shortcuts()
+    _simulate_accelerator()
     _map_generators()
     _map_autocast()
     _map_custom_operators()
@@ -146,7 +146,7 @@ def _on_cpu(device: Any) -> Any:
     return "cpu" if str(device).startswith("cuda") else device
 
 
-def _pretend_shortcuts() -> None:
+def _simulate_shortcuts() -> None:
     """Libraries call these of torch's C functions themselves, to save time in each launch."""
     answers = {
         "_cuda_getCurrentRawStream": 0,
@@ -157,7 +157,7 @@ def _pretend_shortcuts() -> None:
         setattr(torch._C, name, _always(name, answer))
 
 
-def _pretend_accelerator() -> None:
+def _simulate_accelerator() -> None:
     module_of = torch.get_device_module
     torch.get_device_module = lambda device=None: module_of("cuda" if device is None else device)
     accelerator = getattr(torch, "accelerator", None)

@@ -6,8 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from triton._C import libtriton
+from triton.compiler import make_backend
 
+from tritoncompat._model.targets import Target
 from tritoncompat._triton import knobs
+from tritoncompat._triton.backends import gpu_target
 
 BUFFER_OPS = "AMDGCN_USE_BUFFER_OPS"
 
@@ -19,8 +22,17 @@ def assemble_and_link(backend: Any, stage: Callable[[str, Any], bytes], assembly
         features = "+xnack" if knobs.is_on("compilation.enable_asan", "TRITON_ENABLE_ASAN") else ""
         if not libtriton.amd.assemble_amdgcn(assembly, metadata["arch"], features).startswith(b"\x7fELF"):
             raise RuntimeError(f"AMD's assembler rejects the code of {metadata['name']}")
-        try:
-            backend.path_to_rocm_lld()
-        except Exception:  # Triton raises the base class
-            return
-    stage(assembly, metadata)
+    if _can_link(backend):
+        stage(assembly, metadata)
+
+
+def can_link(target: Target) -> bool:
+    return _can_link(make_backend(gpu_target(target)))
+
+
+def _can_link(backend: Any) -> bool:
+    try:
+        getattr(backend, "path_to_rocm_lld", str)()
+    except Exception:  # Triton raises the base class
+        return False
+    return True

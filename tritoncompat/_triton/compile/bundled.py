@@ -5,17 +5,21 @@ Triton's cache holds absolute paths, so a folder of it cannot simply be moved. A
 
 from __future__ import annotations
 
+import atexit
+import collections
 import functools
 import hashlib
 import os
+import platform
+import re
+import sys
 from typing import Any
 
-import triton
 from triton.runtime.cache import FileCacheManager
 
-from tritoncompat._host import driver
-from tritoncompat._model import bundles, settings
+from tritoncompat._model import bundles, files, settings
 from tritoncompat._model.results import Resources
+from tritoncompat._model.targets import Target
 from tritoncompat._triton.compile import identity
 from tritoncompat.errors import InputError, warn
 
@@ -24,69 +28,95 @@ class _Bundle:
     def __init__(self, folder: str) -> None:
         self._folder = os.path.realpath(folder)
         self._has_warned = False
-        self._checked_kinds: set[str] = set()
+        self._misses: collections.Counter[str] = collections.Counter()
         self.manifest = bundles.Manifest("")
         try:
             self.manifest = bundles.read(folder)
         except InputError as error:
             self._warn(f"cannot be used: {error}")
+        atexit.register(self._report_misses)
 
-    def supply(self, manager: Any, wanted: str = "") -> bool:
-        folder = manager.key if manager.key in self.manifest.entries else self._driver_module(wanted)
+    def supply(self, manager: Any, key: str, wanted: str = "") -> bool:
+        folder = key if key in self.manifest.entries else self._driver_module(wanted)
         entry = self.manifest.entries.get(folder)
-        if entry is None:
-            return False
         # Before 3.4 the name of a C module does not say which Python it is for.
-        if entry.group is None and self.manifest.python != bundles.THIS_PYTHON:
+        if entry is None or (entry.group is None and self.manifest.python != bundles.THIS_PYTHON):
             return False
         try:
-            contents = {name: self._read(folder, name, digest) for name, digest in entry.files.items()}
+            contents = files.retrying(functools.partial(self._read, folder, entry))
+            if entry.group is None and any(map(_needs_newer_glibc, contents.values())):
+                return False  # up to 3.3, Triton would keep it and never build its own
             paths = {name: manager.put(content, name) for name, content in contents.items()}
             if entry.group is not None:
                 manager.put_group(entry.group, paths)
-        except OSError as error:
+        except InputError as error:
             self._warn(f"is damaged: {error}. {bundles.FORMAT.cure}")
+            return False
+        except OSError as error:
+            self._warn(f"cannot be copied into Triton's cache: {error}.")
             return False
         return True
 
+    def note_miss(self, name: str, target: Target) -> None:
+        if not self._misses and (difference := self._difference(target)):
+            self._warn(difference)
+        self._misses[name] += 1
+
     def _driver_module(self, name: str) -> str:
-        """Its folder, or "". Newer releases put the machine's library folders in its key, which do not change it."""
+        """Return its folder, or "". Newer releases put the machine's library folders in its key, to no effect on it."""
         if not name.startswith("cuda_utils.") or self.manifest.triton != identity.build_name():
             return ""
         return next((folder for folder, entry in self.manifest.entries.items() if name in entry.files), "")
 
-    def _read(self, folder: str, name: str, digest: str) -> bytes:
-        path = os.path.realpath(os.path.join(self._folder, folder, name))
-        if not path.startswith(self._folder + os.sep) or not os.path.isfile(path):
-            raise OSError(f"it has no file {folder}/{name}")
-        with open(path, "rb") as file:
-            content = file.read()
-        if hashlib.sha256(content).hexdigest() != digest:
-            raise OSError(f"{folder}/{name} has changed")
-        return content
+    def _read(self, folder: str, entry: bundles.Entry) -> dict[str, bytes]:
+        """A file may be a link to anywhere, since only content with the manifest's digest is taken."""
+        contents = {}
+        for name, digest in entry.files.items():
+            path = os.path.join(self._folder, folder, name)
+            if not os.path.isfile(path):
+                problem = "is a link that leads to no file" if os.path.islink(path) else "is missing"
+                raise InputError(f"{folder}/{name} {problem}")
+            with open(path, "rb") as file:
+                contents[name] = file.read()
+            if hashlib.sha256(contents[name]).hexdigest() != digest:
+                raise InputError(f"{folder}/{name} has changed")
+        return contents
 
-    def explain_miss(self) -> None:
-        """Warn if it is the bundle that does not suit this process, and not just one kernel that it lacks."""
-        device = driver.device() if driver.running_driver() is not None else None
-        if device is None or self._has_warned or device.kind in self._checked_kinds:
-            return
-        self._checked_kinds.add(device.kind)
-        manifest, target = self.manifest, triton.runtime.driver.active.get_current_target()
-        name = identity.target_name(target)
+    def _difference(self, target: Target) -> str:
+        """Say why the whole bundle does not suit this process, if it is not just one kernel that it lacks."""
+        manifest, name = self.manifest, str(target)
         if manifest.triton != identity.build_name():
-            self._warn(f"was built for Triton {manifest.triton}, and this is {identity.build_name()}.")
-        elif name not in manifest.targets:
-            self._warn(f"was built for {', '.join(manifest.targets)}, and this GPU is {name}.")
-        elif manifest.targets[name] != identity.toolchain(target):
-            self._warn(f"was built with {manifest.targets[name]}, and this is {identity.toolchain(target)}.")
-        elif manifest.variables != identity.variables():
-            self._warn(f"was built with the variables {manifest.variables}, and these are {identity.variables()}.")
+            return f"was built for Triton {manifest.triton}, and this is {identity.build_name()}."
+        if name not in manifest.targets:
+            return f"was built for {', '.join(manifest.targets)}, and this GPU is {name}."
+        if manifest.targets[name] != identity.toolchain(target):
+            return f"was built with {manifest.targets[name]}, and this is {identity.toolchain(target)}."
+        if manifest.variables != identity.variables():
+            return f"was built with the variables {manifest.variables}, and these are {identity.variables()}."
+        if target.backend == "hip" and manifest.triton_path not in (None, identity.path()):
+            where = f"was built with Triton in {manifest.triton_path}, and this is in {identity.path()}."
+            return f"{where} That folder is part of the key of each AMD kernel."
+        return ""
 
     def _warn(self, problem: str) -> None:
         if not self._has_warned:
             self._has_warned = True
-            message = f"The bundle {self._folder} {problem} What it cannot supply is compiled."
-            warn(message)
+            warn(f"The bundle {self._folder} {problem} What it cannot supply is compiled.")
+
+    def _report_misses(self) -> None:
+        if self._misses and not self._has_warned and sys.stderr is not None:
+            names = ", ".join(f"{name} ({count})" for name, count in self._misses.most_common())
+            print(
+                f"tritoncompat: {self._misses.total()} kernel(s) were compiled because the bundle {self._folder} lacks "
+                f"them: {names}. Warm it with the sizes, types and paths of this run.",
+                file=sys.stderr,
+            )
+
+
+def _needs_newer_glibc(module: bytes) -> bool:
+    needed = [(int(major), int(minor)) for major, minor in re.findall(rb"\0GLIBC_(\d+)\.(\d+)", module)]
+    library, version = platform.libc_ver()
+    return bool(needed) and (library != "glibc" or max(needed) > tuple(map(int, version.split(".")[:2])))
 
 
 _open = functools.cache(_Bundle)
@@ -100,30 +130,35 @@ def _in_use() -> _Bundle | None:
 def supply(manager: Any, wanted: str = "") -> bool:
     """Give one of Triton's cache managers the files for its key, and return whether the bundle had them."""
     bundle = _in_use()
-    if bundle is None or not isinstance(manager, FileCacheManager) or manager.lock_path is None:
+    # A remote manager keeps its key in the manager of its local copies. One for overrides has no lock path.
+    local = getattr(manager, "_file_cache_manager", manager)
+    if bundle is None or not hasattr(local, "key") or getattr(local, "lock_path", "") is None:
         return False
-    if bundle.supply(manager, wanted):
-        return True
-    bundle.explain_miss()
-    return False
+    return bundle.supply(manager, local.key, wanted)
+
+
+def note_miss(name: str, target: Target) -> None:
+    """Count a kernel that had to be compiled. One line at exit names them all."""
+    if (bundle := _in_use()) is not None:
+        bundle.note_miss(name, target)
 
 
 def needs_asking() -> bool:
-    """Whether there is a bundle in which Triton does not look by itself, as it does under `install`."""
+    """Say whether there is a bundle in which Triton does not look by itself, as it does under `install`."""
     return settings.bundle() is not None and not hasattr(FileCacheManager.get_group, "__wrapped__")
 
 
 def supply_modules() -> None:
-    """Without `install`, nothing tells us when Triton misses a C module. They are few and small."""
-    bundle = _in_use()
-    for key, entry in bundle.manifest.entries.items() if bundle is not None else ():
-        manager = FileCacheManager(key) if entry.group is None else None
-        if bundle is not None and manager is not None and not all(map(manager.has_file, entry.files)):
-            bundle.supply(manager)
+    """Copy all C modules, which are few and small. Without `install`, nothing tells us when Triton misses one."""
+    if (bundle := _in_use()) is None:
+        return
+    for key, entry in bundle.manifest.entries.items():
+        if entry.group is None and not all(map((manager := FileCacheManager(key)).has_file, entry.files)):
+            bundle.supply(manager, key)
 
 
 def too_big(cache_key: str) -> Resources | None:
-    """What a config takes that the bundle left out because it did not fit."""
+    """Return what a config takes that the bundle left out because it did not fit."""
     bundle = _in_use()
     figures = None if bundle is None else bundle.manifest.too_big.get(cache_key)
     return None if figures is None else Resources(*figures)

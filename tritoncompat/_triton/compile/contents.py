@@ -18,32 +18,29 @@ from typing import Any
 import triton.language as tl
 
 from tritoncompat._host import digests
-from tritoncompat._triton.compile.binding import CompileRequest, attributes
+from tritoncompat._triton.compile.request import CompileRequest
 
 _LITERALS = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
 _MISSING = object()
 
 
 class Contents:
-    """`text` describes the launch. If `complete` is false it reads an object that has no description, and must not
-    be cached. `asks_driver` says that compiling it asks the driver for the GPU, as `tl.target_info` does."""
+    """A description, in `text`, of all that compiling one request reads.
 
-    def __init__(self, launch: CompileRequest) -> None:
-        self.complete = True
-        self.asks_driver = type(launch.source).__name__ != "ASTSource"  # Gluon's does on 3.4
+    If `complete` is false it reads an object that has no description, and must not be cached. `asks_driver` says that
+    compiling it asks the driver for the GPU, as `tl.target_info` does.
+    """
+
+    def __init__(self, request: CompileRequest) -> None:
+        source = request.source
+        self.complete = source is not None
+        self.asks_driver = type(source).__name__ != "ASTSource"  # Gluon's does on 3.4, and so does a `warm_up`
         self.has_inline_assembly = False
         self._seen: dict[int, tuple[int, Any]] = {}
         self._seen_methods: set[type] = set()
-        source = launch.source
-        libraries = [(name, digests.of_file(path)) for name, path in launch.options.get("extern_libs") or ()]
-        parts = (
-            source.fn,
-            source.signature,
-            source.constants,
-            attributes(launch),
-            {**launch.options, "extern_libs": libraries},
-        )
-        self.text = self._describe(parts)
+        libraries = [(name, digests.of_file(path)) for name, path in request.options.get("extern_libs") or ()]
+        arguments = None if source is None else (source.signature, source.constants, request.attributes)
+        self.text = self._describe((request.function, arguments, {**request.options, "extern_libs": libraries}))
 
     def _describe(self, value: Any) -> str:
         if isinstance(value, enum.Enum):

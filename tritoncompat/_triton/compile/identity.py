@@ -4,18 +4,26 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import os
 import re
-from typing import Any
 
 import triton
-from triton._C.libtriton import get_cache_invalidating_env_vars
-from triton.compiler import compiler
+from triton._C import libtriton
+from triton.compiler import compiler, make_backend
+
+from tritoncompat._host import digests
+from tritoncompat._model.targets import Target
+from tritoncompat._triton import backends, knobs
+
+
+def path() -> str:
+    return os.path.dirname(str(triton.__file__))
 
 
 def files_key() -> str:
-    """Triton's digest of its own files. It moved in 3.5."""
-    home = triton.runtime.cache if hasattr(triton.runtime.cache, "triton_key") else compiler
-    return str(home.triton_key())
+    """Return Triton's digest of its own files, which moved in 3.5. Where it has gone, return ours."""
+    digest = getattr(triton.runtime.cache, "triton_key", None) or getattr(compiler, "triton_key", None)
+    return digests.of_package(path()) if digest is None else str(digest())
 
 
 @functools.cache
@@ -24,18 +32,14 @@ def build_name() -> str:
     return f"{triton.__version__} {hashlib.sha256(files_key().encode()).hexdigest()[:8]}"
 
 
-def toolchain(gpu_target: Any) -> str:
-    """The builds of Triton and its assembler."""
+def toolchain(target: Target) -> str:
+    """Name the builds of Triton and its assembler."""
     ptxas = None
-    if gpu_target.backend == "cuda":
-        ptxas = re.search(r"\bV(\d+(\.\d+)+)", compiler.make_backend(gpu_target).hash())
+    if target.backend == "cuda":
+        ptxas = re.search(r"\bV(\d+(\.\d+)+)", make_backend(backends.gpu_target(target)).hash())
     return f"Triton {build_name()}" + (f", ptxas {ptxas[1]}" if ptxas else "")
 
 
-def target_name(gpu_target: Any) -> str:
-    return f"sm_{gpu_target.arch}" if gpu_target.backend == "cuda" else str(gpu_target.arch).partition(":")[0]
-
-
 def variables() -> dict[str, str]:
-    """The environment variables that are set and are part of Triton's keys."""
-    return dict(get_cache_invalidating_env_vars())
+    """Return the environment variables that are set and are part of Triton's keys."""
+    return dict(getattr(libtriton, "get_cache_invalidating_env_vars", knobs.variables)())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import hashlib
@@ -10,20 +11,21 @@ import os
 import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import triton
-from triton.compiler import compiler, make_backend
+from triton.compiler import CompilationError, make_backend
 
-from tritoncompat._model.compiles import FRONT_END, CompileResult, exceeded
+from tritoncompat._model.compiles import FRONT_END, HASHING, CompileResult, Goal, exceeded
 from tritoncompat._model.locks import ForkSafeLock
 from tritoncompat._model.results import Resources
 from tritoncompat._model.targets import Limits
-from tritoncompat._triton import knobs
+from tritoncompat._process.forked import in_worker
+from tritoncompat._triton import backends, knobs
 from tritoncompat._triton.compile import amd, registers, shortcut
-from tritoncompat._triton.compile.binding import CompileRequest
-from tritoncompat._triton.rebinding import rebind
-from tritoncompat.errors import UnsupportedError
+from tritoncompat._triton.compile.request import CompileRequest
+from tritoncompat._triton.rebinding import globals_used, rebind
+from tritoncompat.errors import UnsupportedError, summary
 
 Metadata = dict[str, Any]
 Stage = Callable[[Any, Metadata], Any]
@@ -32,19 +34,23 @@ Stage = Callable[[Any, Metadata], Any]
 _front_end = ForkSafeLock()
 
 
+# What our own code meets where Triton has renamed or reshaped something that it uses.
+_SIGNS_OF_A_CHANGE = (AttributeError, TypeError, LookupError, NameError, ImportError)
+
+
 @dataclass(frozen=True)
 class Plan:
-    """How far to compile.
+    """How to compile one request.
 
-    "figures" stops when the resources are known, and "assembly" goes to the end. Neither touches Triton's cache.
-    "launch" leaves the kernel in that cache, unless it exceeds `limits` or `claim` refuses the digest of its code.
-    With `shortcut`, the resources are read right after allocation. Without `links`, AMD code ends as text.
+    Only the goal "cache" touches Triton's cache. The compile stops early if the kernel exceeds `limits`, or if
+    `is_first_with` refuses the digest of its code. With `shortcut`, the resources are read right after allocation.
+    Without `links`, AMD code ends as text.
     """
 
-    goal: Literal["figures", "assembly", "launch"]
+    goal: Goal
     shortcut: bool = False
     limits: Limits | None = None
-    claim: Callable[[str], bool] | None = None
+    is_first_with: Callable[[str], bool] | None = None
     links: bool = True
 
 
@@ -52,37 +58,70 @@ class Stop(BaseException):
     """Leaves `triton.compile` early, with a result."""
 
 
-def run(launch: CompileRequest, plan: Plan) -> CompileResult:
+def run(request: CompileRequest, plan: Plan) -> CompileResult:
     """Compile in this process. An error of the compiler's is part of the result."""
-    compilation = _Compilation(launch, plan)
+    if request.source is None:
+        return _run_in_public(request, plan, "its launch path cannot be followed")
+    if rebound_compile({}) is None:
+        return _run_in_public(request, plan, "the stages of triton.compile cannot be followed")
+    compilation = _Compilation(request, plan)
     try:
         return compilation.run()
-    except UnsupportedError as error:
-        return CompileResult("unknown", error=error, stage=compilation.stage)
     except Exception as error:
-        return CompileResult("failed", code=compilation.code, error=error, stage=compilation.stage)
+        failed = CompileResult("failed", code=compilation.code, error=error, stage=compilation.stage)
+    if isinstance(failed.error, _SIGNS_OF_A_CHANGE) and failed.stage != HASHING:
+        second = _run_in_public(request, plan, f"following triton.compile fails with {summary(failed.error)}")
+        if type(second.error) is not type(failed.error):
+            return second
+    return failed
 
 
-def rebound_compile(names: Mapping[str, Any]) -> Any:
-    """A copy of `triton.compile` that sees `names` in place of its globals."""
-    function = inspect.unwrap(compiler.compile)
-    if not {"make_backend", "get_cache_manager"} <= set(getattr(getattr(function, "__code__", None), "co_names", ())):
-        raise UnsupportedError("triton.compile has been replaced by code whose stages cannot be followed")
-    return rebind(function, names)
+def _run_in_public(request: CompileRequest, plan: Plan, reason: str) -> CompileResult:
+    """Compile in full with Triton's public calls, which is slower and gives the same answer."""
+    with contextlib.ExitStack() as stack:
+        if plan.goal != "cache" and in_worker():  # Triton's key misses some changes of a kernel
+            stack.enter_context(knobs.cache_in(stack.enter_context(tempfile.TemporaryDirectory())))
+        try:
+            return replace(_result_of(request.compile(), request, plan), fallback=reason)
+        except Exception as error:
+            if request.target.backend == "hip" and not amd.can_link(request.target):
+                unknown = UnsupportedError(f"With this Triton {reason}, and a full compile needs AMD's linker.")
+                return CompileResult("unknown", error=unknown, fallback=reason)
+            stage = FRONT_END if isinstance(error, CompilationError) else "compile"
+            return CompileResult("failed", error=error, stage=stage, fallback=reason)
 
 
-def is_steered(launch: CompileRequest) -> bool:
+def _result_of(kernel: Any, request: CompileRequest, plan: Plan) -> CompileResult:
+    resources, code = usage(kernel.metadata._asdict(), request), digest(kernel.asm.get("ttgir", ""))
+    if plan.goal != "assembly":
+        return CompileResult("compiled" if plan.goal == "cache" else "measured", resources, code=code)
+    asm = {stage: text for stage, text in kernel.asm.items() if isinstance(text, str) and stage != "source"}
+    binary = next((content for content in kernel.asm.values() if isinstance(content, bytes)), None)
+    count, spills = registers.of(binary, asm.get("amdgcn", ""))
+    return CompileResult("compiled", resources, code=code, asm=asm, registers=count, spills=spills)
+
+
+def rebound_compile(names: Mapping[str, Any]) -> Callable[..., Any] | None:
+    """Return a copy of `triton.compile` that sees `names` as globals, or None if its stages would escape that."""
+    function = inspect.unwrap(triton.compiler.compile)
+    if not inspect.isfunction(function) or not {"make_backend", "get_cache_manager"} <= globals_used(function):
+        return None
+    rebound: Callable[..., Any] = rebind(function, names)
+    return rebound
+
+
+def is_steered(request: CompileRequest) -> bool:
     """Whether a file or a hook of the user's may change what a stage gives."""
     runtime = getattr(getattr(triton, "knobs", None), "runtime", None)
     return (
-        bool(launch.options.get("ir_override"))
+        bool(request.options.get("ir_override"))
         or knobs.is_on("compilation.override", "TRITON_KERNEL_OVERRIDE")
         or getattr(runtime, "add_stages_inspection_hook", None) is not None
     )
 
 
-def usage(metadata: Metadata, launch: CompileRequest) -> Resources:
-    threads = metadata["num_warps"] * launch.target.warp_size
+def usage(metadata: Metadata, request: CompileRequest) -> Resources:
+    threads = metadata["num_warps"] * request.target.warp_size
     return Resources(metadata["shared"], metadata.get("tmem_size") or 0, threads)
 
 
@@ -107,48 +146,51 @@ class _NoCache:
 
 
 class _Compilation:
-    def __init__(self, launch: CompileRequest, plan: Plan) -> None:
-        self._launch, self._plan = launch, plan
+    def __init__(self, request: CompileRequest, plan: Plan) -> None:
+        self._request, self._plan = request, plan
         self.stage = FRONT_END
         self._estimate: Resources | None = None
         self.code = ""
         self._asm: dict[str, str] = {}
 
     def run(self) -> CompileResult:
-        launch = self._launch
-        self._backend = make_backend(launch.target)
+        request = self._request
+        gpu_target = backends.gpu_target(request.target)
+        self._backend = make_backend(gpu_target)
         watched = copy.copy(self._backend)
         # Triton's `hash` remembers each backend that it is called on, which would keep all of this alive.
         vars(watched).update(add_stages=self._add_stages, load_dialects=self._load_dialects, hash=self._backend.hash)
-        source = copy.copy(launch.source)
+        source = copy.copy(request.source)
         source.make_ir = self._make_ir
         names: dict[str, Any] = {"make_backend": lambda target: watched}
-        if self._plan.goal != "launch":
+        if self._plan.goal != "cache":
             self._hash_source()
             # Triton's key takes 0.4 s to compute, and up to 3.4 needs AMD's linker.
             source.hash = watched.hash = str
             names.update(get_cache_manager=_NoCache, triton_key=str, get_cache_key=lambda *args, **kwargs: "")
             if knobs.is_on("compilation.override", "TRITON_KERNEL_OVERRIDE"):
-                source.hash = launch.source.hash
+                source.hash = request.source.hash
+        compile = rebound_compile(names)
+        assert compile is not None
         try:
-            kernel = rebound_compile(names)(source, target=launch.target, options=launch.options)
+            kernel = compile(source, target=gpu_target, options=request.options)
         except Stop as stop:
-            build: CompileResult = stop.args[0]
-            return build
-        code = self.code or digest(kernel.asm.get("ttgir", ""))
-        return CompileResult("compiled", usage(kernel.metadata._asdict(), launch), self._estimate, code)
+            result: CompileResult = stop.args[0]
+            return result
+        result = _result_of(kernel, request, self._plan)
+        return replace(result, estimate=self._estimate, code=self.code or result.code)
 
     def _hash_source(self) -> None:
         """A launch hashes the kernel first, which rejects some that would compile."""
-        self.stage = "hash"
-        source = copy.copy(self._launch.source)
+        self.stage = HASHING
+        source = copy.copy(self._request.source)
         source.fn = copy.copy(source.fn)  # hashing freezes the globals that it reads
         source.hash()
         self.stage = FRONT_END
 
     def _make_ir(self, *args: Any, **kwargs: Any) -> Any:
         with _front_end:
-            return self._launch.source.make_ir(*args, **kwargs)
+            return self._request.source.make_ir(*args, **kwargs)
 
     def _load_dialects(self, context: Any) -> None:
         if hasattr(context, "disable_multithreading"):  # or each context keeps a thread pool, which hangs forks
@@ -160,8 +202,8 @@ class _Compilation:
         self._backend.add_stages(stages, *args, **kwargs)
         self._names = list(stages)
         self._allocate: Stage | None = None
-        if self._plan.shortcut and not is_steered(self._launch):
-            self._allocate = shortcut.allocation_stage(self._backend, self._launch.options, args, kwargs)
+        if self._plan.shortcut and not is_steered(self._request):
+            self._allocate = shortcut.allocation_stage(self._backend, self._request.options, args, kwargs)
         for name, stage in stages.items():
             stages[name] = functools.partial(self._run_stage, name, stage)
 
@@ -180,13 +222,13 @@ class _Compilation:
         else:
             output = stage(module, metadata)
         if "shared" in metadata:
-            resources = usage(metadata, self._launch)
+            resources = usage(metadata, self._request)
             if is_last and plan.goal == "assembly":
                 if not isinstance(output, bytes):
                     self._asm[name] = str(output)
                 count, spills = registers.of(output, self._asm.get("amdgcn", ""))
-                build = CompileResult("compiled", resources, self._estimate, self.code, self._asm)
-                raise Stop(replace(build, registers=count, spills=spills))
+                result = CompileResult("compiled", resources, self._estimate, self.code, self._asm)
+                raise Stop(replace(result, registers=count, spills=spills))
             if self._is_enough(resources):
                 raise Stop(CompileResult("measured", resources, self._estimate, self.code))
         return output
@@ -198,16 +240,15 @@ class _Compilation:
         self.code = digest(text)
         if self._allocate is not None:
             # The passes change the module. Code that will run is lowered from the original, in one go as in a launch.
-            scratch = module if plan.goal == "figures" else shortcut.parse(text, self._context)
+            scratch = module if plan.goal == "resources" else shortcut.parse(text, self._context)
             figures = None if scratch is None else shortcut.figures(self._allocate, scratch, metadata)
             if figures is not None:
-                estimate = usage(figures, self._launch)
+                estimate = usage(figures, self._request)
                 if self._is_enough(estimate):
                     raise Stop(CompileResult("measured", estimate, code=self.code))
                 self._estimate = estimate
-        if plan.claim is not None and not plan.claim(self.code):
-            raise Stop(CompileResult("twin", self._estimate, code=self.code))
+        if plan.is_first_with is not None and not plan.is_first_with(self.code):
+            raise Stop(CompileResult("duplicate", self._estimate, code=self.code))
 
     def _is_enough(self, resources: Resources) -> bool:
-        limits = self._plan.limits
-        return self._plan.goal == "figures" or (limits is not None and exceeded(resources, limits) is not None)
+        return self._plan.goal == "resources" or exceeded(resources, self._plan.limits) is not None

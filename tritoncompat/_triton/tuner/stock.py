@@ -30,7 +30,13 @@ Key = tuple[object, ...]
 OutOfResources: type[Exception] = errors.OutOfResources
 _CONFIG_FAULTS = (OutOfResources, CompilationError, getattr(errors, "PTXASError", CompilationError))
 
-_BENCH_NAMES = frozenset(inspect.unwrap(Autotuner._bench).__code__.co_names)
+# The errors that Triton's tuner survives are among the names that its methods mention.
+_TUNERS_NAMES = frozenset(
+    name
+    for method in vars(Autotuner).values()
+    if inspect.isfunction(method)
+    for name in inspect.unwrap(method).__code__.co_names
+)
 _CONSTRUCTOR = parameters(Autotuner.__init__)
 
 IS_POSITIONAL = "do_bench" not in _CONSTRUCTOR
@@ -43,6 +49,11 @@ class NoConfigsError(ConfigError, getattr(errors, "AutotunerError", Exception)):
     def __init__(self, message: str) -> None:
         super().__init__(message)
         self.error_message = message
+
+
+def is_tritons(function: object) -> bool:
+    """Say whether a method of the tuner, or a timer, is Triton's own and not a library's replacement."""
+    return getattr(function, "__globals__", {}).get("__name__") in ("triton.testing", Autotuner.__module__)
 
 
 def is_config_fault(error: Exception) -> bool:
@@ -58,10 +69,10 @@ def make_config(kwargs: Mapping[str, object], fields: Mapping[str, object]) -> C
     return config
 
 
-def make_bare_config(fields: Mapping[str, object]) -> ConfigLike:
-    """A config that sets nothing but `fields`. Some releases have options whose default is 0, and not None."""
+def config_of_stages(stages: int | None) -> ConfigLike:
+    """Make a config that sets nothing but its stages. Some releases have options whose default is 0, and not None."""
     config = triton.Config({})
-    vars(config).update(dict.fromkeys(vars(config)), kwargs={}, **fields)
+    vars(config).update(dict.fromkeys(vars(config)), kwargs={}, num_stages=stages)
     bare: ConfigLike = config
     return bare
 
@@ -88,12 +99,12 @@ def lazy_config(choose: Callable[[], ConfigLike]) -> ConfigLike:
 
 def is_skipped_by_triton(error: Exception | None) -> bool:
     """Whether Triton's own tuner goes on after a config has met this error."""
-    return any(kind.__name__ in _BENCH_NAMES for kind in type(error).__mro__ if kind is not Exception)
+    return any(kind.__name__ in _TUNERS_NAMES for kind in type(error).__mro__ if kind is not Exception)
 
 
 def forget_default_timer(tuner: Any) -> None:
     """Triton stores the driver's timer on a tuner, where it would pass for the user's."""
-    if vars(tuner).get("do_bench") is triton.testing.do_bench:
+    if vars(tuner).get("do_bench") in (triton.testing.do_bench, inspect.unwrap(triton.testing.do_bench)):
         tuner.do_bench = drivers_timer
 
 
@@ -113,7 +124,7 @@ def drivers_timer(call: Callable[[], object], /, quantiles: Sequence[float]) -> 
 
 
 def key_names(tuner: Any) -> Sequence[str]:
-    return [tuner.arg_names[index] for index in tuner.key_idx] if IS_POSITIONAL else tuner.keys
+    return [tuner.arg_names[index] for index in tuner.key_idx] if IS_POSITIONAL else tuner.keys or ()
 
 
 def key_of(
@@ -152,17 +163,34 @@ def as_warmup_arguments(args: Sequence[object]) -> list[object]:
     return [MockTensor.wrap_dtype(value) for value in args]
 
 
-def current_device() -> driver.Device:
-    """The GPU that a launch from this thread goes to."""
+# A driver whose GPUs are all of one kind, and that kind. Asking for the current device takes a microsecond.
+_uniform: tuple[object, str] = (object(), "")
+
+
+def current_kind() -> str:
+    """Return the kind of GPU that a launch from this thread goes to."""
+    global _uniform
+    if _uniform[0] is driver.running_driver():
+        return _uniform[1]
     start_up()
     active = triton.runtime.driver.active
-    return driver.describe(active, active.get_current_device())
+    kind = driver.describe(active, active.get_current_device()).kind
+    if _is_uniform(driver.running_driver()):
+        _uniform = driver.running_driver(), kind
+    return kind
+
+
+def has_driver() -> bool:
+    return driver.running_driver() is not None
+
+
+_is_uniform = functools.cache(driver.is_uniform)
 
 
 @functools.cache
 def start_up() -> None:
     """Triton's first launch starts its driver and then hashes its own files. Each takes 0.5 s, so do both at once."""
-    hashing = _hashing()
+    hashing = hash_ahead()
     try:
         bundled.supply_modules()
         triton.runtime.driver.active.get_current_device()
@@ -173,12 +201,14 @@ def start_up() -> None:
 
 def hash_ahead_if_in_use() -> None:
     """A program that has started Triton's driver will launch, so the hashing can go on beside its imports."""
-    if driver.running_driver() is not None:
-        _hashing()
+    if has_driver():
+        hash_ahead()
 
 
 @functools.cache
-def _hashing() -> threading.Thread:
+def hash_ahead() -> threading.Thread:
+    """Start Triton's hashing of its own files in a thread, once."""
+
     def hash_files() -> None:
         with contextlib.suppress(Exception):  # the launch meets it again
             identity.files_key()

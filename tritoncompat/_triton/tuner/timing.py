@@ -2,30 +2,54 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import math
 import statistics
 import sys
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import triton
 
+from tritoncompat._model import files
 from tritoncompat._model.protocols import Arguments, ConfigLike, Timer, Timing
 from tritoncompat._triton.rebinding import rebind
-from tritoncompat._triton.tuner import hooks, wrapped
-from tritoncompat._triton.tuner.stock import IS_POSITIONAL, Autotuner, drivers_timer
+from tritoncompat._triton.tuner import hooks
+from tritoncompat._triton.tuner.stock import IS_POSITIONAL, Autotuner, drivers_timer, is_tritons
 
 Launcher = Callable[[], object]
 
+ANSWERS_FROM_RACE = "answers_from_race"
+"""The attribute by which the `do_bench` of `install` names itself."""
+
+_QUANTILES = (0.5, 0.2, 0.8)
 _FLUSH_BYTES = 256 * 2**20  # as in Triton's `do_bench`
+_SMALLER_FLUSH_BYTES = (64 * 2**20, 8 * 2**20)
 _MOST_FLUSHES = 16
 
 
+@dataclass(frozen=True)
+class RaceEntry:
+    """One config's launch, as a user's timer gets it under `install`.
+
+    A timer that hands it on to Triton's `do_bench`, as flash-linear-attention's does, gets the `result` of the race.
+    """
+
+    launch: Launcher
+    quantiles: Sequence[float]
+    result: Callable[[], Timing]
+
+    def __call__(self) -> object:
+        return self.launch()
+
+
 def view_of(tuner: Any) -> Any:
-    """A shallow copy, whose attributes can be changed for one call of a method of Triton's."""
+    """Return a shallow copy, whose attributes can be changed for one call of a method of Triton's."""
     view = object.__new__(type(tuner))
-    vars(view).update(vars(tuner))
+    vars(view).update(vars(tuner), nargs=tuner.nargs)
     return view
 
 
@@ -36,29 +60,59 @@ def own_timer(tuner: Any) -> Timer | None:
 
 
 def can_race(tuner: Any) -> bool:
-    """Whether the configs would be timed by Triton's own `do_bench`, with its defaults."""
-    timer = own_timer(tuner)
-    if timer is not None and (IS_POSITIONAL or not wrapped.asks_for_the_default(timer)):
-        return False
+    """Say whether a race may stand in for the driver's timer, which must be Triton's `do_bench` with its defaults.
+
+    If the user has a timer, the race can only answer through the `do_bench` of `install`.
+    """
     if IS_POSITIONAL and (tuner.use_cuda_graph or (tuner.num_warmups, tuner.num_reps) != (25, 100)):
         return False
-    if not _is_tritons(Autotuner._bench):
+    if not is_tritons(_bench_method()) and _bench_method() is not _plain_bench:
         return False
     tuning = getattr(getattr(triton, "knobs", None), "autotuning", None)
     if (getattr(tuning, "warmup", 25), getattr(tuning, "rep", 100)) != (25, 100):  # Meta's fork has these knobs
         return False
     if IS_POSITIONAL:
-        return _is_tritons(Autotuner._bench.__globals__["do_bench"])
+        return own_timer(tuner) is None and is_tritons(vars(sys.modules[Autotuner.__module__])["do_bench"])
     driver = triton.runtime.driver.active
-    return hasattr(driver, "get_benchmarker") and _is_tritons(driver.get_benchmarker())
+    default: Any = driver.get_benchmarker() if hasattr(driver, "get_benchmarker") else None
+    if default is not None and getattr(default, ANSWERS_FROM_RACE, None) is default:
+        return is_tritons(vars(default)["__wrapped__"])
+    return own_timer(tuner) is None and is_tritons(default)
 
 
-def _is_tritons(function: object) -> bool:
-    return getattr(function, "__globals__", {}).get("__name__") in ("triton.testing", Autotuner.__module__)
+def calls_bench() -> bool:
+    """Say whether Triton's `run` times each config through `_bench`, which is private."""
+    return hasattr(Autotuner, "_bench")
+
+
+def _bench_method() -> Any:
+    return getattr(Autotuner, "_bench", _plain_bench)
+
+
+def _plain_bench(tuner: Any, /, *args: object, config: ConfigLike, **kwargs: object) -> Timing:
+    """Time one config between its hooks, with the tuner's public attributes alone."""
+    options = {**kwargs, **config.all_kwargs()}
+    named = {**tuner.nargs, **options}
+
+    def launch() -> None:
+        if config.pre_hook is not None:
+            config.pre_hook(named)
+        tuner.pre_hook(named)
+        try:
+            tuner.fn.run(*args, **options)
+        finally:
+            tuner.post_hook(named, exception=sys.exc_info()[1])
+
+    return tuner.do_bench(launch, quantiles=_QUANTILES)
 
 
 def time_config(
-    tuner: Any, config: ConfigLike, args: Sequence[object], kwargs: Arguments, timer: Timer | None = None
+    tuner: Any,
+    config: ConfigLike,
+    args: Sequence[object],
+    kwargs: Arguments,
+    timer: Timer | None,
+    on_io_error: Callable[[], None],
 ) -> Timing:
     """Time a config with `timer`, or as the tuner would. Unlike Triton, raise the error of one that cannot launch."""
     named = {**tuner.nargs, **kwargs, **config.all_kwargs()}
@@ -66,15 +120,16 @@ def time_config(
 
     def watched(time_it: Callable[..., Timing]) -> Callable[..., Timing]:
         def time_and_watch(call: Launcher, **options: object) -> Timing:
+            call = hooks.restoring(tuner, call, named, has_own_hook=bool(config.pre_hook))
             try:
-                return time_it(hooks.restoring(tuner, call, named, has_own_hook=bool(config.pre_hook)), **options)
+                return time_it(functools.partial(files.retrying, call, on_io_error), **options)
             except Exception as error:
                 errors.append(error)
                 raise
 
         return time_and_watch
 
-    view, bench = view_of(tuner), Autotuner._bench
+    view, bench = view_of(tuner), _bench_method()
     if IS_POSITIONAL:
         by_name = hooks.ArgumentsByName(named)
         view.pre_hook = lambda args: tuner.pre_hook(by_name)
@@ -90,23 +145,12 @@ def time_config(
 
 def _with_timer(bench: Any, timer: Timer | None, watched: Callable[[Any], Any]) -> Any:
     """3.0 and 3.1 find their timers among the module's globals."""
-    if not _is_tritons(bench):
+    if not is_tritons(bench):
         return bench
     timers = {name: bench.__globals__[name] for name in ("do_bench", "do_bench_cudagraph")}
     if timer is not None:
         timers["do_bench"] = lambda call, quantiles, **_: timer(call, quantiles=quantiles)
     return rebind(bench, {name: watched(function) for name, function in timers.items()})
-
-
-def first_launch(tuner: Any, config: ConfigLike, args: Sequence[object], kwargs: Arguments) -> Launcher:
-    """Launch a config once between its hooks, which loads it. Return a function that does so again."""
-
-    def launch_once(call: Launcher, /, quantiles: Sequence[float]) -> Launcher:
-        call()
-        return call
-
-    launcher: Launcher = time_config(tuner, config, args, kwargs, launch_once)
-    return launcher
 
 
 def synchronize() -> None:
@@ -118,18 +162,35 @@ def synchronize() -> None:
         torch.cuda.synchronize()
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    return isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError" or "out of memory" in str(error)
+
+
+def _flush_buffer(driver: Any) -> Any:
+    """Return the memory whose writing empties the L2 cache: as much as Triton takes, or what there is room for."""
+
+    def allocate(size: int) -> Any:
+        torch = sys.modules["torch"]
+        device = driver.get_active_torch_device() if hasattr(driver, "get_active_torch_device") else "cuda"
+        return torch.empty(size // 4, dtype=torch.int, device=device)
+
+    try:
+        return allocate(_FLUSH_BYTES) if IS_POSITIONAL else driver.get_empty_cache_for_benchmark()
+    except Exception as error:
+        for size in _SMALLER_FLUSH_BYTES if is_out_of_memory(error) else ():
+            with contextlib.suppress(Exception):  # the first error is the one to raise
+                return allocate(size)
+        raise
+
+
 class GpuClock:
     """Times single launches as `do_bench` does: between two events, after a write that empties the L2 cache."""
 
     def __init__(self) -> None:
         driver = triton.runtime.driver.active
-        if IS_POSITIONAL:
-            torch = sys.modules["torch"]  # their Autotuner imports it
-            self._gpu = torch.cuda
-            buffer = torch.empty(_FLUSH_BYTES // 4, dtype=torch.int, device="cuda")
-        else:
-            self._gpu = driver.get_device_interface()
-            buffer = driver.get_empty_cache_for_benchmark()
+        # Before 3.2 the driver knows neither, and the tuner has imported torch.
+        self._gpu = sys.modules["torch"].cuda if IS_POSITIONAL else driver.get_device_interface()
+        buffer = _flush_buffer(driver)
         self._flush = (lambda: driver.clear_cache(buffer)) if hasattr(driver, "clear_cache") else buffer.zero_
         self._flushes = 2
         self._flush_ms = min(self._times([self._flush] * 2)[0])

@@ -8,8 +8,8 @@ from tritoncompat._model import settings
 
 
 @dataclass(frozen=True)
-class Options:
-    """None leaves the choice to an environment variable."""
+class TuningOptions:
+    """The options of one tuner. None leaves the choice to an environment variable."""
 
     workers: int | None = None
     budget: float | None = None
@@ -19,7 +19,7 @@ class Options:
     bucket: tuple[str, ...] = ()
 
     def seconds(self) -> float | None:
-        """The budget in force."""
+        """Return the budget in force."""
         return settings.budget(self.budget)
 
     def verifies(self) -> bool:

@@ -27,41 +27,41 @@ def wait_for_gpu() -> None:
 
 
 @contextlib.contextmanager
-def watching(trial: Candidate, sieve: ConfigSelector) -> Iterator[None]:
+def watching(candidate: Candidate, selector: ConfigSelector) -> Iterator[None]:
     """Blame a fault in the block on this config. The GPU must have been waited for since any other launch."""
     try:
         yield
-        if sieve.target is not None:
+        if selector.target is not None:
             wait_for_gpu()
     except RuntimeError as error:
         fault = _FAULT.search(str(error))
         if fault is not None and not hasattr(error, "faulting_config"):
-            vars(error)["faulting_config"] = trial.config
-            text = f"{sieve.name} faulted the GPU with the config {label(trial.config)}."
-            if trial.build.key:
-                cache.put(_key(trial), fault[0])
+            vars(error)["faulting_config"] = candidate.config
+            text = f"{selector.name} faulted the GPU with the config {label(candidate.config)}."
+            if candidate.result.key:
+                cache.put(_key(candidate), fault[0])
                 text += " The next process leaves that config out."
             error.args = (f"{error}\n{text}", *error.args[1:])
         raise
 
 
-def has_faulted(trial: Candidate) -> bool:
-    return bool(trial.build.key) and cache.get(_key(trial), memory=False) is not None
+def has_faulted(candidate: Candidate) -> bool:
+    return bool(candidate.result.key) and cache.get(_key(candidate), memory=False) is not None
 
 
-def without_known(trials: Sequence[Candidate], sieve: ConfigSelector) -> list[Candidate]:
+def without_known(candidates: Sequence[Candidate], selector: ConfigSelector) -> list[Candidate]:
     """Leave out configs that have faulted before. If all have, the arguments were more likely to blame."""
-    known = [trial for trial in trials if trial.build.status == "compiled" and has_faulted(trial)]
-    if all(trial in known or trial.build.status == "twin" for trial in trials):
-        return list(trials)
-    for trial in known:
-        sieve.notices.warn(
-            f"{sieve.name}: left out {label(trial.config)}, which faulted the GPU in an earlier process. "
-            f"To try it again, remove {cache.path_of(_key(trial))}.",
-            once=("faulted", label(trial.config)),
+    known = [candidate for candidate in candidates if candidate.result.status == "compiled" and has_faulted(candidate)]
+    if all(candidate in known or candidate.result.status == "duplicate" for candidate in candidates):
+        return list(candidates)
+    for candidate in known:
+        selector.warnings.warn(
+            f"{selector.name}: left out {label(candidate.config)}, which faulted the GPU in an earlier process. "
+            f"To try it again, remove {cache.path_of(_key(candidate))}.",
+            once=("faulted", label(candidate.config)),
         )
-    return [trial for trial in trials if trial not in known]
+    return [candidate for candidate in candidates if candidate not in known]
 
 
-def _key(trial: Candidate) -> str:
-    return cache.key("faulted", trial.build.key)
+def _key(candidate: Candidate) -> str:
+    return cache.key("faulted", candidate.result.key)

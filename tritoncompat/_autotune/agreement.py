@@ -1,0 +1,57 @@
+"""What the ranks of one job share about a key: one race, and one winner."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from tritoncompat import _ranks
+from tritoncompat._autotune.winners.cache import AutotuneCache, Winner
+from tritoncompat._autotune.winners.entries import Unsaveable
+from tritoncompat._model.protocols import Timing
+from tritoncompat._probes import cache as digests
+from tritoncompat._select.selector import ConfigSelector
+
+_RACE_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """The job's topic for one key of one tuner on one model of GPU."""
+
+    job: _ranks.Job
+    topic: str
+    cache: AutotuneCache
+    selector: ConfigSelector
+
+    @staticmethod
+    def of(cache: AutotuneCache, selector: ConfigSelector, *, is_retune: bool) -> Agreement | None:
+        """Return None if there are no other ranks, or if they could not tell that they mean the same key."""
+        job = _ranks.job()
+        try:
+            return None if job is None else Agreement(job, digests.key(cache.identity, is_retune), cache, selector)
+        except Unsaveable as reason:
+            message = f"Each rank chooses its own winner for {selector.name}: in its key or configs, {reason}."
+            selector.warnings.warn(message, once="no agreement")
+            return None
+
+    def race(self, names: Sequence[str], run: Callable[[], list[Timing]]) -> list[Timing]:
+        """Return the timings of the first rank to arrive. A race holds no collective, so one rank can run it alone."""
+        return list(json.loads(self.job.once(digests.key(self.topic, names), lambda: json.dumps(run()), _RACE_SECONDS)))
+
+    def winner(self, own: Winner) -> Winner:
+        """Return the winner of the first rank to have one, unless it cannot launch here or has proved wrong here."""
+        proposal = self.cache.entry(own)
+        entry, may_save = json.loads(self.job.agree(self.topic, json.dumps([proposal, own.may_save])))
+        if entry["config"] == proposal["config"]:
+            return replace(own, may_save=own.may_save and may_save)
+        config = self.cache.config_of(entry)
+        if config is None or any(config is wrong for wrong in own.rejected) or not self.selector.launches(config):
+            self.selector.warnings.warn(
+                f"{self.selector.name}: this rank keeps its own winner, since that of the others does not work for its "
+                f"arguments: {entry['config']}.",
+                once="own winner",
+            )
+            return own
+        return Winner(config, entry["milliseconds"], entry["verified"], own.rejected, own.may_save and may_save)

@@ -1,0 +1,121 @@
+"""Would this launch work on the simulated GPU? For a bundle, finding out also compiles all that it needs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
+from typing import Literal
+
+from tritoncompat._compile.service import service
+from tritoncompat._compile.tasks import CompileJob
+from tritoncompat._compile.worker import one_line
+from tritoncompat._dry_run.records import Bundled, Launched
+from tritoncompat._model.configs import label
+from tritoncompat._model.protocols import ConfigLike
+from tritoncompat._select.candidates import Candidate
+from tritoncompat._select.policy import Selection
+from tritoncompat._select.selector import ConfigSelector
+from tritoncompat._triton.compile import c_modules, identity
+from tritoncompat._triton.tuner import stock
+
+Launcher = Literal["plain", "stock", "ours"]
+"""Who launches. Triton's tuner dies of most compile errors and reduces no stages, and neither does a plain launch."""
+
+
+@dataclass(frozen=True)
+class LaunchReport:
+    """The candidate that stands for a launch, how many `fit`, and the count of `stages` at which one would."""
+
+    status: Literal["ok", "too big", "error", "unknown"]
+    candidate: Candidate
+    fit: int
+    stages: int | None = None
+
+    def as_record(self, blank: Launched, error_at: str | None) -> Launched:
+        verdict, result = self.candidate.verdict, self.candidate.result
+        return replace(
+            blank,
+            status=self.status,
+            fit=self.fit,
+            config=label(self.candidate.config),
+            resource=verdict.resource if verdict.need is not None else None,
+            need=verdict.need,
+            limit=verdict.limit,
+            stages=self.stages,
+            error=None if result.error is None else one_line(result.error),
+            error_at=error_at,
+            registers=result.registers,
+            spills=result.spills,
+        )
+
+
+def for_check(selector: ConfigSelector, launcher: Launcher) -> LaunchReport:
+    """Measure every config, and compile the first that fits to its binary."""
+
+    def assess(configs: Sequence[ConfigLike]) -> list[Candidate]:
+        if len(configs) == 1:
+            return selector.assess(configs, "assembly")
+        candidates = selector.assess(configs, "resources")
+        for index in (index for index, candidate in enumerate(candidates) if candidate.verdict.fits):
+            (candidates[index],) = selector.assess([configs[index]], "assembly")
+            if candidates[index].may_launch:
+                break
+        return candidates
+
+    return _report(selector.select(assess(selector.launch.configs), assess), launcher)
+
+
+def for_bundle(selector: ConfigSelector, launcher: Launcher) -> tuple[LaunchReport, Bundled]:
+    """Compile what `tritoncompat run` would."""
+    tried: list[Candidate] = []
+
+    def assess(configs: Sequence[ConfigLike]) -> list[Candidate]:
+        candidates = selector.assess(configs, "cache")
+        tried.extend(candidates)
+        return candidates
+
+    report, first = _report(selector.select(assess(selector.launch.configs), assess), "ours"), tried[0]
+    if launcher == "plain" and first.is_too_big and first.request is not None and report.status == "ok":
+        service.compile([CompileJob(first.request, "cache")])  # the launch compiles it before it finds it too big
+    too_big = {
+        each.result.key: list(astuple(each.result.resources))
+        for each in tried
+        if each.is_too_big and each.result.key and each.result.resources is not None
+    }
+    # Launchers differ by signature and, in some releases, by the shapes of descriptors.
+    problems = {c_modules.build_all(each.request) for each in tried if each.request and _works(each)}
+    assert selector.target is not None
+    build = identity.build_name(), identity.path(), identity.toolchain(selector.target), identity.variables()
+    return report, Bundled(*build, too_big, max(problems, default=""))
+
+
+def _works(candidate: Candidate) -> bool:
+    return candidate.may_launch and candidate.result.error is None
+
+
+def _report(selection: Selection, launcher: Launcher) -> LaunchReport:
+    report = _as_given(selection.given, launcher)
+    cured = [(before, after) for before, after in selection.reduced.items() if _works(after)]
+    if report.status == "ok" or not cured or not (launcher == "ours" or report.status == "too big"):
+        return report
+    before, after = next((pair for pair in cured if pair[0] is report.candidate), cured[0])
+    stages = after.config.all_kwargs().get("num_stages")
+    if launcher == "ours":
+        return LaunchReport("ok", after, 0, stages)
+    return replace(report, candidate=before if before.is_too_big else report.candidate, stages=stages)
+
+
+def _as_given(candidates: Sequence[Candidate], launcher: Launcher) -> LaunchReport:
+    working = [each for each in candidates if _works(each)]
+    failed = [each for each in candidates if each.result.error is not None and not each.is_beyond_us]
+    fatal = [each for each in failed if launcher == "stock" and not stock.is_skipped_by_triton(each.result.error)]
+    if fatal:
+        return LaunchReport("error", fatal[0], len(working))
+    if working:
+        compiled = [each for each in working if each.result.status == "compiled"]
+        return LaunchReport("ok", (compiled or working)[0], len(working))
+    if unknown := [each for each in candidates if each.is_beyond_us]:
+        return LaunchReport("unknown", unknown[0], 0)
+    if too_big := [each for each in candidates if each.is_too_big]:
+        return LaunchReport("too big", min(too_big, key=lambda each: each.excess), 0)
+    return LaunchReport("error", failed[0], 0)
