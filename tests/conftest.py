@@ -12,7 +12,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 _HAS_KERNELS = build.BUILD is not None and importlib.util.find_spec("torch") is not None
-collect_ignore = [] if _HAS_KERNELS else ["matrix", "tuning", "tracing", "gpu"]
+collect_ignore = [] if _HAS_KERNELS else ["matrix", "tuning", "tracing", "ranks", "gpu"]
 collect_ignore.append("downstream")  # tox names its files, where the libraries are installed
 pytest_plugins = ["pytester"]
 

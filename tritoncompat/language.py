@@ -19,8 +19,9 @@ install.load()
 import triton.language as tl  # noqa: E402
 from triton.language.extra import libdevice  # noqa: E402
 
-from tritoncompat._triton.language import block_pointers, descriptor_rules, device_descriptors, loops  # noqa: E402
-from tritoncompat._triton.language.builtin import KernelFunction, source_digest  # noqa: E402
+from tritoncompat._triton.language import descriptor_rules, device_descriptors, loops  # noqa: E402
+from tritoncompat._triton.language.builtin import in_kernels, source_digest  # noqa: E402
+from tritoncompat._triton.language.pointer_functions import advance, load, make_block_ptr, store  # noqa: E402
 
 __all__ = [
     "advance",
@@ -35,18 +36,12 @@ __all__ = [
     "store_tensor_descriptor",
 ]
 
-_DIGEST = source_digest()
-
-
-def _in_kernels(function: Callable[..., Any]) -> Any:
-    return KernelFunction(function, _DIGEST)
-
 
 def _as_iterator(function: Callable[..., Any]) -> Any:
-    return loops.as_iterator(function, _DIGEST)
+    return loops.as_iterator(function, source_digest())
 
 
-@_in_kernels
+@in_kernels
 def make_tensor_descriptor(
     base: Any, shape: Any, strides: Any, block_shape: Any, padding_option: str = "zero", **state: Any
 ) -> Any:
@@ -60,62 +55,16 @@ def make_tensor_descriptor(
     return device_descriptors.make(described, state, _has_tma)
 
 
-@_in_kernels
+@in_kernels
 def load_tensor_descriptor(desc: Any, offsets: Any, **state: Any) -> Any:
     """The block that starts at `offsets`, of which the last must be a multiple of 16 bytes."""
     return device_descriptors.load(desc, offsets, state)
 
 
-@_in_kernels
+@in_kernels
 def store_tensor_descriptor(desc: Any, offsets: Any, value: Any, **state: Any) -> Any:
     """Write a block at `offsets`, converted to the descriptor's type. No offset may be negative."""
     return device_descriptors.store(desc, offsets, value, state)
-
-
-@_in_kernels
-def make_block_ptr(
-    base: Any, shape: Any, strides: Any, offsets: Any, block_shape: Any, order: Any, **state: Any
-) -> Any:
-    """A pointer to one block of a tensor of any strides and alignment, for `load`, `store` and `advance`."""
-    return block_pointers.make(base, shape, strides, offsets, block_shape, order, state)
-
-
-@_in_kernels
-def advance(base: Any, offsets: Any, **state: Any) -> Any:
-    """The block pointer, moved by `offsets`. The one that is given stays where it is."""
-    return block_pointers.advance(base, offsets, state)
-
-
-@_in_kernels
-def load(
-    pointer: Any,
-    mask: Any = None,
-    other: Any = None,
-    boundary_check: Any = (),
-    padding_option: str = "",
-    cache_modifier: str = "",
-    eviction_policy: str = "",
-    volatile: bool = False,
-    **state: Any,
-) -> Any:
-    """`tl.load`, also for block pointers. Past an edge in `boundary_check` it gives "zero" or "nan"."""
-    hints = {"cache_modifier": cache_modifier, "eviction_policy": eviction_policy, "volatile": volatile}
-    return block_pointers.load(pointer, mask, other, boundary_check, padding_option, hints, state)
-
-
-@_in_kernels
-def store(
-    pointer: Any,
-    value: Any,
-    mask: Any = None,
-    boundary_check: Any = (),
-    cache_modifier: str = "",
-    eviction_policy: str = "",
-    **state: Any,
-) -> Any:
-    """`tl.store`, also for block pointers. It writes nothing past an edge in `boundary_check`."""
-    hints = {"cache_modifier": cache_modifier, "eviction_policy": eviction_policy}
-    return block_pointers.store(pointer, value, mask, boundary_check, hints, state)
 
 
 @_as_iterator
@@ -143,7 +92,7 @@ def range(
     return loops.loop((arg1, arg2, step), hints)
 
 
-@_in_kernels
+@in_kernels
 def gather(src: Any, index: Any, axis: Any, **state: Any) -> Any:
     """`tl.gather`. Where Triton has none, a kernel fails to compile only if it reaches the call."""
     if not hasattr(tl, "gather"):

@@ -149,3 +149,11 @@ def test_the_drivers_module_is_supplied_under_the_key_of_another_machine(tmp_pat
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "cache"))
     with tc.install(bundle=tmp_path / "bundle"):
         assert Path(FileCacheManager("OTHER").get_file(module.name)).read_bytes() == module.read_bytes()
+
+
+@pytest.mark.parametrize(
+    "first", ["import tritoncompat.language", "import tritoncompat.kernels", "tc.NothingFitsError"]
+)
+def test_a_module_of_ours_may_be_the_first_to_import_triton(tmp_path, first):
+    path = programs.write(tmp_path, f"import tritoncompat as tc\n{first}\n", HEAD, STAND_IN, OVERFLOWS)
+    assert command("run", "--", path).returncode == 0

@@ -22,7 +22,7 @@ def assert_marked_lines_are_found(tmp_path, source, *args):
     """A line with a finding ends in `# !`, or in `# ! CONDITION` where it depends on the build."""
     lines = (HEADER + textwrap.dedent(source)).splitlines()
     (tmp_path / "code.py").write_text("\n".join(lines))
-    scope = {"since": build.since, "fb": build.BUILD == "fb"}
+    scope = {"since": build.since, "fb": build.BUILD == "fb", "no_block_pointers": build.LACKS_BLOCK_POINTERS}
     marked = [line for line in lines if "# !" in line and eval(line.partition("# !")[2].strip() or "True", scope)]
     findings = scan(tmp_path, *args)
     assert [lines[finding["line"] - 1] for finding in findings] == marked
@@ -50,7 +50,7 @@ def test_what_breaks_on_each_build(tmp_path):
             tl.sum(X, axis=0, keepdims=True)  # !
             for _ in tl.range(0, 1, flatten=True):  # ! not since(3, 3)
                 if HAS_BIAS:
-                    tl.make_block_ptr(X)  # ! since(3, 9)
+                    tl.make_block_ptr(X)  # ! no_block_pointers
             if hasattr(tl, "nothing"):
                 tl.nothing()  # ! not since(3, 5)
                 tl.load(X, nothing=1)
@@ -58,7 +58,7 @@ def test_what_breaks_on_each_build(tmp_path):
     replacements = {finding["replacement"] for finding in assert_marked_lines_are_found(tmp_path, source)}
     assert "tritoncompat.language.libdevice" in replacements
     assert ("tritoncompat.language.make_tensor_descriptor" in replacements) == (not build.since(3, 4))
-    assert ("tritoncompat.language.make_block_ptr" in replacements) == build.since(3, 9)
+    assert ("tritoncompat.language.make_block_ptr" in replacements) == build.LACKS_BLOCK_POINTERS
 
 
 def test_language_rules_are_found_where_they_fail(tmp_path):

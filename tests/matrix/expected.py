@@ -6,7 +6,7 @@ and a dot unsupported.
 
 import pytest
 
-from tests.support.build import BUILD, REVIEWED
+from tests.support.build import BUILD, IS_SNAPSHOT, REVIEWED
 
 _TABLE = """
 feature                sm_80       sm_90       sm_100      sm_120      gfx942      gfx950
@@ -58,4 +58,5 @@ def yes(letters):
 
 
 def features(target):
-    return {name: status(cells[TARGETS.index(target)]) for name, *cells in _ROWS}
+    of_release = {name: status(cells[TARGETS.index(target)]) for name, *cells in _ROWS}
+    return of_release | ({"block_pointer": "native"} if IS_SNAPSHOT else {})

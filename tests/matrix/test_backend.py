@@ -73,7 +73,7 @@ def test_pointer_range_goes_by_the_storage_and_needs_no_torch(tmp_path):
                 if name == "torch":
                     raise ModuleNotFoundError(name)
         sys.meta_path.insert(0, Hide)
-        print(*(tc.pointer_range(tc.TensorSpec([size], "int8"), "gfx942") for size in (2**31 - 1, 2**31)))
+        print(*(tc.pointer_range(tc.TensorSpec([size], "int8"), "gfx942") for size in (2**31 - 2, 2**31)))
         sys.meta_path.remove(Hide)
     """
     small = "32" if since(3, 2) else "None"

@@ -11,7 +11,7 @@ from triton.runtime.errors import OutOfResources
 
 import tritoncompat as tc
 from tests.support import processes, programs
-from tests.support.build import since
+from tests.support.build import LACKS_BLOCK_POINTERS, since
 from tests.support.programs import CUDA, HEAD, OVERFLOWS, STAND_IN
 from tests.support.tuning import compiled_kernels, fill, sized, staged, timed, vector
 from tests.support.workloads import gemm, gemm_args
@@ -98,7 +98,7 @@ def test_registers_and_spills():
     assert (highest < amd.registers <= 512, amd.spills) == (True, 0)
 
 
-@pytest.mark.skipif(not since(3, 9), reason="Triton has its own")
+@pytest.mark.skipif(not LACKS_BLOCK_POINTERS, reason="Triton has its own")
 def test_run_supplies_block_pointers_and_check_still_reports_them(tmp_path):
     source = """
         @triton.jit

@@ -10,7 +10,7 @@ from triton.compiler.errors import CompilationError
 import tritoncompat as tc
 from tests.matrix.expected import yes
 from tests.support import stand_in, workloads
-from tests.support.build import BUILD, TARGETS, since
+from tests.support.build import BUILD, IS_SNAPSHOT, TARGETS, since
 from tests.support.workloads import KINDS, gemm, gemm_args, tile
 from tritoncompat._probes import kernels as probe_kernels
 
@@ -48,7 +48,7 @@ def test_warp_specialisation_adds_threads():
     assert assert_exact(probe_kernels.load("warp_specialized_dot"), args, {"num_stages": 2}, "sm_90").threads > 128
 
 
-@pytest.mark.skipif(not since(3, 9), reason="no such option")
+@pytest.mark.skipif(not since(3, 9) or IS_SNAPSHOT, reason="no such option")
 def test_an_option_that_raises_the_figure_after_allocation():
     assert assert_exact(gemm, gemm_args(), SMALL | {"min_shared_mem": 99_000}, "sm_90").shared_memory == 99_000
 

@@ -12,17 +12,23 @@ def _installed():
     if (spec := importlib.util.find_spec("triton")) is None:
         return None, None
     site = spec.submodule_search_locations[0].removesuffix("triton")
-    found = next(d for name in ("fbtriton", "triton") for d in metadata.distributions(name=name, path=[site]))
+    names = ("fbtriton", "tokenspeed-triton", "triton")
+    found = next(each for name in names for each in metadata.distributions(name=name, path=[site]))
     return found.metadata["Name"], found.version
 
 
 DISTRIBUTION, VERSION = _installed()
 RELEASE = Version(VERSION).release[:2] if VERSION else None
+# A snapshot of main is held to the values of the release that it follows, except where a test says otherwise.
+IS_SNAPSHOT = DISTRIBUTION == "tokenspeed-triton"
 BUILD = "fb" if DISTRIBUTION == "fbtriton" else RELEASE and "{}.{}".format(*RELEASE)
 
 
 def since(major, minor):
     return RELEASE is not None and (major, minor) <= RELEASE
+
+
+LACKS_BLOCK_POINTERS = since(3, 9) and not IS_SNAPSHOT  # the fork that publishes the snapshots has kept them
 
 
 def can_target(target):

@@ -34,7 +34,7 @@ class Environment:
             return shutil.copy2(original, target) if small else Path(target).symlink_to(original)
 
         shutil.copytree(source, self.site / "triton", copy_function=copy)
-        (info,) = source.parent.glob(f"{build.DISTRIBUTION}-*.dist-info")
+        (info,) = source.parent.glob(f"{build.DISTRIBUTION.replace('-', '_')}-*.dist-info")
         shutil.copytree(info, self.site / info.name)
         return self if build.since(3, 4) else self.link("setuptools", "_distutils_hack")
 

@@ -16,12 +16,12 @@ from tritoncompat.errors import ConfigError, did_you_mean
 # Spellings only, to tell another release's option from a typo. Which of them a target takes is asked of its backend.
 _OPTIONS_OF_ANY_RELEASE = frozenset(
     """
-    allow_flush_denorm clc cluster_dims ctas_per_cga early_tma_store_lowering enable_persistent enable_reflect_ftz
-    enable_warp_specialization fpsan_homomorphic_casts generate_subtiled_region grf_mode instruction_sched_variant
-    instrumentation_mode ir_override kpack launch_cluster launch_cooperative_grid launch_pdl llvm_fn_attrs
-    matrix_instr_nonkdim maxRegAutoWS maxnreg minRegAutoWS min_shared_mem num_buffers_warp_spec num_consumer_groups
-    optimize_epilogue pingpongAutoWS preferred_ctas_per_cga ptx_options reg_dec_producer reg_inc_consumer
-    sanitize_overflow sched4reg schedule_hint waves_per_eu wgp_cu_mode
+    allow_flush_denorm clc cluster_dims ctas_per_cga disable_lsr early_tma_store_lowering enable_persistent
+    enable_reflect_ftz enable_warp_specialization fpsan_homomorphic_casts generate_subtiled_region grf_mode
+    instruction_sched_variant instrumentation_mode ir_override kpack launch_cluster launch_cooperative_grid launch_pdl
+    llvm_fn_attrs matrix_instr_nonkdim maxRegAutoWS max_occupancy maxnreg minRegAutoWS min_shared_mem
+    num_buffers_warp_spec num_consumer_groups optimize_epilogue pingpongAutoWS preferred_ctas_per_cga ptx_options
+    reg_dec_producer reg_inc_consumer sanitize_overflow sched4reg schedule_hint waves_per_eu wgp_cu_mode
     """.split()  # noqa: SIM905
 )
 

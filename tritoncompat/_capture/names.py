@@ -59,11 +59,7 @@ def of_kernel(kernel: Kernel, kwargs: Arguments) -> str:
             if start is None:
                 continue
             position = start
-            while (
-                start
-                and kernels.is_heuristics(chain[start - 1])
-                and kwargs.keys() >= vars(chain[start - 1])["values"].keys()
-            ):
+            while start and _has_had_its_say(chain[start - 1], kwargs):
                 start -= 1
             found.append((start, -position, name + ".fn" * start))
         if found:

@@ -20,7 +20,7 @@ Json = Any
 
 # Triton tells pointers apart by these: their alignment, and on AMD whether 32 bits reach the whole storage.
 _ALIGNMENT = 16
-_LARGE_STORAGE = 2**31
+_LARGE_STORAGE = 2**31 - 1
 
 
 def encode(value: Any) -> Json:

@@ -6,10 +6,15 @@ import importlib
 import os
 import sys
 
-from tritoncompat._capture import entries, launch_list
+from tritoncompat._capture import launch_list
 from tritoncompat._capture.launch_list import Entry
-from tritoncompat._capture.names import Stale
 from tritoncompat._dry_run import records, startup, stops
+from tritoncompat._host import install
+
+install.load()  # first, since the dry run starts at that import, and needs the modules below in full
+
+from tritoncompat._capture import entries  # noqa: E402
+from tritoncompat._capture.names import Stale  # noqa: E402
 
 
 def main(path: str) -> None:

@@ -60,16 +60,14 @@ def take_over_code(undo: contextlib.ExitStack) -> None:
     """Make the changes that decide a program's kernels: our tuner, and block pointers where Triton has none."""
     from tritoncompat._programs import adoption
     from tritoncompat._triton import patches
-    from tritoncompat._triton.language import block_pointers
+    from tritoncompat._triton.language import block_pointers, pointer_functions
 
     undo.enter_context(as_guest())
     undo.callback(adoption.release_all)
     patches.tuners(undo, adoption.adopt)
     if not block_pointers.ARE_TRITONS:
-        from tritoncompat import language
-
         names = ("make_block_ptr", "advance", "load", "store")
-        patches.language(undo, {name: getattr(language, name) for name in names})
+        patches.language(undo, {name: getattr(pointer_functions, name) for name in names})
 
 
 def _follow_launches(undo: contextlib.ExitStack, path: str) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import hashlib
 import inspect
 import sys
@@ -36,12 +37,19 @@ def plain(value: Any) -> Any:
     return value.value if isinstance(value, tl.constexpr) else value
 
 
+@functools.cache
 def source_digest() -> str:
     """A digest of the code that kernel functions run. It goes by content, so that machines can share a cache."""
     package = resources.files("tritoncompat")  # which may lie in an archive
     folder = sorted((package / "_triton" / "language").iterdir(), key=lambda file: file.name)
     files = [package / "language.py", *(file for file in folder if file.name.endswith(".py"))]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+def in_kernels(function: Callable[..., Any]) -> Any:
+    """Make a function of `tritoncompat.language`. Inductor's generated code imports it from there."""
+    function.__module__ = "tritoncompat.language"
+    return KernelFunction(function, source_digest())
 
 
 def _placeholder() -> None:
