@@ -21,6 +21,22 @@ BROKEN = """
     def broken(X):
         tl.store(X + tl.arange(0, 3), 1.0)
 """
+SHARED_HELPER = """
+    SCALE = tl.constexpr(3)
+
+    @triton.jit
+    def helper(x):
+        return x * SCALE
+
+    @triton.jit
+    def first(X):
+        tl.store(X, helper(tl.load(X)))
+
+    @triton.jit
+    def second(X):
+        tl.store(X + 1, helper(tl.load(X)))
+"""
+BOTH = "first[(1,)](a), second[(1,)](a)\n"
 TUNED = "tuned = triton.autotune([tile(32, 32, 256, 5, 4), tile(32, 32, 32, 2, 4)], [])(gemm)\ntuned[(1,)](*args)\n"
 
 
@@ -36,14 +52,16 @@ def test_check_finds_what_a_launch_would(tmp_path):
 
 @pytest.mark.slow
 def test_a_moved_bundle_leaves_nothing_to_compile(tmp_path, cold):
-    path = programs.write(tmp_path, HEAD, CUDA, OVERFLOWS, TUNED)
+    path = programs.write(tmp_path, HEAD, SHARED_HELPER, CUDA, OVERFLOWS, TUNED, BOTH)
     done = processes.command("warm", "--target", "RTX 3090", "--output", tmp_path / "made", "--", path, env=cold)
     assert (done.returncode, "lowered to 4" in done.stdout) == (0, True), done.stdout + done.stderr
-    modules = "1 C module" if since(3, 7) else "2 C modules"
-    assert f"has 3 compiled kernels and {modules}" in " ".join(done.stdout.split())
+    modules = "1 C module" if since(3, 7) else "3 C modules"
+    assert f"has 5 compiled kernels and {modules}" in " ".join(done.stdout.split())
+    assert "will build" not in done.stdout + done.stderr
     bundle = shutil.move(tmp_path / "made", tmp_path / "moved")
     no_compiler = "del triton.compiler.ASTSource.make_ir\n"
-    programs.write(tmp_path, HEAD, STAND_IN, no_compiler, OVERFLOWS, TUNED, "print(gpu.launched[0].num_stages)")
+    stages = "print(gpu.launched[0].num_stages)"
+    programs.write(tmp_path, HEAD, SHARED_HELPER, STAND_IN, no_compiler, OVERFLOWS, TUNED, BOTH, stages)
     done = processes.command("run", "--bundle", bundle, "--", path, env=cold)
     assert (done.stdout, done.stderr.count("RuntimeWarning")) == ("4\n", 1), done.stderr
 
@@ -87,6 +105,20 @@ def test_under_install_a_stale_key_warns(warm_gpu):
         triton.autotune(sized(8, 16), ["N", "GONE"])(fill)[(1,)](vector(), 5)
     (warning,) = caught
     assert ("names 'GONE'" in str(warning.message), warning.filename) == (True, __file__)
+
+
+def test_an_only_config_needs_a_key_only_where_it_does_without_us(warm_gpu):
+    def launches(autotune):
+        try:
+            return autotune(sized(8), key=None)(fill)[(1,)](vector(), 5) is not None
+        except TypeError:
+            return False
+
+    stock = launches(triton.autotune)
+    with tc.install():
+        assert launches(triton.autotune) == stock
+    assert launches(tc.autotune) or not stock
+    assert stock == (since(3, 2) and not since(3, 9))
 
 
 def test_registers_and_spills():

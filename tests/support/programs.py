@@ -29,6 +29,11 @@ def write(folder, *parts, name="program.py"):
     return folder / name
 
 
+def is_clean(done):
+    """Whether a program has ended well, with no word from us. Triton 3.9 has a warning of its own for each program."""
+    return done.returncode == 0 and not any(word in done.stderr for word in ("RuntimeWarning", "tritoncompat"))
+
+
 def check(path, *arguments, targets=("sm_86",), **options):
     """The exit status and the JSON."""
     named = [word for target in targets for word in ("--target", target)]

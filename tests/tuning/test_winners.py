@@ -5,6 +5,7 @@ import logging
 import subprocess
 import sys
 import textwrap
+from unittest import mock
 
 import pytest
 import triton
@@ -273,6 +274,8 @@ WRITER = """
     from tritoncompat._autotune.winners import file
     from tritoncompat._autotune.winners import store
     path, name = sys.argv[1:]
+    # As on NFS, where a file that has been replaced still counts a link.
+    os.fstat = lambda descriptor, real=os.fstat: os.stat_result((*(it := real(descriptor))[:3], 1, *it[4:]))
     if name == "killed":
         os.fsync = lambda descriptor: os.kill(os.getpid(), signal.SIGKILL)
     for size in range(5):
@@ -288,6 +291,16 @@ def test_16_writers_and_one_that_is_killed_lose_nothing(saved):
     ]
     assert [writer.wait() for writer in writers] == [-9] + [0] * 16
     assert sorted(entry["kernel"] for entry in file.read(saved)) == sorted(["fill"] * 2 + names[1:] * 5)
+
+
+def test_a_new_key_parses_only_a_few_entries_of_a_large_file(warm_gpu, saved):
+    (entry, _) = file.read(saved)
+    many = [entry | {"kernel": f"other{number}"} for number in range(4096)]
+    saved.write_text(file.FORMAT.text(many, {}))
+    with tc.install(winners=saved), mock.patch("json.loads", wraps=json.loads) as loads:
+        launch(warm_gpu, tuner(warm_gpu), 7)
+    assert sum(len(call.args[0]) for call in loads.call_args_list) < saved.stat().st_size / 20
+    assert len(file.read(saved)) == 4097
 
 
 def test_a_link_and_a_mode_survive_saving(saved, tmp_path):

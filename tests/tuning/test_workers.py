@@ -18,7 +18,7 @@ import triton.language as tl
 
 import tritoncompat as tc
 from tests.support import faults
-from tests.support.processes import ROOT, free_port, run, script
+from tests.support.processes import ROOT, free_port, is_alive, run, script, wait_until
 from tests.support.tuning import compiled_kernels, fill, timed, vector
 from tritoncompat._model import settings
 from tritoncompat._process import forks, pool
@@ -213,20 +213,6 @@ def test_workers_die_with_their_parent(tmp_path, cold):
         parent.kill()
     assert parent.pid not in log.pids
     wait_until(lambda: not any(map(is_alive, log.pids)))
-
-
-def is_alive(pid):
-    try:
-        return ") Z " not in Path(f"/proc/{pid}/stat").read_text()
-    except OSError:
-        return False
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def test_a_worker_never_collects_the_parents_garbage(gpu, tmp_path):

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from tritoncompat import _ranks
 from tritoncompat._autotune import offers
@@ -43,32 +43,30 @@ _lock = ForkSafeLock()
 _waiting_lists: list[_WaitingList] = []
 
 
-@contextlib.contextmanager
-def following(path: str) -> Iterator[Recorder]:
-    """Within the block, record to a launch list and compile what it holds already."""
+def follow(undo: contextlib.ExitStack, path: str) -> Recorder:
+    """Record to a launch list, and compile what it holds already, until `undo` is closed."""
+    own = Recorder(os.path.abspath(path))
+    if own.entries and not settings.may_fork():
+        warn(f"The launches of {path} are not compiled ahead, since that needs a fork.", is_advice=True)
+    elif own.entries:
+        waiting = undo.enter_context(contextlib.closing(_WaitingList(own.entries)))
+        _waiting_lists.append(waiting)
+        undo.callback(lambda: _waiting_lists and _waiting_lists.pop())  # a fork has none
+        look_for_kernels()
+    undo.callback(_record_with, recorder)
+    _record_with(own)
+    return own
+
+
+def _record_with(new: Recorder | None) -> None:
     global recorder
-    outer, own = recorder, Recorder(os.path.abspath(path))
-    with contextlib.ExitStack() as stack:
-        if own.entries and not settings.may_fork():
-            warn(f"The launches of {path} are not compiled ahead, since that needs a fork.", is_advice=True)
-        elif own.entries:
-            _waiting_lists.append(stack.enter_context(contextlib.closing(_WaitingList(own.entries))))
-            stack.callback(_waiting_lists.pop)
-            look_for_kernels()
-        recorder = own
-        try:
-            yield own
-        finally:
-            recorder = outer
-
-
-_variables_list = contextlib.ExitStack()
+    recorder = new
 
 
 def follow_variable() -> None:
     """Use the list that TRITONCOMPAT_LAUNCHES names, for good, unless there is one in use."""
     if recorder is None and (path := settings.launches()) is not None:
-        _variables_list.enter_context(following(path))
+        follow(contextlib.ExitStack(), path)
 
 
 def look_for_kernels(imported: str = "") -> None:

@@ -113,8 +113,8 @@ def control(target: Target) -> dict[str, Any]:
     request = _bind(CONTROL, CONTROL.kernels[0], target)
     try:
         result = _compile(request)
-    except CompilationError:
-        raise  # the front end knows no GPU, so it is this probe that the build does not understand
+    except (CompilationError, *pipeline.SIGNS_OF_A_CHANGE):
+        raise  # these are about no GPU, so it is this probe that the build does not understand
     except Exception as error:
         return _failed(f"this Triton cannot compile for {target}", error)
     # A backend that the shortcut does not fit is measured by longer compiles.

@@ -74,7 +74,7 @@ def _follow_launches(undo: contextlib.ExitStack, path: str) -> None:
     from tritoncompat._autotune import ahead, runs
     from tritoncompat._triton import patches
 
-    recorder = undo.enter_context(ahead.following(path))
+    recorder = ahead.follow(undo, path)
 
     def launched(function: Kernel, compiled: object, args: Sequence[object], kwargs: Arguments) -> None:
         if not runs.is_under_tuner(function):  # which records its own

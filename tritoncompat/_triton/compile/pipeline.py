@@ -35,7 +35,7 @@ _front_end = ForkSafeLock()
 
 
 # What our own code meets where Triton has renamed or reshaped something that it uses.
-_SIGNS_OF_A_CHANGE = (AttributeError, TypeError, LookupError, NameError, ImportError)
+SIGNS_OF_A_CHANGE = (AttributeError, TypeError, LookupError, NameError, ImportError)
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def run(request: CompileRequest, plan: Plan) -> CompileResult:
         return compilation.run()
     except Exception as error:
         failed = CompileResult("failed", code=compilation.code, error=error, stage=compilation.stage)
-    if isinstance(failed.error, _SIGNS_OF_A_CHANGE) and failed.stage != HASHING:
+    if isinstance(failed.error, SIGNS_OF_A_CHANGE) and failed.stage != HASHING:
         second = _run_in_public(request, plan, f"following triton.compile fails with {summary(failed.error)}")
         if type(second.error) is not type(failed.error):
             return second

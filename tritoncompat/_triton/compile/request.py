@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -29,9 +30,13 @@ class CompileRequest:
 
     @staticmethod
     def of_compiled(kernel: Any) -> CompileRequest:
-        """Return the request that a `CompiledKernel` came from."""
+        """Return the request that a `CompiledKernel` came from, as far as its metadata tells."""
         target, metadata = Target.parse(kernel.metadata.target), kernel.metadata._asdict()
         options = {name: _tuples(metadata[name]) for name in backends.option_defaults(target) if name in metadata}
+        # Warp specialization adds to the warps there, and Meta's fork keeps no paths of libraries.
+        if warps := re.search(r'\.num-warps" = (\d+)', kernel.asm.get("ttgir", "")):
+            options["num_warps"] = int(warps[1])
+        options["extern_libs"] = tuple(pair for pair in options.get("extern_libs", ()) if isinstance(pair, tuple))
         return CompileRequest(kernel.src.fn, kernel.src, target, options)
 
     @property
@@ -63,6 +68,6 @@ class CompileRequest:
         return replace(self, source=source, options={**self.options, "num_stages": stages})
 
 
-def _tuples(value: object) -> object:
+def _tuples(value: Any) -> Any:
     """Give back Triton's tuples, which JSON made lists."""
     return tuple(map(_tuples, value)) if isinstance(value, list) else value
