@@ -9,6 +9,7 @@ import os
 import resource
 import sys
 import time
+import timeit
 from pathlib import Path
 
 import torch
@@ -64,11 +65,13 @@ def main(name: str, folder: str) -> None:
     torch.cuda.synchronize()
     ended = time.time()
     results += [step(), step()]
+    steady = min(timeit.repeat(lambda: (step(), torch.cuda.synchronize()), number=1, repeat=30))
     workers = resource.getrusage(resource.RUSAGE_CHILDREN)
     libraries = [module for key, module in list(sys.modules.items()) if key.startswith(("fla.", "liger_kernel."))]
     report = {
         "began": began,
         "ended": ended,
+        "steady": steady,
         "losses": [float(first.detach().float().norm()) for first, *_ in results],
         "workers_seconds": workers.ru_utime + workers.ru_stime,
         "winners": audit.winners(audit.tuners_of(libraries)),

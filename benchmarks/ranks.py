@@ -60,7 +60,8 @@ def start(program: str, case: str, root: Path) -> Start:
     losses = sorted({", ".join(f"{loss:.4f}" for loss in report["losses"]) for report in reports})
     print(
         f"{program}, {case}: {result.from_call:.2f} s from the call, {result.from_process:.2f} s from the process's "
-        f"start; {binaries} binaries, {sets} set(s) of {len(reports[0]['winners'])} winners, losses {losses}",
+        f"start; {binaries} binaries, {sets} set(s) of {len(reports[0]['winners'])} winners, losses {losses}; "
+        f"a later step takes {reports[0]['steady'] * 1e3:.2f} ms",
         flush=True,
     )
     return result

@@ -1,5 +1,6 @@
 import importlib.util
 import os
+import warnings
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -26,6 +27,18 @@ def _own_caches(tmp_path_factory):
             "TRITONCOMPAT_CACHE_DIR", os.environ.get("TEST_CACHE_DIR") or str(tmp_path_factory.mktemp("answers"))
         )
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _tritons_own_warning(_own_caches):
+    """3.9 warns once in a process, at its first compile. No test that counts warnings should be the one to get that."""
+    if _HAS_KERNELS and build.since(3, 9):
+        from triton.backends.compiler import GPUTarget
+        from triton.compiler import make_backend
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            make_backend(GPUTarget("cuda", 80, 32)).parse_options({})
 
 
 @pytest.fixture

@@ -133,6 +133,13 @@ def test_stale_entries_cost_only_time_and_run_imports_nothing_for_them(listed, c
     assert (status, len(data["launch_list"]["stale"]), sorted(programs.launches(data))) == (0, 5, ["plain", "tuned"])
 
 
+def test_an_entry_of_a_kernel_whose_parameters_have_moved_is_renewed(listed):
+    fresh = listed.read_text()
+    listed.write_text(fresh.replace(entries(listed)[0]["parameters"], "other"))
+    assert programs.is_clean(command("run", "--launches", listed, "--", listed.with_name("program.py")))
+    assert listed.read_text() == fresh
+
+
 def test_a_launch_that_cannot_be_listed_is_named_once(listed):
     source = """
         def make():

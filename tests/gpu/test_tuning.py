@@ -70,6 +70,44 @@ def test_a_capture_skips_verifying():
     assert count.item() == 3
 
 
+def test_a_new_key_during_a_capture_is_launched_untimed_and_tuned_later():
+    count, graph = torch.zeros(1, dtype=torch.int32, device="cuda"), torch.cuda.CUDAGraph()
+    tuned = tc.autotune([tc.Config({"ROUNDS": rounds}) for rounds in (300, 5)], [], restore_value=["Out"])(spin)
+    with pytest.warns(RuntimeWarning, match="being captured"), torch.cuda.graph(graph):
+        tuned[(1,)](count)
+    graph.replay()
+    tuned[(1,)](count)
+    assert count.item() == 305
+
+
+@triton.jit
+def through_table(Table, B: tl.constexpr):
+    pointers = tl.load(Table + tl.program_id(0)).to(tl.pointer_type(tl.float32)) + tl.arange(0, B)
+    tl.store(pointers, tl.load(pointers) + 1)
+
+
+def test_verifying_leaves_the_tensors_behind_a_table_of_pointers_as_after_one_launch():
+    tensors = [torch.zeros(64, device="cuda") for _ in range(3)]
+    table = torch.tensor([tensor.data_ptr() for tensor in tensors], device="cuda")
+    with pytest.warns(RuntimeWarning, match="not verified"):
+        tc.autotune([tc.Config({"B": 64})], [], verify=True)(through_table)[(3,)](table)
+    assert torch.stack(tensors).unique().tolist() == [1]
+
+
+@pytest.mark.parametrize(("room", "rounds"), [(100, 4), (4, 400)])
+def test_a_tune_with_no_room_for_tritons_buffer(tmp_path, room, rounds):
+    source = f"""
+        import torch, tritoncompat as tc
+        from tests.gpu.test_tuning import spin
+        torch.cuda.set_per_process_memory_fraction({room} * 2**20 / torch.cuda.mem_get_info()[1])
+        count = torch.zeros(1, dtype=torch.int32, device="cuda")
+        configs = [tc.Config(dict(ROUNDS=rounds)) for rounds in (400, 4)]
+        tc.autotune(configs, [], restore_value=["Out"])(spin)[(1,)](count)
+        print(count.item())
+    """
+    assert processes.script(tmp_path, source) == [str(rounds)]
+
+
 def test_a_config_that_faults_is_named_and_the_next_process_leaves_it_out(tmp_path, cold):
     source = """
         import torch, triton, triton.language as tl, tritoncompat as tc

@@ -38,6 +38,7 @@ class SingleConfig:
         self._tuning: TuningOptions = tuner.tuning_options
         self._parameters = tuner.arg_names
         self._constexpr_keys = [name for name in kernels.constexpr_names(tuner.fn) if name in stock.key_names(tuner)]
+        self._has_verified = False
         self._ready: Choice | None = None
         self._binder: Binder | None = None
         self._choices: dict[object, Choice] = {}
@@ -62,6 +63,7 @@ class SingleConfig:
         # Triton runs none of the tuner's hooks around an only config.
         with Verifier(benchmarker, [candidate.config], resets=False) as verifier:
             config = verifier.choose([candidate.config]).config
+        self._has_verified = self._has_verified or self._tuning.verifies()
         self._ready, self._driver = Choice(ready, ready.all_kwargs()), driver.running_driver()
         if config is not ready:
             self._binder = self._binder or selector.binder
@@ -75,8 +77,7 @@ class SingleConfig:
             return stock.current_kind(), self._binder.specialization(
                 LaunchArgs.of_run(args, kwargs).adding(ready.options)
             )
-        verify = self._tuning.verify
-        if verify or (verify is None and settings.may_verify() and self._tuning.verifies()):
+        if (self._has_verified or settings.is_verify_overridden()) and self._tuning.verifies():
             # As text, since Triton does not hash the key of a single config, which may hold a list.
             kind = "" if self._driver is None else stock.current_kind()
             return kind, repr(stock.key_of(self._constexpr_keys, self._parameters, args, kwargs))

@@ -27,6 +27,8 @@ class Entry(_Required, total=False):
 
 def _merged(old: Entry, new: Entry) -> Entry:
     """Keep the sizes that were seen first, so that another run changes no line."""
+    if old["parameters"] != new["parameters"]:
+        return new
     kept = old.copy()
     kept["targets"] = sorted({*map(str, old["targets"]), *new["targets"]})
     return kept

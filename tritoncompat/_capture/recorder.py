@@ -59,4 +59,4 @@ class Recorder:
 
 
 def _identity(entry: Entry) -> tuple[object, ...]:
-    return launch_list.FORMAT.order(entry)
+    return *launch_list.FORMAT.order(entry), entry["parameters"]

@@ -58,9 +58,9 @@ def verify(given: bool | None) -> bool:
     return _switch("TRITONCOMPAT_VERIFY", default=False) if given is None else given
 
 
-def may_verify() -> bool:
-    """Whether the variable is set at all. This is quicker than `verify`, and a launch asks."""
-    return "TRITONCOMPAT_VERIFY" in _overrides or "TRITONCOMPAT_VERIFY" in os.environ
+def is_verify_overridden() -> bool:
+    """Say whether `install` has a word on verifying. Unlike the variable, this is quick enough for each launch."""
+    return "TRITONCOMPAT_VERIFY" in _overrides
 
 
 def winners() -> str | None:
