@@ -6,6 +6,7 @@ import argparse
 import contextlib
 import io
 import json
+import math
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -91,8 +92,7 @@ def _parser() -> argparse.ArgumentParser:
     about = "run a program with no GPU, and say whether each launch would work"
     sub, formats = command("check", _check, about, "the live GPUs, else five common ones")
     formats.add_argument("--markdown", action="store_true", help="print Markdown, for a pull request")
-    from_list = "add the program's launches to this list; with no program, take them from it"
-    sub.add_argument("--launches", type=_path, metavar="FILE", help=from_list)
+    _add_dry_run_options(sub)
     sub.usage = usage
     about = "run a program on its GPU, with our tuner in place of Triton's and launches that overflow lowered"
     sub = commands.add_parser("run", help=about, description=about, usage=usage, allow_abbrev=False)
@@ -106,9 +106,24 @@ def _parser() -> argparse.ArgumentParser:
     sub, _ = command("warm", _warm, "compile all that a program needs into a bundle, with no GPU")
     sub.add_argument("--target", action="append", required=True, metavar="T", help="a GPU; may be repeated")
     sub.add_argument("--output", type=_path, required=True, metavar="DIR", help="a new or empty folder, or a bundle")
-    sub.add_argument("--launches", type=_path, metavar="FILE", help=from_list)
+    _add_dry_run_options(sub)
     sub.usage = usage
     return parser
+
+
+def _add_dry_run_options(sub: argparse.ArgumentParser) -> None:
+    from_list = "add the program's launches to this list; with no program, take them from it"
+    sub.add_argument("--launches", type=_path, metavar="FILE", help=from_list)
+    sub.add_argument("--shapes-only", action="store_true", help="give large tensors no data, to run at real sizes")
+    sub.add_argument("--timeout", type=_seconds, metavar="S", help="stop the program then, and report what was found")
+    sub.add_argument("--allow-writes", action="store_true", help="let the program change files that exist")
+
+
+def _seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is no positive number of seconds")
 
 
 def _path(text: str) -> str:
@@ -158,12 +173,19 @@ def _diff(args: argparse.Namespace) -> int:
 
 
 def _check(args: argparse.Namespace) -> int:
-    from tritoncompat._commands import check
+    from tritoncompat._commands import check, check_page
 
-    with _status_line() as show:
-        data = check.check(args.program, args.target, args.launches, show)
-    _print(args, data, check.render(data))
-    return int(data["status"])
+    return _dry_run(args, lambda options, *rest: check.check(options, args.target, *rest), check_page.render)
+
+
+def _dry_run(args: argparse.Namespace, find: Callable[..., Any], render: Callable[[Any], list[layout.Block]]) -> int:
+    from tritoncompat._dry_run import runner, sandbox
+
+    options = runner.Options(args.program, args.launches, args.timeout, args.shapes_only, args.allow_writes)
+    with sandbox.opened() as box, _status_line() as show:
+        data = find(options, box, show)
+    _print(args, data, render(data))
+    return 128 + box.signals[0] if box.signals else int(data["status"])
 
 
 def _run(args: argparse.Namespace) -> int:
@@ -176,10 +198,7 @@ def _run(args: argparse.Namespace) -> int:
 def _warm(args: argparse.Namespace) -> int:
     from tritoncompat._commands import warm
 
-    with _status_line() as show:
-        data = warm.warm(args.program, args.target, args.output, args.launches, show)
-    _print(args, data, warm.render(data))
-    return int(data["status"])
+    return _dry_run(args, lambda options, *rest: warm.warm(options, args.target, args.output, *rest), warm.render)
 
 
 def _print(args: argparse.Namespace, data: Any, page: Sequence[layout.Block]) -> None:

@@ -55,6 +55,14 @@ class InputError(TritonCompatError, ValueError):
     """A file given to a command, or one of this library's environment variables, cannot be used."""
 
 
+def printable(text: str, *, keep: str = "") -> str:
+    """Spell out control characters and line breaks, since paths and a report's values come from anyone."""
+    if text.isprintable():
+        return text
+    keep += "\N{NO-BREAK SPACE}"
+    return "".join(each if each.isprintable() or each in keep else ascii(each)[1:-1] for each in text)
+
+
 def warn(message: str, *, is_advice: bool = False) -> None:
     """Give a `RuntimeWarning` that points at the caller's own code.
 
@@ -64,7 +72,7 @@ def warn(message: str, *, is_advice: bool = False) -> None:
     while frame.f_back is not None and str(frame.f_globals.get("__name__")).partition(".")[0] in _NOT_THE_CALLERS:
         level, frame = level + 1, frame.f_back
     try:
-        warnings.warn(message, RuntimeWarning, stacklevel=level)
+        warnings.warn(printable(message, keep="\n"), RuntimeWarning, stacklevel=level)
     except RuntimeWarning as warning:
         if not (is_advice or _guests):
             raise

@@ -9,8 +9,12 @@ import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from tritoncompat.errors import printable as printable
+
 UNBROKEN = "\N{NO-BREAK SPACE}"  # printed as a space, at which no line breaks
 
+# An underscore between two letters or digits is no emphasis, and `&` matters only where it starts an entity.
+_MARKUP = re.compile(r"[\\*`~$]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|^[#>]")
 _STYLES = {
     "ok": "green",
     "FAULT": "bold red",
@@ -57,13 +61,6 @@ class Lines:
 Block = Heading | Table | Facts | Verbatim | Lines | str
 
 
-def printable(text: str, *, keep: str = "") -> str:
-    """Paths and a report's values come from anyone, so control characters and line breaks are spelt out."""
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() or each in keep + UNBROKEN else ascii(each)[1:-1] for each in text)
-
-
 def _each_text(block: Block, change: Callable[[str], str]) -> Block:
     if isinstance(block, Heading):
         return Heading(change(block.text))
@@ -80,7 +77,7 @@ def _each_text(block: Block, change: Callable[[str], str]) -> Block:
 
 def markdown(blocks: Sequence[Block]) -> str:
     def inert(text: str) -> str:
-        return printable(text).replace("<", "&lt;").replace("](", "]&#40;")
+        return _MARKUP.sub(r"\\\g<0>", printable(text)).replace("<", "&lt;").replace("](", "]&#40;")
 
     return "\n\n".join(_markdown(_each_text(block, inert)) for block in blocks) + "\n"
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from dataclasses import astuple, replace
 
-from tritoncompat._model.compiles import CompileResult
+from tritoncompat._model.compiles import CompileResult, LaunchNeeds
 from tritoncompat._model.results import Resources
 from tritoncompat._model.targets import Target
 from tritoncompat._probes import cache
@@ -52,21 +52,23 @@ class Figures:
         value = None if key is None else cache.get(key, memory=not assembly)
         if value is None:
             return None
-        figures, code, asm, registers, spills = value
+        figures, code, asm, registers, spills, needs = value
         result = CompileResult("compiled" if assembly else "measured", Resources(*figures), code=code, asm=asm)
-        return replace(result, registers=registers, spills=spills)
+        return replace(result, registers=registers, spills=spills, needs=LaunchNeeds(*needs))
 
     def put(self, request: CompileRequest, contents: Contents, result: CompileResult) -> None:
         assembly = bool(result.asm)
         key = self._key_of(request, contents, assembly)
         if key is not None and result.resources is not None:
-            value = [astuple(result.resources), result.code, result.asm, result.registers, result.spills]
+            value = [astuple(result.resources), result.code, result.asm, result.registers, result.spills, result.needs]
             cache.put(key, value, memory=not assembly)
 
     def _key_of(self, request: CompileRequest, contents: Contents, assembly: bool) -> str | None:
         if not contents.complete or pipeline.is_steered(request):
             return None
         if not assembly:
-            return cache.key(self._key, "resources", self.trusts_shortcut, contents.text)
+            return cache.key(self._key, "resources", LaunchNeeds._fields, self.trusts_shortcut, contents.text)
         code = request.function.fn.__code__  # the text has line numbers
-        return cache.key(self._key, "assembly", code.co_filename, code.co_firstlineno, contents.text)
+        return cache.key(
+            self._key, "assembly", LaunchNeeds._fields, code.co_filename, code.co_firstlineno, contents.text
+        )

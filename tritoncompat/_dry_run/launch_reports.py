@@ -9,14 +9,18 @@ from typing import Literal
 from tritoncompat._compile.service import service
 from tritoncompat._compile.tasks import CompileJob
 from tritoncompat._compile.worker import one_line
+from tritoncompat._dry_run.calls import Call
 from tritoncompat._dry_run.records import Bundled, Launched
+from tritoncompat._model.compiles import THREADS
 from tritoncompat._model.configs import label
 from tritoncompat._model.protocols import ConfigLike
 from tritoncompat._select.candidates import Candidate
 from tritoncompat._select.policy import Selection
 from tritoncompat._select.selector import ConfigSelector
 from tritoncompat._triton.compile import c_modules, identity
+from tritoncompat._triton.launch_rules import Refusal
 from tritoncompat._triton.tuner import stock
+from tritoncompat.errors import CompilerCrashError
 
 Launcher = Literal["plain", "stock", "ours"]
 """Who launches. Triton's tuner dies of most compile errors and reduces no stages, and neither does a plain launch."""
@@ -24,12 +28,41 @@ Launcher = Literal["plain", "stock", "ours"]
 
 @dataclass(frozen=True)
 class LaunchReport:
-    """The candidate that stands for a launch, how many `fit`, and the count of `stages` at which one would."""
+    """The candidate that stands for a launch, how many `fit`, and the count of `stages` at which one would work."""
 
     status: Literal["ok", "too big", "error", "unknown"]
     candidate: Candidate
     fit: int
     stages: int | None = None
+    refusal: Refusal | None = None
+
+    @property
+    def error(self) -> Exception | None:
+        return self.candidate.result.error if self.refusal is None else self.refusal.error
+
+    @property
+    def raised(self) -> Exception | None:
+        """What the launch raises to the program. A fault of the GPU or a crash of the compiler is no such thing."""
+        verdict, is_fault = self.candidate.verdict, self.refusal is not None and self.refusal.is_fault
+        if self.status == "too big":
+            error: Exception = stock.OutOfResources(verdict.need, verdict.limit, verdict.resource)
+            return error
+        return (
+            self.error
+            if self.status == "error" and not (is_fault or isinstance(self.error, CompilerCrashError))
+            else None
+        )
+
+    @property
+    def cure(self) -> str:
+        verdict, request = self.candidate.verdict, self.candidate.request
+        if self.status not in ("too big", "error") or self.refusal is not None:
+            return "" if self.refusal is None else self.refusal.cure
+        if self.stages is not None:
+            return f"It {'fits' if self.status == 'too big' else 'compiles'} with num_stages={self.stages}."
+        if self.status == "too big" and verdict.resource == THREADS.name and verdict.limit and request is not None:
+            return f"It fits with num_warps={verdict.limit // request.target.warp_size}."
+        return "No count of stages fits. Use smaller blocks." if self.status == "too big" else ""
 
     def as_record(self, blank: Launched, error_at: str | None) -> Launched:
         verdict, result = self.candidate.verdict, self.candidate.result
@@ -42,14 +75,15 @@ class LaunchReport:
             need=verdict.need,
             limit=verdict.limit,
             stages=self.stages,
-            error=None if result.error is None else one_line(result.error),
+            error=None if self.error is None else one_line(self.error),
+            cure=self.cure,
             error_at=error_at,
             registers=result.registers,
             spills=result.spills,
         )
 
 
-def for_check(selector: ConfigSelector, launcher: Launcher) -> LaunchReport:
+def for_check(selector: ConfigSelector, launcher: Launcher, call: Call) -> LaunchReport:
     """Measure every config, and compile the first that fits to its binary."""
 
     def assess(configs: Sequence[ConfigLike]) -> list[Candidate]:
@@ -58,14 +92,14 @@ def for_check(selector: ConfigSelector, launcher: Launcher) -> LaunchReport:
         candidates = selector.assess(configs, "resources")
         for index in (index for index, candidate in enumerate(candidates) if candidate.verdict.fits):
             (candidates[index],) = selector.assess([configs[index]], "assembly")
-            if candidates[index].may_launch:
+            if candidates[index].may_launch and call.refusal(candidates[index]) is None:
                 break
         return candidates
 
-    return _report(selector.select(assess(selector.launch.configs), assess), launcher)
+    return _report(selector.select(assess(selector.launch.configs), assess), launcher, call)
 
 
-def for_bundle(selector: ConfigSelector, launcher: Launcher) -> tuple[LaunchReport, Bundled]:
+def for_bundle(selector: ConfigSelector, launcher: Launcher, call: Call) -> tuple[LaunchReport, Bundled]:
     """Compile what `tritoncompat run` would."""
     tried: list[Candidate] = []
 
@@ -74,7 +108,7 @@ def for_bundle(selector: ConfigSelector, launcher: Launcher) -> tuple[LaunchRepo
         tried.extend(candidates)
         return candidates
 
-    report, first = _report(selector.select(assess(selector.launch.configs), assess), "ours"), tried[0]
+    report, first = _report(selector.select(assess(selector.launch.configs), assess), "ours", call), tried[0]
     if launcher == "plain" and first.is_too_big and first.request is not None and report.status == "ok":
         service.compile([CompileJob(first.request, "cache")])  # the launch compiles it before it finds it too big
     too_big = {
@@ -93,16 +127,35 @@ def _works(candidate: Candidate) -> bool:
     return candidate.may_launch and candidate.result.error is None
 
 
-def _report(selection: Selection, launcher: Launcher) -> LaunchReport:
+def _report(selection: Selection, launcher: Launcher, call: Call) -> LaunchReport:
+    """A tuner launches every config that fits, and goes on only past one whose registers do not."""
+    report = _as_compiled(selection, launcher)
+    tried = [*selection.given, *(selection.usable if launcher == "ours" and not selection.has_fit_as_given else ())]
+    refused = [(each, refusal) for each in tried if (refusal := call.refusal(each)) is not None]
+    fatal = [pair for pair in refused if not isinstance(pair[1].error, stock.OutOfResources)]
+    left = [each for each in tried if _works(each) and all(each is not other for other, _ in refused)]
+    if not refused:
+        return report
+    if fatal or not left:
+        candidate, refusal = (fatal or refused)[0]
+        return LaunchReport("error", candidate, report.fit, refusal=refusal)
+    if report.status != "ok":
+        return report
+    return replace(report, candidate=max(left, key=lambda each: each.result.status == "compiled"), fit=len(left))
+
+
+def _as_compiled(selection: Selection, launcher: Launcher) -> LaunchReport:
     report = _as_given(selection.given, launcher)
     cured = [(before, after) for before, after in selection.reduced.items() if _works(after)]
-    if report.status == "ok" or not cured or not (launcher == "ours" or report.status == "too big"):
+    if report.status == "ok" or not cured or report.status == "unknown":
         return report
     before, after = next((pair for pair in cured if pair[0] is report.candidate), cured[0])
     stages = after.config.all_kwargs().get("num_stages")
     if launcher == "ours":
         return LaunchReport("ok", after, 0, stages)
-    return replace(report, candidate=before if before.is_too_big else report.candidate, stages=stages)
+    return (
+        replace(report, candidate=before, stages=stages) if before.is_too_big == report.candidate.is_too_big else report
+    )
 
 
 def _as_given(candidates: Sequence[Candidate], launcher: Launcher) -> LaunchReport:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import glob
 import math
+import os
 import sys
+import tempfile
 import traceback
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,6 +19,7 @@ from tritoncompat._autotune.tuner import Tuner
 from tritoncompat._capture import specs
 from tritoncompat._capture.recorder import Recorder
 from tritoncompat._dry_run import launch_reports, records, stops
+from tritoncompat._dry_run.calls import LOAD_ONLY, Call, is_reachable
 from tritoncompat._dry_run.launch_reports import Launcher, LaunchReport
 from tritoncompat._dry_run.records import Defined, Launched
 from tritoncompat._dry_run.settings import DryRunSettings
@@ -25,7 +29,7 @@ from tritoncompat._model.protocols import Arguments, ConfigLike, Kernel, Timing
 from tritoncompat._process import cores
 from tritoncompat._process.background import Reporters
 from tritoncompat._select.selector import ConfigSelector
-from tritoncompat._triton import kernels, knobs, simulated
+from tritoncompat._triton import kernels, knobs, launch_rules, simulated
 from tritoncompat._triton.compile.binding import Binder
 from tritoncompat._triton.tuner import stock
 from tritoncompat.errors import summary
@@ -48,12 +52,31 @@ class Observer:
             return
         self._functions.append(function)
         reads, returns = list(function.fn.__code__.co_names), simulated.returns_a_value(function)
-        self._write(Defined(function.__name__, *simulated.place_of(function), reads, returns))
+        file, line = simulated.place_of(function)
+        self._write(Defined(function.__name__, file, line, reads, returns, _is_installed(os.path.dirname(file))))
 
     def launched(self, function: Kernel, arguments: LaunchArgs, grid: object, *, loads: bool) -> None:
         if self._recorder is not None:
             self._recorder.record(function, arguments.args, {**arguments.kwargs, "grid": grid, "warmup": not loads})
-        self._consider(ConfigSelector(specs.plain(function, arguments, self._settings.target)), "plain", loads=loads)
+        self._consider(
+            ConfigSelector(specs.plain(function, arguments, self._settings.target)), "plain", grid, loads=loads
+        )
+
+    def loaded(self, function: Kernel, arguments: LaunchArgs) -> None:
+        """Report on a kernel that the program loads by hand, perhaps after a `warmup` with types for tensors."""
+        selector = ConfigSelector(specs.plain(function, arguments, self._settings.target))
+        self._consider(selector, "plain", LOAD_ONLY, loads=True)
+
+    def launched_binary(self, grid: object, args: Sequence[object], options: Arguments) -> None:
+        """Hold a launch of a `CompiledKernel` to the launcher's rules. What it breaks is raised at once."""
+        target, counts = self._settings.target, launch_rules.grid_of(grid, {})
+        refusal = counts if isinstance(counts, launch_rules.Refusal) else launch_rules.of_grid(counts, options, target)
+        refusal = refusal or launch_rules.of_pointers({"args": tuple(args)}, target, is_reachable)
+        if refusal is None and (size := options.get("global_scratch_size")):
+            refusal = launch_rules.of_scratch(size, is_reachable)
+        if refusal is not None:
+            raise refusal.error
+        _mark_as_made_up(LaunchArgs(tuple(args), {}))
 
     def tuned(self, tuner: Any, args: Sequence[Any], kwargs: Arguments) -> Any:
         launch = self._launch_spec(tuner, args, kwargs)
@@ -63,9 +86,10 @@ class Observer:
         if self._recorder is not None:
             self._recorder.record(tuner, args, kwargs)
         selector = ConfigSelector(launch, offers.options_of(tuner))
-        self._consider(selector, "ours" if isinstance(tuner, Tuner) else "stock", loads=not kwargs.get("warmup"))
+        launcher: Launcher = "ours" if isinstance(tuner, Tuner) else "stock"
+        self._consider(selector, launcher, kwargs.get("grid"), loads=not kwargs.get("warmup"))
         tuner.best_config = winner = _first_that_fits(selector)
-        return simulated.unbuilt(tuner.fn, lambda: launch.arguments.adding(winner.all_kwargs()))
+        return simulated.unbuilt(tuner.fn, lambda: launch.arguments.adding(winner.all_kwargs()), self)
 
     def timed(self, tuner: Any, config: ConfigLike, arguments: LaunchArgs) -> Timing:
         """Answer a tuner with a `run` of its own, which then launches the first config that fits."""
@@ -87,15 +111,18 @@ class Observer:
             raise stock.NoConfigsError(f"The pruner of {kernels.name_of(tuner)} returned no configs.")
         return LaunchSpec(tuner.fn, LaunchArgs.of_run(args, kwargs), configs, self._settings.target)
 
-    def _consider(self, selector: ConfigSelector, launcher: Launcher, *, loads: bool) -> None:
-        function = kernels.function_of(selector.launch.kernel)
-        identity = (launcher, loads, self._specializations(selector.launch))
+    def _consider(self, selector: ConfigSelector, launcher: Launcher, grid: object, *, loads: bool) -> None:
+        launch = selector.launch
+        call = Call(launch, grid, self._settings, loads=loads)
+        if loads:
+            _mark_as_made_up(launch.arguments)
+        identity = (launcher, call.kind, self._specializations(launch), call.is_refused and stops.caller())
         if identity in self._settled:
             return
-        place, count = simulated.place_of(function), len(selector.launch.configs)
+        place, count = simulated.place_of(kernels.function_of(launch.kernel)), len(launch.configs)
         blank = Launched(selector.name, *place, stops.caller(), "unknown", count, 0)
-        report = functools.partial(self._report, selector, launcher, blank, loads=loads)
-        if not loads or blank.kernel_place not in self._settings.raising:
+        report = functools.partial(self._report, selector, launcher, call, blank)
+        if blank.kernel_place not in self._settings.raising:
             self._settled.add(identity)
             self._write(records.Pending(blank.name))
             self._reporters.start(functools.partial(self._report_in_fork, report, blank.name))
@@ -120,6 +147,8 @@ class Observer:
         return id(kernel), *each
 
     def _report_in_fork(self, report: functools.partial[Exception | None], name: str) -> None:
+        self._write(records.Reporter(os.getsid(0)))
+        tempfile.tempdir = os.path.dirname(self._settings.folder)  # which is removed, also if this is killed
         if "torch" in sys.modules:
             from tritoncompat._torch.simulated import cuda
 
@@ -128,30 +157,29 @@ class Observer:
         self._write(records.Settled(name))
 
     def _report(
-        self, selector: ConfigSelector, launcher: Launcher, blank: Launched, *, loads: bool, raises: bool
+        self, selector: ConfigSelector, launcher: Launcher, call: Call, blank: Launched, *, raises: bool
     ) -> Exception | None:
-        """Write a launch's record, and return the error of one that overflows."""
+        """Write a launch's record, and return the error that a real launch would raise."""
         try:
-            report = self._compile(selector, launcher)
+            report = self._compile(selector, launcher, call)
         except Exception as error:
             traceback.print_exc()
             self._write(replace(blank, status="error", error=summary(error), error_at=blank.kernel_place))
             return None
-        failure, verdict = report.candidate.result.error, report.candidate.verdict
-        place = None if failure is None else simulated.place_of_error(failure, self._functions)
-        error_at = None if failure is None else "{}:{}".format(*place or (blank.file, blank.line))
+        error_at = None if report.error is None else blank.called_from if report.refusal else blank.kernel_place
+        if report.error is not None and (place := simulated.place_of_error(report.error, self._functions)):
+            error_at = "{}:{}".format(*place)
         # A kernel that is only warmed up is not loaded, so its size does not matter yet.
-        is_harmless = report.status == "too big" and (raises or not loads)
-        self._write(replace(report.as_record(blank, error_at), caught=is_harmless))
-        return (
-            stock.OutOfResources(verdict.need, verdict.limit, verdict.resource) if report.status == "too big" else None
-        )
+        is_unloaded = report.status == "too big" and not call.loads
+        raised = None if is_unloaded else report.raised
+        self._write(replace(report.as_record(blank, error_at), caught=is_unloaded or (raises and raised is not None)))
+        return raised
 
-    def _compile(self, selector: ConfigSelector, launcher: Launcher) -> LaunchReport:
+    def _compile(self, selector: ConfigSelector, launcher: Launcher, call: Call) -> LaunchReport:
         if self._settings.cache is None:
-            return launch_reports.for_check(selector, launcher)
+            return launch_reports.for_check(selector, launcher, call)
         with self._in_bundles_cache():
-            report, facts = launch_reports.for_bundle(selector, launcher)
+            report, facts = launch_reports.for_bundle(selector, launcher, call)
         self._write(facts)
         return report
 
@@ -164,6 +192,23 @@ class Observer:
 
     def _write(self, record: records.Record) -> None:
         records.write(self._settings.records, record)
+
+
+def _mark_as_made_up(arguments: LaunchArgs) -> None:
+    """Any tensor of a launch may be one that the kernel would have written."""
+    if "torch" in sys.modules:
+        from tritoncompat._torch.simulated import marks
+
+        marks.put([arguments.args, arguments.kwargs], "made_up")
+
+
+@functools.cache
+def _is_installed(folder: str) -> bool:
+    """Say whether a folder lies in one that a package installer fills."""
+    parent = os.path.dirname(folder)
+    if folder in map(os.path.abspath, sys.path):
+        return bool(glob.glob("*.dist-info", root_dir=folder))
+    return parent != folder and _is_installed(parent)
 
 
 def _first_that_fits(selector: ConfigSelector) -> ConfigLike:

@@ -11,18 +11,19 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Defined:
-    """A jitted function, and the names that its code reads."""
+    """A jitted function, the names that its code reads, and whether it belongs to an installed package."""
 
     name: str
     file: str
     line: int
     reads: list[str]
     returns: bool
+    is_installed: bool
 
 
 @dataclass(frozen=True)
 class Launched:
-    """One specialisation of a kernel, with its configs. docs/programs.md describes the fields."""
+    """One specialisation of a kernel, with its configs. docs/check.md describes the fields."""
 
     name: str
     file: str
@@ -41,6 +42,11 @@ class Launched:
     registers: int | None = None
     spills: int | None = None
     caught: bool = False
+    cure: str = ""
+
+    @property
+    def may_be_caught(self) -> bool:
+        return self.status in ("too big", "error") and not self.caught
 
     @property
     def kernel_place(self) -> str:
@@ -53,10 +59,27 @@ class Launched:
 
 @dataclass(frozen=True)
 class Stopped:
-    """The program, or one of its tests, ended before its time."""
+    """The program, or one of its processes, threads or tests, ended before its time."""
 
     error: str
     at: str
+    needs_gpu: bool = False
+
+
+@dataclass(frozen=True)
+class Unseen:
+    """Something in which the run differs from a real one. docs/check.md lists the kinds."""
+
+    kind: str
+    what: str
+    at: str
+
+
+@dataclass(frozen=True)
+class Protected:
+    """The program has changed a file that was there before, which is left as it was."""
+
+    path: str
 
 
 @dataclass(frozen=True)
@@ -107,7 +130,27 @@ class Settled:
     name: str
 
 
-Record = Defined | Launched | Stopped | Uncaught | StaleEntry | Unlisted | Bundled | Pending | Settled
+@dataclass(frozen=True)
+class Reporter:
+    """The session of such a fork, which may outlive the program."""
+
+    session: int
+
+
+Record = (
+    Defined
+    | Launched
+    | Stopped
+    | Uncaught
+    | StaleEntry
+    | Unlisted
+    | Bundled
+    | Pending
+    | Settled
+    | Reporter
+    | Unseen
+    | Protected
+)
 _KINDS: dict[str, type[Record]] = {kind.__name__: kind for kind in typing.get_args(Record)}
 
 

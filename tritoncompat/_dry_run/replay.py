@@ -8,7 +8,8 @@ import sys
 
 from tritoncompat._capture import launch_list
 from tritoncompat._capture.launch_list import Entry
-from tritoncompat._dry_run import records, startup, stops
+from tritoncompat._dry_run import records, stops
+from tritoncompat._dry_run.settings import DryRunSettings
 from tritoncompat._host import install
 
 install.load()  # first, since the dry run starts at that import, and needs the modules below in full
@@ -28,7 +29,7 @@ def main(path: str) -> None:
                 raise Stale(f"the module {launch_list.module_of(entry)} cannot be imported")
             _launch(entry)
         except Stale as reason:
-            records.write(startup.current().records, records.StaleEntry(entry["kernel"], str(reason)))
+            records.write(DryRunSettings.current().records, records.StaleEntry(entry["kernel"], str(reason)))
         except Exception as error:
             stops.note(error)
 

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import dataclasses
+import math
 import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import IO, Any, TypeVar
 
 from tritoncompat._capture import launch_list
-from tritoncompat._dry_run import records
-from tritoncompat._dry_run.records import Launched, Pending, Record, Settled, Stopped, Uncaught
-from tritoncompat._dry_run.settings import DryRunSettings
+from tritoncompat._dry_run import overlay, records, sandbox, vendor_tools
+from tritoncompat._dry_run.records import Launched, Pending, Record, Reporter, Settled, Stopped, Uncaught, Unseen
+from tritoncompat._dry_run.sandbox import Sandbox
+from tritoncompat._dry_run.settings import VISIBLE_DEVICES, DryRunSettings
 from tritoncompat._host import driver
 from tritoncompat._model import cards, files, settings
 from tritoncompat._model.cards import Card
@@ -33,6 +37,8 @@ R = TypeVar("R")
 
 _OUTPUT_LINES = 12
 _MOST_RERUNS = 6
+_POLL_SECONDS = 0.02
+_GRACE_SECONDS = 10.0  # for the compiles that are under way when a run is cut short
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,9 @@ class Gpu:
         card = cards.card(target, spelling)
         live = None if target.device is None else driver.device(target.device)
         if live is not None:
-            card = Card(live.name, live.multiprocessors or card.multiprocessors, card.memory)
+            card = cards.card(target, live.name)
+            count = live.multiprocessors or card.multiprocessors
+            card = dataclasses.replace(card, name=live.name, multiprocessors=count, stands_in_for="")
         return Gpu(str(target), dataclasses.replace(target, device=None), card, shared_memory)
 
 
@@ -78,42 +86,53 @@ def gpus(spellings: Sequence[str]) -> list[Gpu]:
     return [dataclasses.replace(gpu, label=gpu.card.name) if labels.count(gpu.label) > 1 else gpu for gpu in distinct]
 
 
+@dataclass(frozen=True)
+class Options:
+    """What `check` and `warm` have in common. With no `program`, the launches are those of the list."""
+
+    program: Sequence[str]
+    launches: str | None = None
+    timeout: float | None = None
+    shapes_only: bool = False
+    allow_writes: bool = False
+
+
 def run_all(
-    program: Sequence[str],
+    options: Options,
     targets: Sequence[Gpu],
-    folder: str,
+    box: Sandbox,
     progress: Callable[[str], None],
     *,
-    launches: str | None = None,
     cache: str | None = None,
     variables: Mapping[str, str] | None = None,
 ) -> list[DryRun]:
-    """Run the program, or with none the launch list, for each target. `folder` is for the children's files."""
-    command = command_line(program, launches)
+    """Run the program for each target. After a signal, return what the runs have found so far."""
     variables = {
         "PYTEST_PLUGINS": ",".join(filter(None, [os.environ.get("PYTEST_PLUGINS"), f"{__package__}.under_pytest"])),
         "TORCHDYNAMO_DISABLE": "1",
         "TRITON_INTERPRET": "0",
-        **dict.fromkeys(("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"), ""),
-        **dict.fromkeys(("TRITONCOMPAT_BUNDLE", "TRITONCOMPAT_LAUNCHES"), ""),
+        **dict.fromkeys((*VISIBLE_DEVICES, "TRITONCOMPAT_BUNDLE", "TRITONCOMPAT_LAUNCHES"), ""),
         **(variables or {}),
     }
-    runner = _Runner(command, variables, can_catch=bool(program))
-    recorded = os.path.abspath(launches) if program and launches else None
+    runner = _Runner(options, box, variables)
+    shared: dict[str, Any] = {
+        "cache": cache,
+        "launches": os.path.abspath(options.launches) if options.program and options.launches else None,
+        "shapes_only": options.shapes_only,
+        "protects_up_to": None if options.allow_writes else overlay.birth(box.folder),
+    }
     all_settings = [
-        DryRunSettings(gpu.target, gpu.card, gpu.shared_memory, os.path.join(folder, str(number)), cache, recorded)
+        DryRunSettings(gpu.target, gpu.card, gpu.shared_memory, os.path.join(box.folder, str(number)), **shared)
         for number, gpu in enumerate(targets)
     ]
-    with ThreadPoolExecutor(min(settings.workers(None) or cores.available(), len(targets))) as threads:
+    # With a timeout, no target may wait for another's turn to end.
+    at_once = len(targets) if options.timeout else min(settings.workers(None) or cores.available(), len(targets))
+    with ThreadPoolExecutor(at_once) as threads:
         futures = [threads.submit(runner.run, *pair) for pair in zip(targets, all_settings, strict=True)]
-        try:
-            while wait(futures, 0.2).not_done:
-                progress(_status(all_settings, sum(future.done() for future in futures)))
-        except BaseException:
-            for future in futures:
-                future.cancel()
-            runner.kill()
-            raise
+        counts = [_launch_count(each.records) for each in all_settings]
+        while wait(futures, 0.2).not_done:
+            done = sum(future.done() for future in futures)
+            progress(f"{sum(map(next, counts))} launches compiled, {done} of {len(targets)} targets done")
     return [future.result() for future in futures]
 
 
@@ -129,77 +148,112 @@ def command_line(program: Sequence[str], launches: str | None) -> list[str]:
     return children.command_line(program)
 
 
-def _status(all_settings: Sequence[DryRunSettings], finished: int) -> str:
-    paths = [Path(each.records) for each in all_settings]
-    count = sum(path.read_bytes().count(f'["{Launched.__name__}"'.encode()) for path in paths if path.exists())
-    return f"{count} launches compiled, {finished} of {len(all_settings)} targets done"
+def _launch_count(path: str) -> Iterator[int]:
+    """Yield the count of launches in a file of records, again and again, reading only what is new."""
+    count = position = 0
+    while True:
+        with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
+            file.seek(position)
+            count += file.read().count(f'["{Launched.__name__}"'.encode())
+            position = file.tell()
+        yield count
 
 
 class _Runner:
-    """Runs one command. A program that `can_catch` an overflow is run again to see whether it does."""
+    """Runs one command. A program whose launches fail is run again, to see whether it catches their errors."""
 
-    def __init__(self, command: Sequence[str], variables: Mapping[str, str], *, can_catch: bool) -> None:
-        self._command, self._variables, self._can_catch = command, variables, can_catch
-        self._running: list[subprocess.Popen[bytes]] = []
-        self._is_killed = False
-
-    def kill(self) -> None:
-        self._is_killed = True
-        for process in self._running:
-            _kill(process)
+    def __init__(self, options: Options, box: Sandbox, variables: Mapping[str, str]) -> None:
+        self._options, self._box, self._variables = options, box, variables
+        self._command = command_line(options.program, options.launches)
+        self._deadline = time.monotonic() + (options.timeout or math.inf)
+        self._input = sandbox.SharedInput()
 
     def run(self, gpu: Gpu, first: DryRunSettings) -> DryRun:
         with Session(gpu.target) as session:
             control = session.control()
         if control["status"] != "native":
-            return DryRun(gpu, control["reason"])
+            return DryRun(gpu, self._reason_to_stop() or control["reason"])
         best = self._run_once(gpu, first)
-        # Nothing short of raising an error tells whether a handler catches it. Most programs have no overflow to raise.
+        # Nothing short of raising an error tells whether a handler catches it. Most programs have none to raise.
         raising: set[str] = set()
         uncaught: set[str] = set()
-        for number in range(_MOST_RERUNS if self._can_catch else 0):
-            overflows = [each for each in best.all(Launched) if each.status == "too big" and not each.caught]
-            untried = {each.kernel_place for each in overflows if each.launch_place not in uncaught}
-            if not untried or self._is_killed:
+        for number in range(_MOST_RERUNS + 1 if self._options.program else 0):
+            failures = [each for each in best.all(Launched) if each.may_be_caught and each.launch_place not in uncaught]
+            if not failures:
                 break
-            raising |= untried
+            if number == _MOST_RERUNS or self._reason_to_stop():
+                best.records += [Unseen("handler", each.name, each.called_from) for each in failures]
+                break
+            raising |= {each.kernel_place for each in failures}
             folder = f"{first.folder}-{number}"
             again = dataclasses.replace(first, folder=folder, raising=sorted(raising), uncaught=sorted(uncaught))
             rerun = self._run_once(gpu, again)
             if escaped := _escaped(rerun, best):
                 uncaught |= escaped
-            else:
+            elif not self._reason_to_stop():
                 best = rerun
+                uncaught |= {each.launch_place for each in failures} & _failing(rerun)  # those had nothing to raise
         return best
+
+    def _reason_to_stop(self) -> str:
+        if self._box.signals:
+            return f"it was interrupted by {signal.Signals(self._box.signals[0]).name}"
+        return f"it was stopped after {self._options.timeout:g} s" if time.monotonic() > self._deadline else ""
 
     def _run_once(self, gpu: Gpu, given: DryRunSettings) -> DryRun:
         os.mkdir(given.folder)
         Path(given.records).touch()
         os.mkfifo(given.pipe)
-        log = Path(given.folder, "output")
-        environment = children.environment(children.DRY_RUN, dataclasses.asdict(given)) | dict(self._variables)
-        with open(os.open(given.pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe, log.open("wb") as output:
+        log, programs = Path(given.folder, "output"), Path(given.folder, "bin")
+        vendor_tools.write_programs(programs, given)
+        path = os.pathsep.join([str(programs), os.environ.get("PATH", os.defpath)])
+        with open(os.open(given.pipe, os.O_RDONLY | os.O_NONBLOCK), "rb", 0) as pipe, log.open("wb") as output:
             process = subprocess.Popen(
                 self._command,
-                env=environment,
-                stdin=subprocess.DEVNULL,
+                env={**given.environment(), **self._variables, "PATH": path},
+                stdin=subprocess.PIPE if self._input.is_piped else subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
             )
-            self._running.append(process)
-            status = process.wait()
-            os.set_blocking(pipe.fileno(), True)
-            pipe.read()  # until the last of the program's reporters has ended
-        self._running.remove(process)
+            if process.stdin is not None:
+                self._input.feed(process.stdin)
+            try:
+                reason = self._wait(process, given, pipe)
+            finally:
+                sandbox.kill(given.folder, process.pid)
+                status = process.wait()
         run = DryRun(gpu, records=records.read(given.records))
-        if status and not run.all(Stopped):
-            run.records.append(Stopped(f"it ended with {describe_ending(status)}", ""))
+        if reason or (status and not run.all(Stopped)):
+            run.records.append(Stopped(reason or f"it ended with {describe_ending(status)}", ""))
         if lost := len(run.all(Pending)) - len(run.all(Settled)):
-            run.records.append(Stopped(f"{lost} launch(es) got no verdict, because a worker was killed", ""))
+            run.records.append(Stopped(f"{lost} launch(es) got no verdict, because their compiles were ended", ""))
         if run.all(Stopped):
-            run.output = "\n".join(log.read_text(errors="replace").splitlines()[-_OUTPUT_LINES:])
+            with log.open(errors="replace") as lines:
+                run.output = "".join(collections.deque(lines, _OUTPUT_LINES)).rstrip("\n")
         return run
+
+    def _wait(self, process: subprocess.Popen[bytes], given: DryRunSettings, pipe: IO[bytes]) -> str:
+        """Wait for the program, and then for the forks that report on its launches. Return why it was cut short."""
+        while process.poll() is None and not self._reason_to_stop():
+            time.sleep(_POLL_SECONDS)
+        reason = "" if process.returncode is not None else self._reason_to_stop()
+
+        def reporters() -> set[int]:
+            return {each.session for each in records.read(given.records) if isinstance(each, Reporter)}
+
+        if reason:
+            sandbox.kill(given.folder, process.pid, spared=reporters())
+        last_chance = math.inf
+        while pipe.read(1) is None and time.monotonic() < last_chance and len(self._box.signals) < 2:
+            if self._reason_to_stop():
+                last_chance = min(last_chance, time.monotonic() + _GRACE_SECONDS)
+            time.sleep(_POLL_SECONDS)
+        return reason
+
+
+def _failing(run: DryRun) -> set[str]:
+    return {each.launch_place for each in run.all(Launched) if each.may_be_caught}
 
 
 def _escaped(rerun: DryRun, earlier: DryRun) -> set[str]:
@@ -208,8 +262,3 @@ def _escaped(rerun: DryRun, earlier: DryRun) -> set[str]:
         return named
     raised = [each.launch_place for each in rerun.all(Launched) if each.caught]
     return set(raised[-1:]) if set(rerun.all(Stopped)) - set(earlier.all(Stopped)) else set()
-
-
-def _kill(process: subprocess.Popen[bytes]) -> None:
-    with contextlib.suppress(OSError):
-        os.killpg(process.pid, signal.SIGKILL)

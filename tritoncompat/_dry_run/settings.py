@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 
 from tritoncompat._model.cards import Card
+from tritoncompat._model.settings import PROGRAM
 from tritoncompat._model.targets import Target
+from tritoncompat._programs import children
+
+VISIBLE_DEVICES = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
 
 
 @dataclass(frozen=True)
@@ -16,7 +20,8 @@ class DryRunSettings:
     """The GPU to simulate, and the folder to report to.
 
     For a bundle, kernels are compiled into the folder `cache`. New launches go to the list `launches`. A launch of a
-    kernel in `raising` that would fail raises its error, unless that launch is known to be `uncaught`.
+    kernel in `raising` that would fail raises its error, unless that launch is known to be `uncaught`. Files are
+    protected if they were made up to the nanosecond `protects_up_to`.
     """
 
     target: Target
@@ -25,12 +30,19 @@ class DryRunSettings:
     folder: str
     cache: str | None = None
     launches: str | None = None
+    shapes_only: bool = False
+    protects_up_to: int | None = None
     raising: Sequence[str] = ()
     uncaught: Sequence[str] = ()
 
     @staticmethod
-    def from_json(data: Mapping[str, Any]) -> DryRunSettings:
+    def current() -> DryRunSettings:
+        """In the program: read the settings from its environment."""
+        data = json.loads(os.environ[PROGRAM])["options"]
         return DryRunSettings(**{**data, "target": Target(**data["target"]), "card": Card(**data["card"])})
+
+    def environment(self) -> dict[str, str]:
+        return children.environment(children.DRY_RUN, asdict(self))
 
     @property
     def records(self) -> str:
@@ -39,3 +51,8 @@ class DryRunSettings:
     @property
     def pipe(self) -> str:
         return os.path.join(self.folder, "pipe")
+
+
+def device_count() -> int:
+    """Return how many GPUs the program sees: one for each rank of its machine."""
+    return int(os.environ.get("LOCAL_WORLD_SIZE", "1"))

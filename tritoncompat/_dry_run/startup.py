@@ -4,32 +4,59 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import json
 import os
+import sys
+import tempfile
 
-from tritoncompat._dry_run import stops
-from tritoncompat._dry_run.settings import DryRunSettings
-from tritoncompat._model.settings import PROGRAM
+from tritoncompat._dry_run import extensions, records, stops, vendor_tools
+from tritoncompat._dry_run.overlay import Overlay
+from tritoncompat._dry_run.protection import Protection
+from tritoncompat._dry_run.settings import VISIBLE_DEVICES, DryRunSettings
+from tritoncompat._model import settings as variables
 from tritoncompat._process.imports import after_import
+from tritoncompat._triton import knobs
 
 _patches = contextlib.ExitStack()
 
 
 def start() -> None:
-    settings = current()
+    settings = DryRunSettings.current()
     stops.watch(settings.records)
+    for name in VISIBLE_DEVICES:  # a real GPU stays hidden from native code, and Python sees no such order
+        if os.environ.get(name) == "":
+            del os.environ[name]
+        os.putenv(name, "")
+    vendor_tools.simulate(settings)
+    extensions.stand_in_for_those_that_cannot_load(functools.partial(stops.note_unseen, "extension"))
+    if settings.protects_up_to is not None:
+        exempt, note = functools.partial(_caches, settings), functools.partial(_note_protected, settings)
+        Protection(Overlay(os.path.join(settings.folder, "files"), settings.protects_up_to, exempt, note)).start()
     after_import("torch", functools.partial(_simulate_in_torch, settings))
     after_import("triton", functools.partial(_simulate_in_triton, settings))
 
 
-def current() -> DryRunSettings:
-    return DryRunSettings.from_json(json.loads(os.environ[PROGRAM])["options"])
+def _caches(settings: DryRunSettings) -> list[str]:
+    """Return how the paths start that this library and Triton must be able to change."""
+    folders = [os.path.dirname(settings.folder), knobs.cache_directory(), variables.cache_directory()]
+    folders += [os.path.expanduser("~/.triton"), sys.pycache_prefix]
+    starts = [os.path.realpath(folder) + os.sep for folder in folders if folder]
+    starts.append(os.path.join(os.path.realpath(tempfile.gettempdir()), f"tritoncompat-{os.getuid()}-"))
+    if settings.launches is not None:
+        folder, name = os.path.split(os.path.realpath(settings.launches))
+        starts += [os.path.join(folder, name), os.path.join(folder, f".{name}.")]
+    return starts
+
+
+def _note_protected(settings: DryRunSettings, path: str) -> None:
+    if not {".cache", ".pytest_cache", "__pycache__"} & set(path.split(os.sep)):
+        records.write(settings.records, records.Protected(path))
 
 
 def _simulate_in_torch(settings: DryRunSettings) -> None:
-    from tritoncompat._torch.simulated import cuda
+    from tritoncompat._torch.simulated import cuda, marks
 
-    cuda.simulate(settings.target, settings.card, settings.shared_memory)
+    marks.listeners.append(stops.note_unseen)
+    cuda.simulate(settings.target, settings.card, settings.shared_memory, shapes_only=settings.shapes_only)
 
 
 def _simulate_in_triton(settings: DryRunSettings) -> None:
@@ -38,7 +65,8 @@ def _simulate_in_triton(settings: DryRunSettings) -> None:
     from tritoncompat._programs import takeover
     from tritoncompat._triton import simulated
 
-    driver = simulated.SimulatedDriver(settings.target, settings.card, settings.shared_memory)
-    simulated.watch(driver, Observer(settings), [Tuner])
+    observer = Observer(settings)
+    driver = simulated.SimulatedDriver(settings.target, settings.card, settings.shared_memory, observer)
+    simulated.watch(driver, observer, [Tuner])
     if settings.cache is not None:  # a bundle is for `run`, so it must get as far as that would
         takeover.take_over_code(_patches)

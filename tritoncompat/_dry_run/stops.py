@@ -1,22 +1,38 @@
-"""In the program of a dry run: report the errors that end it, or one of its threads or tests."""
+"""In the program of a dry run: report what ends it or one of its workers or tests, and what it does not get to see."""
 
 from __future__ import annotations
 
+import functools
 import sys
 import threading
 import traceback
 from collections.abc import Iterator
 from types import FrameType, TracebackType
+from typing import Any
 
-from tritoncompat._dry_run import records
+from tritoncompat._dry_run import extensions, records
+from tritoncompat._process.child import describe_ending
+from tritoncompat._process.imports import after_import
 from tritoncompat.errors import summary
 
 RAISED_FOR = "tritoncompat_launch"
 """The attribute by which an error names the launch that it was raised for."""
 
-_NOT_THE_USERS = ("triton", "tritoncompat", "torch", "runpy", "importlib", "_pytest", "pluggy", "threading")
+_NOT_THE_USERS = (
+    "triton",
+    "tritoncompat",
+    "torch",
+    "runpy",
+    "importlib",
+    "_pytest",
+    "pluggy",
+    "threading",
+    "contextlib",
+)
+_MOST_UNSEEN = 200  # from one process, for each kind
 
 _records: str | None = None
+_unseen: dict[str, set[tuple[str, str]]] = {}
 
 
 def watch(path: str) -> None:
@@ -35,6 +51,49 @@ def watch(path: str) -> None:
         show_in_thread(failure)
 
     sys.excepthook, threading.excepthook = on_error, on_error_in_thread
+    after_import("multiprocessing.process", _watch_processes)
+
+
+def _watch_processes() -> None:
+    """A worker of `multiprocessing` prints its error itself, and its parent need never look at its exit status."""
+    kind: Any = sys.modules["multiprocessing.process"].BaseProcess
+    bootstrap, start = kind._bootstrap, kind.start
+
+    def in_worker(process: Any, *args: Any, **kwargs: Any) -> Any:
+        run = process.run
+
+        def watched() -> None:
+            try:
+                run()
+            except Exception as error:
+                note(error)
+                raise
+
+        process.run = watched
+        return bootstrap(process, *args, **kwargs)
+
+    @functools.wraps(start)
+    def in_parent(process: Any) -> None:
+        start(process)
+        _watch_exit(process._popen, process.name, caller())
+
+    kind._bootstrap, kind.start = in_worker, in_parent
+
+
+def _watch_exit(handle: Any, name: str, place: str) -> None:
+    poll, send = handle.poll, handle._send_signal
+
+    def poll_and_note(*args: Any, **kwargs: Any) -> Any:
+        is_running, status = handle.returncode is None, poll(*args, **kwargs)
+        if is_running and status and _records is not None:
+            records.write(_records, records.Stopped(f"the process {name} ended with {describe_ending(status)}", place))
+        return status
+
+    def end_on_purpose(number: int) -> None:
+        handle.poll = poll
+        send(number)
+
+    handle.poll, handle._send_signal = poll_and_note, end_on_purpose
 
 
 def is_watching() -> bool:
@@ -51,7 +110,14 @@ def note(error: BaseException) -> None:
         f"{frame.f_code.co_filename}:{line}"
         for frame, line in [each for each in frames if _is_users(each[0])] or frames
     ]
-    records.write(_records, records.Stopped(summary(error), places[-1] if places else ""))
+    records.write(_records, records.Stopped(summary(error), "".join(places[-1:]), extensions.needs_a_gpu(error)))
+
+
+def note_unseen(kind: str, what: str, at: str | None = None) -> None:
+    seen, place = _unseen.setdefault(kind, set()), caller() if at is None else at
+    if _records is not None and (what, place) not in seen and len(seen) < _MOST_UNSEEN:
+        seen.add((what, place))
+        records.write(_records, records.Unseen(kind, what, place))
 
 
 def launch_behind(error: BaseException) -> str:

@@ -23,7 +23,7 @@ def _accept_all_values() -> None:
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-def pytest_runtest_makereport(call: pytest.CallInfo[None]) -> Generator[None, Any]:
+def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any]:
     outcome = yield
     report = outcome.get_result()
     if not stops.is_watching() or not report.failed:
@@ -31,6 +31,8 @@ def pytest_runtest_makereport(call: pytest.CallInfo[None]) -> Generator[None, An
     error = None if call.excinfo is None else call.excinfo.value
     if error is None or (isinstance(error, AssertionError | pytest.fail.Exception) and not stops.launch_behind(error)):
         report.outcome, report.longrepr = "passed", None
+        if error is not None:
+            stops.note_unseen("test", item.nodeid, "")
     else:
         stops.note(error)
 

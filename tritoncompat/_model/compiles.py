@@ -18,6 +18,14 @@ TIMED_OUT = "timed out"
 CRASHED = "crashed"
 
 
+class LaunchNeeds(NamedTuple):
+    """What a kernel's code asks of its launch: memory from an allocator. A constant `misaligned_offset` of a TMA copy,
+    in bytes, is one that the hardware faults on."""
+
+    scratch: bool = False
+    misaligned_offset: int = 0
+
+
 @dataclass(frozen=True)
 class CompileResult:
     """How far a request was compiled.
@@ -45,6 +53,7 @@ class CompileResult:
     spills: int | None = None
     fallback: str = ""
     met_io_error: bool = False
+    needs: LaunchNeeds = LaunchNeeds()  # noqa: RUF009
 
 
 class Resource(NamedTuple):

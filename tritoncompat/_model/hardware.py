@@ -4,6 +4,7 @@ from __future__ import annotations
 
 KIB = 1024
 THREADS_PER_BLOCK = 1024
+REGISTERS_PER_MULTIPROCESSOR = 65_536  # NVIDIA's
 
 # The most that one block can opt in to. From sm_80, that is the multiprocessor's memory less 1 KiB.
 _NVIDIA_SHARED_KIB = {
@@ -82,3 +83,20 @@ FAMILIES = {
     "rdna3": ("gfx1100", "gfx1101", "gfx1102", "gfx1103"),
     "rdna4": ("gfx1200", "gfx1201"),
 }
+
+
+def threads_per_multiprocessor(arch: str) -> int:
+    if arch.startswith("gfx"):
+        return 2560 if arch == "gfx908" else 2048
+    return (
+        1024 if arch == "sm_75" else 1536 if arch[3:] in ("86", "87", "88", "89", "101", "110", "120", "121") else 2048
+    )
+
+
+def blocks_per_multiprocessor(arch: str) -> int:
+    return 16 if arch[3:] in ("75", "86", "87", "88") else 24 if arch[3:] in ("89", "110", "120", "121") else 32
+
+
+def reserved_shared_memory(arch: str) -> int:
+    """Return the bytes that the system takes beside each block's own."""
+    return KIB if arch.startswith("sm_") and int(arch[3:]) >= 80 else 0

@@ -32,7 +32,7 @@ class Reporters:
         ours, theirs = os.pipe()
         self._running.append(ours)
         with open(self._path, "wb"), open(theirs, "wb"):
-            if not _detach(work):
+            if not _detach(lambda: _report(work)):
                 work()
 
 
@@ -51,6 +51,11 @@ class Helpers:
         ends, self._lifeline = self._lifeline or (), None
         for end in ends:
             os.close(end)
+
+
+def _report(work: Callable[[], None]) -> None:
+    os.setsid()  # so that the program can be ended without it
+    work()
 
 
 def _help(work: Callable[[], None], lifeline: int) -> None:

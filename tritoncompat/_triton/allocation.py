@@ -12,6 +12,12 @@ _lock = threading.Lock()
 _users = 0
 
 
+def current() -> Any:
+    """Return this thread's allocator, which raises if the program has set none. Before 3.3 there is no such thing."""
+    held = getattr(sys.modules.get("triton.runtime._allocation"), "_allocator", None)
+    return held.get() if hasattr(held, "get") else held  # type: ignore[union-attr]
+
+
 @contextlib.contextmanager
 def fallback_allocator(allocate: Callable[[int, int, Any], Any]) -> Iterator[None]:
     """In the block, Triton uses `allocate` if it has no allocator. The user's, set before or within, stays."""
@@ -22,10 +28,6 @@ def fallback_allocator(allocate: Callable[[int, int, Any], Any]) -> Iterator[Non
         return
     # From 3.5 each thread has its own allocator. Before, all share one, which must stay until the last user leaves.
     shared = not hasattr(module._allocator, "get")
-
-    def current() -> Any:
-        return module._allocator if shared else module._allocator.get()
-
     with _lock:
         _users += 1
         if missing := isinstance(current(), module.NullAllocator):

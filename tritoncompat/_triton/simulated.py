@@ -14,6 +14,7 @@ import triton
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction
 
+from tritoncompat._model import hardware
 from tritoncompat._model.cards import Card
 from tritoncompat._model.launches import LaunchArgs
 from tritoncompat._model.protocols import Arguments, ConfigLike, Kernel, Timing
@@ -23,11 +24,17 @@ from tritoncompat._triton.compile import binding, registers
 from tritoncompat._triton.compile.binding import Binder
 from tritoncompat.errors import causes
 
+_LAUNCHERS_OWN = 6  # arguments between the grid and the kernel's: a stream, a function, metadata and hooks
+
 
 class Observer(Protocol):
     def defined(self, function: Any) -> None: ...
 
     def launched(self, function: Kernel, arguments: LaunchArgs, grid: object, *, loads: bool) -> None: ...
+
+    def loaded(self, function: Kernel, arguments: LaunchArgs) -> None: ...
+
+    def launched_binary(self, grid: object, args: Sequence[object], options: Arguments) -> None: ...
 
     def tuned(self, tuner: Any, args: Sequence[Any], kwargs: Arguments) -> Any: ...
 
@@ -45,24 +52,28 @@ class _Utils:
 
 
 class SimulatedDriver(OfflineDriver):
-    def __init__(self, target: Target, card: Card, shared_memory: int) -> None:
+    def __init__(self, target: Target, card: Card, shared_memory: int, observer: Observer) -> None:
         super().__init__(target)
+        self._observer = observer
         self.utils = _Utils(
             {
                 "max_shared_mem": shared_memory,
                 "multiprocessor_count": card.multiprocessors,
                 "max_num_regs": 65536,
-                "max_threads_per_sm": 2048,
+                "max_threads_per_sm": hardware.threads_per_multiprocessor(str(target)),
                 "warpSize": target.warp_size,
                 "arch": target.arch,
+                "cooperativeLaunch": 1,
                 "sm_clock_rate": 1_500_000,
                 "mem_clock_rate": 1_500_000,
                 "mem_bus_width": 4096,
             }
         )
 
-    def launcher_cls(self, source: object, metadata: object) -> Callable[..., None]:
-        return lambda *args, **kwargs: None
+    def launcher_cls(self, source: object, metadata: Any) -> Callable[..., None]:
+        return lambda x, y, z, *args: self._observer.launched_binary(
+            (x, y, z), args[_LAUNCHERS_OWN:], metadata._asdict()
+        )
 
     def get_device_capability(self, device: int | None = None) -> tuple[int, int]:
         capability: tuple[int, int] = self.get_device_interface().get_device_capability()
@@ -105,11 +116,8 @@ def watch(driver: SimulatedDriver, observer: Observer, tuner_classes: Sequence[t
     def run(function: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> _Unbuilt:
         arguments = LaunchArgs(args, kwargs)
         observer.launched(function, arguments, grid, loads=not warmup)
-        if callable(grid) and not warmup:  # the program's own code, which may fail as it would
-            defaults = {p.name: p.default for p in function.signature.parameters.values() if p.default is not p.empty}
-            grid({**defaults, **arguments.named(function.arg_names)})
         build = functools.partial(real_run, function, *args, grid=grid, warmup=True, **kwargs)
-        return _Unbuilt(build, lambda: observer.launched(function, arguments, grid, loads=True))
+        return _Unbuilt(build, observer, functools.partial(observer.loaded, function, arguments))
 
     def tune(tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
         return observer.tuned(tuner, args, kwargs)
@@ -126,18 +134,29 @@ def watch(driver: SimulatedDriver, observer: Observer, tuner_classes: Sequence[t
 class _Unbuilt:
     """What a launch returns. The kernel is compiled only if the program looks into it."""
 
-    def __init__(self, build: Callable[[], Any], load: Callable[[], None]) -> None:
-        self._build, self._load = functools.cache(build), load
+    def __init__(self, build: Callable[[], Any], observer: Observer, load: Callable[[], None]) -> None:
+        self._build, self._observer, self._load = functools.cache(build), observer, load
 
-    def __getitem__(self, grid: object) -> Callable[..., None]:
+    def __getitem__(self, grid: Any) -> Callable[..., None]:
         self._load()
-        return lambda *args, **kwargs: None
+        return lambda *args, stream=None: self._launch((grid[0], grid[1], grid[2]), args)
 
     def _init_handles(self) -> None:
         self._load()
 
-    def run(self, *args: object, **kwargs: object) -> None:
+    def run(self, x: int, y: int, z: int, *args: object) -> None:
         self._load()
+        self._launch((x, y, z), args[_LAUNCHERS_OWN:])
+
+    def _launch(self, grid: object, args: Sequence[object]) -> None:
+        self._observer.launched_binary(grid, args, self._options)
+
+    @functools.cached_property
+    def _options(self) -> Arguments:
+        try:
+            return dict(self._build().metadata._asdict())
+        except Exception:  # which is in the kernel's report
+            return {}
 
     def __getattr__(self, name: str) -> Any:
         kernel = self._build()
@@ -146,13 +165,13 @@ class _Unbuilt:
         return getattr(kernel, name)
 
 
-def unbuilt(kernel: Kernel, arguments: Callable[[], LaunchArgs]) -> Any:
+def unbuilt(kernel: Kernel, arguments: Callable[[], LaunchArgs], observer: Observer) -> Any:
     """What a tuned launch returns, without a report of its own."""
 
     def build() -> Any:
         return Binder(kernel, _target()).bind(arguments()).compile()
 
-    return _Unbuilt(build, lambda: None)
+    return _Unbuilt(build, observer, lambda: None)
 
 
 def _target() -> Target:

@@ -7,15 +7,15 @@ import contextlib
 import functools
 import os
 import sys
-import types
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
+from tritoncompat._model import hardware
 from tritoncompat._model.cards import Card
 from tritoncompat._model.targets import Target
-from tritoncompat._torch.simulated import tensors
+from tritoncompat._torch.simulated import autocast, marks, operators, tensors
 
 _DO_NOTHING = """
     _lazy_init init set_device synchronize empty_cache ipc_collect set_stream manual_seed manual_seed_all seed seed_all
@@ -24,11 +24,20 @@ _DO_NOTHING = """
 """
 _ARE_ZERO = "memory_allocated max_memory_allocated memory_reserved max_memory_reserved initial_seed utilization"
 
+_GUESSES = {
+    "L2_cache_size": 50 * 2**20,
+    "regs_per_multiprocessor": 65_536,
+    "clock_rate": 1_500_000,
+    "memory_clock_rate": 1_500_000,
+    "memory_bus_width": 4096,
+}
+
 
 class _Inert(contextlib.AbstractContextManager["_Inert"]):
-    """A stream, an event, a graph or a device scope. Every method is accepted and does nothing."""
+    """A stream, an event or a graph. Every method is accepted and does nothing."""
 
-    cuda_stream = stream_id = device_index = 0
+    cuda_stream = cuda_event = native_handle = stream_id = device_index = priority = 0
+    device_type = 1
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         self.device = torch.device("cuda", tensors.current_device())
@@ -41,6 +50,9 @@ class _Inert(contextlib.AbstractContextManager["_Inert"]):
             raise AttributeError(name)
         return _Inert
 
+    def query(self) -> bool:
+        return True
+
     def is_capturing(self) -> bool:
         return False
 
@@ -48,35 +60,43 @@ class _Inert(contextlib.AbstractContextManager["_Inert"]):
         return 100.0  # long, so that a benchmark asks for few runs
 
 
-def simulate(target: Target, card: Card, shared_memory: int) -> None:
+class _Properties:
+    """What `get_device_properties` returns. A figure that is unknown is made up when it is read, and that is noted."""
+
+    def __init__(self, target: Target, card: Card, shared_memory: int, major: int, minor: int) -> None:
+        arch, is_amd = str(target), target.backend == "hip"
+        self.name, self.major, self.minor, self.total_memory = card.name, major, minor, card.memory
+        self.warp_size, self.multi_processor_count = target.warp_size, card.multiprocessors
+        # CDNA's names list two features. torch's CUDA build gives the product's name here.
+        self.gcnArchName = (f"{arch}:sramecc+:xnack-" if major == 9 else arch) if is_amd else card.name
+        self.shared_memory_per_block = shared_memory if is_amd else 48 * 1024
+        self.shared_memory_per_block_optin = shared_memory
+        self.shared_memory_per_multiprocessor = shared_memory + hardware.reserved_shared_memory(arch)
+        self.max_threads_per_multi_processor = hardware.threads_per_multiprocessor(arch)
+        self.max_threads_per_block = hardware.THREADS_PER_BLOCK
+        self.is_integrated = int(arch in ("sm_72", "sm_87", "sm_101", "sm_110", "sm_121"))
+        self.is_multi_gpu_board = self.pci_bus_id = self.pci_device_id = self.pci_domain_id = 0
+        self.uuid = "00000000-0000-0000-0000-000000000000"
+        if not is_amd:
+            self.regs_per_multiprocessor = hardware.REGISTERS_PER_MULTIPROCESSOR
+        if card.l2_cache is not None:
+            self.L2_cache_size = card.l2_cache
+
+    def __getattr__(self, name: str) -> int:
+        if name not in _GUESSES:
+            raise AttributeError(f"'torch._C._CudaDeviceProperties' object has no attribute {name!r}")
+        marks.note("property", name)
+        return _GUESSES[name]
+
+
+def simulate(target: Target, card: Card, shared_memory: int, *, shapes_only: bool) -> None:
     is_amd = target.backend == "hip"
     if is_amd:
         digits = str(target.arch).removeprefix("gfx").partition("-")[0]
         major, minor = int(digits[:-2]), int(digits[-2], 16)
     else:
         major, minor = divmod(int(target.arch), 10)
-    properties = types.SimpleNamespace(
-        name=card.name,
-        major=major,
-        minor=minor,
-        multi_processor_count=card.multiprocessors,
-        total_memory=card.memory,
-        gcnArchName=f"{target.arch}:sramecc+:xnack-" if is_amd else card.name,
-        warp_size=target.warp_size,
-        shared_memory_per_block=shared_memory if is_amd else 48 * 1024,
-        shared_memory_per_block_optin=shared_memory,
-        shared_memory_per_multiprocessor=shared_memory if is_amd else shared_memory + 1024,
-        regs_per_multiprocessor=65536,
-        max_threads_per_multi_processor=2048,
-        max_threads_per_block=1024,
-        L2_cache_size=50 * 2**20,
-        clock_rate=1_500_000,
-        memory_clock_rate=1_500_000,
-        memory_bus_width=4096,
-        uuid="00000000-0000-0000-0000-000000000000",
-        is_integrated=0,
-        is_multi_gpu_board=0,
-    )
+    properties = _Properties(target, card, shared_memory, major, minor)
     # Real CUDA and ROCm builds of torch have one of these, and programs tell the vendors apart by them.
     torch.version.cuda, torch.version.hip = (None, torch.version.hip or "7.0.0") if is_amd else (_cuda_version(), None)
     answers: dict[str, object] = {
@@ -85,7 +105,8 @@ def simulate(target: Target, card: Card, shared_memory: int) -> None:
         "is_available": True,
         "is_initialized": True,
         "is_current_stream_capturing": False,
-        "is_bf16_supported": is_amd or major >= 8,
+        "_exchange_device": tensors.current_device(),
+        "_maybe_exchange_device": tensors.current_device(),
         "device_count": int(os.environ.get("LOCAL_WORLD_SIZE", "1")),
         "current_device": tensors.current_device(),
         "get_device_properties": properties,
@@ -104,14 +125,14 @@ def simulate(target: Target, card: Card, shared_memory: int) -> None:
     }
     for module in (torch.cuda, torch.cuda.memory, torch.cuda.random):
         vars(module).update({name: _always(name, answer) for name, answer in answers.items() if name in vars(module)})
-    for name in ("Stream", "Event", "CUDAGraph", "device", "device_of", "graph", "stream", "ExternalStream"):
+    for name in ("Stream", "Event", "CUDAGraph", "graph", "stream", "ExternalStream"):
         setattr(torch.cuda, name, type(name, (_Inert,), {}))
     for name in ("Stream", "Event"):  # up to torch 2.5, Dynamo insists on these bases
         base = getattr(sys.modules.get("torch._streambase"), f"_{name}Base", None)
         if base is not None and hasattr(base, "register"):
             base.register(getattr(torch.cuda, name))
     torch.cuda.current_stream = torch.cuda.default_stream = _always("current_stream", torch.cuda.Stream())
-    torch.cuda.default_generators = (torch.default_generator,) * torch.cuda.device_count()
+    torch.cuda.is_bf16_supported = lambda including_emulation=True: is_amd or major >= 8 or including_emulation
     for name in ("range_push", "range_pop", "mark"):
         setattr(torch.cuda.nvtx, name, _always(name, 0))
     for name in ("start", "stop"):
@@ -119,10 +140,13 @@ def simulate(target: Target, card: Card, shared_memory: int) -> None:
     _simulate_shortcuts()
     _simulate_accelerator()
     _map_generators()
-    _map_autocast()
+    _map_streams()
+    _note_compiled_regions()
+    autocast.simulate()
+    operators.fall_back_on_meta()
     _map_custom_operators()
     _map_collectives()
-    tensors.enter()
+    tensors.enter(shapes_only=shapes_only)
 
 
 def in_fork() -> None:
@@ -142,10 +166,6 @@ def _always(name: str, answer: object) -> Callable[..., object]:
     return function
 
 
-def _on_cpu(device: Any) -> Any:
-    return "cpu" if str(device).startswith("cuda") else device
-
-
 def _simulate_shortcuts() -> None:
     """Libraries call these of torch's C functions themselves, to save time in each launch."""
     answers = {
@@ -159,7 +179,7 @@ def _simulate_shortcuts() -> None:
 
 def _simulate_accelerator() -> None:
     module_of = torch.get_device_module
-    torch.get_device_module = lambda device=None: module_of("cuda" if device is None else device)
+    torch.get_device_module = functools.wraps(module_of)(lambda device=None: module_of(device or "cuda"))
     accelerator = getattr(torch, "accelerator", None)
     if accelerator is not None:
         for name in set(accelerator.__all__) & set(torch.cuda.__all__):
@@ -168,35 +188,89 @@ def _simulate_accelerator() -> None:
         accelerator.current_device_index = torch.cuda.current_device
         accelerator.set_device_index = torch.cuda.set_device
         accelerator.device_index = torch.cuda.device
+        accelerator.get_memory_info = torch.cuda.mem_get_info
 
 
 def _map_generators() -> None:
     real = torch.Generator
 
-    class Maker(type):
-        def __call__(cls, device: Any = "cpu") -> Any:
-            return real(_on_cpu(device))
+    class OnGpu(real):  # type: ignore[misc,valid-type]
+        """It draws the CPU's numbers, and has the offset that only CUDA's has."""
+
+        offset = 0
+        device = property(lambda self: torch.device("cuda", tensors.current_device()))
+
+        def get_offset(self) -> int:
+            return self.offset
+
+        def set_offset(self, offset: int) -> OnGpu:
+            self.offset = offset
+            return self
+
+        def graphsafe_get_state(self) -> OnGpu:
+            return self
+
+        graphsafe_set_state = clone_state = graphsafe_get_state
+
+    torch.Generator = _by_device(real, lambda device="cpu": OnGpu() if tensors.is_gpu(device) else real(device), OnGpu)
+    torch.cuda.default_generators = tuple(OnGpu() for _ in range(torch.cuda.device_count()))
+
+
+def _map_streams() -> None:
+    """Map the classes that serve every kind of device."""
+
+    def maker(real: Any, on_gpu: type) -> Callable[..., object]:
+        def make(device: object = None, *args: object, **kwargs: object) -> object:
+            return on_gpu() if device is None or tensors.is_gpu(device) else real(device, *args, **kwargs)
+
+        return make
+
+    for name in ("Stream", "Event"):
+        real, on_gpu = getattr(torch, name), getattr(torch.cuda, name)
+        setattr(torch, name, _by_device(real, maker(real, on_gpu), on_gpu))
+
+
+def _by_device(real: type, make: Callable[..., object], on_gpu: type) -> type:
+    """Return a class to put in place of `real`, whose instances come from `make`."""
+
+    class Maker(type(real)):  # type: ignore[misc]
+        def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+            return make(*args, **kwargs) if cls is mapped else super().__call__(*args, **kwargs)
 
         def __instancecheck__(cls, value: object) -> bool:
-            return isinstance(value, real)
+            return isinstance(value, real | on_gpu) if cls is mapped else super().__instancecheck__(value)
 
-    torch.Generator = Maker("Generator", (), {"__module__": "torch"})
+    mapped: type = Maker(real.__name__, (real,), {"__module__": "torch"})
+    return mapped
 
 
-def _map_autocast() -> None:
-    """The CPU's autocast stands in, so that kernels get the types that they would."""
-    construct = torch.autocast.__init__
-    torch.set_autocast_dtype("cpu", torch.float16)  # CUDA's default
+def _note_compiled_regions() -> None:
+    """Dynamo is off, so each region runs as it is written."""
+    compile = torch.compile
 
-    @functools.wraps(construct)
-    def on_cpu(self: Any, device_type: str, *args: Any, **kwargs: Any) -> None:
-        construct(self, _on_cpu(device_type), *args, **kwargs)
+    @functools.wraps(compile)
+    def eagerly(model: Any = None, **options: Any) -> Any:
+        if model is None:
+            return functools.partial(eagerly, **options)
+        if options.get("disable") or options.get("backend", "inductor") != "inductor" or isinstance(model, type):
+            return model
+        name = getattr(model, "__qualname__", type(model).__name__)
+        if isinstance(model, torch.nn.Module):
+            model.register_forward_pre_hook(functools.partial(_note_compiled, name))
+            return model
 
-    torch.autocast.__init__ = on_cpu
-    is_enabled, get_dtype = torch.is_autocast_enabled, torch.get_autocast_dtype
-    torch.is_autocast_enabled = lambda device_type="cuda": is_enabled(_on_cpu(device_type))
-    torch.get_autocast_dtype = lambda device_type: get_dtype(_on_cpu(device_type))
-    torch.get_autocast_gpu_dtype = lambda: get_dtype("cpu")
+        @functools.wraps(model)
+        def region(*args: Any, **kwargs: Any) -> Any:
+            _note_compiled(name)
+            return model(*args, **kwargs)
+
+        return region
+
+    torch.compile = eagerly
+
+
+def _note_compiled(name: str, *_: object) -> None:
+    marks.note("compiled", name)
 
 
 def _map_custom_operators() -> None:
@@ -223,6 +297,7 @@ def _map_custom_operators() -> None:
 def _map_collectives() -> None:
     if not torch.distributed.is_available():
         return
+    torch.distributed.is_nccl_available = _always("is_nccl_available", True)
     start, new_group = torch.distributed.init_process_group, torch.distributed.new_group
 
     @functools.wraps(start)

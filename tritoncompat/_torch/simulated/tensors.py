@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -14,10 +15,26 @@ import torch.utils.checkpoint
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
-_HOST_MARK = "tritoncompat_is_host"
+from tritoncompat._torch.simulated import marks, operators
+
 _UNINITIALISED = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
-_ZEROED_BY_THE_SYSTEM = 2**26  # bytes from which an allocation is fresh pages, which need not be touched
+# These hand values to Python, or give shapes that depend on values.
+_READS = {
+    "item",
+    "tolist",
+    "numpy",
+    "equal",
+    "allclose",
+    "nonzero",
+    "unique",
+    "masked_select",
+    "argwhere",
+    "is_nonzero",
+}
+_READS |= {f"__{name}__" for name in ("bool", "int", "float", "index", "array", "contains")}
 _FACTORIES = torch.utils._device._device_constructors()
+
+_modes: list[Callable[[], Any]] = []
 
 
 def current_device() -> int:
@@ -31,33 +48,58 @@ class OnGpu(TorchFunctionMode):  # type: ignore[misc]
     """
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = dict(kwargs or {})
         name = getattr(function, "__name__", "")
         if name == "__get__":
             return _attribute(function, args[0])
-        if function is torch.device or name == "_parse_to":  # `Module.to` reads its arguments with the second
-            return function(*_spelt_out(args), **_with_device_spelt_out(kwargs))
-        if name in ("to", "cuda", "cpu") and args and isinstance(args[0], torch.Tensor):
-            return _moved(name, args, kwargs)
-        if name == "type_as":
-            return _moved("to", (*args, *kwargs.values()), {})
-        if name == "scaled_dot_product_attention":  # the program may allow only backends that the CPU lacks
-            with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.MATH]):
-                return function(*args, **kwargs)
-        if name == "pin_memory":
-            return args[0]
-        if name == "get_device" and args and not args[0].is_meta:
-            return -1 if _is_host(args[0]) else current_device()
-        device = kwargs.get("device")
-        if device is None and function in _FACTORIES:
-            device = torch.utils._device.CURRENT_DEVICE
-        if device is not None:
-            kwargs["device"] = "cpu" if _is_gpu(device) else device
-        kwargs.pop("pin_memory", None)
-        result = function(*args, **kwargs)
-        if isinstance(result, torch.Tensor | tuple | list):
-            _place(result, name, device, [*_tensors(args), *_tensors(list(kwargs.values()))])
+        inputs = list(marks.tensors_in([args, kwargs]))
+        result = _call(function, name, args, dict(kwargs or {}), inputs)
+        if any(marks.has(tensor, "made_up") for tensor in inputs) and not _ignores_values(name):
+            marks.put(args[0] if name == "__setitem__" else result, "made_up")
+            if name in _READS:
+                marks.note("value", name)
         return result
+
+
+def _ignores_values(name: str) -> bool:
+    return name.startswith("new_") or name.endswith("_like")
+
+
+def _call(function: Any, name: str, args: Any, kwargs: dict[str, Any], inputs: list[Any]) -> Any:
+    if function is torch.device or name == "_parse_to":  # `Module.to` reads its arguments with the second
+        return function(*_spelt_out(args), **_with_device_spelt_out(kwargs))
+    if name in ("to", "cuda", "cpu") and args and isinstance(args[0], torch.Tensor):
+        return _moved(name, args, kwargs)
+    if name == "type_as":
+        return _moved("to", (*args, *kwargs.values()), {})
+    if name == "scaled_dot_product_attention":  # the program may allow only backends that the CPU lacks
+        with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.MATH]):
+            return function(*args, **kwargs)
+    if name == "pin_memory":
+        return args[0] if marks.has(args[0], "pinned") else _pinned(args[0].clone())
+    if name == "is_pinned":
+        return marks.has(args[0], "pinned")
+    if name == "get_device" and args and not args[0].is_meta:
+        return -1 if _is_host(args[0]) else current_device()
+    device, pins = kwargs.get("device"), kwargs.pop("pin_memory", None)
+    if device is None and function in _FACTORIES:
+        device = torch.utils._device.CURRENT_DEVICE
+    if device is not None:
+        kwargs["device"] = "cpu" if is_gpu(device) else device
+    try:
+        result = function(*args, **kwargs)
+    except RuntimeError as error:
+        if not operators.lacks_type(error) or all(map(_is_host, inputs)):
+            raise
+        with operators.AnyType():
+            result = function(*args, **kwargs)
+    result = _placed(result, name, device, inputs)
+    return _pinned(result) if pins else result
+
+
+def _pinned(tensor: Any) -> Any:
+    marks.put(tensor, "host")
+    marks.put(tensor, "pinned")
+    return tensor
 
 
 def _spelt_out(args: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -73,19 +115,22 @@ def _with_device_spelt_out(kwargs: dict[str, Any]) -> dict[str, Any]:
     return {**kwargs, "device": f"cuda:{kwargs['device']}"} if type(kwargs.get("device")) is int else kwargs
 
 
-def _place(result: Any, name: str, device: Any, inputs: list[Any]) -> None:
-    on_host = all(map(_is_host, inputs)) if device is None else not _is_gpu(device)
-    if name in _UNINITIALISED and not result.is_meta and result.untyped_storage().nbytes() < _ZEROED_BY_THE_SYSTEM:
-        result.untyped_storage().fill_(0)  # no kernel will write it, and programs read sizes back
-    if on_host:
-        for tensor in _tensors([result]):
-            if device is None or not any(tensor is each for each in inputs):
-                _mark(tensor)
+def _placed(result: Any, name: str, device: Any, inputs: list[Any]) -> Any:
+    on_host = all(map(_is_host, inputs)) if device is None else not is_gpu(device)
+    if name in _UNINITIALISED:
+        operators.zero(result)  # no kernel will write it, and programs read sizes back
+    if name in ("as_tensor", "asarray") and inputs and _is_host(inputs[0]) != on_host:
+        result = result.clone()
+    if on_host and name != "set_":  # whose storage says where it is
+        marks.put(result, "host")
+    return result
 
 
 def _attribute(getter: Any, tensor: Any) -> Any:
     value = getter(tensor)
     name = getattr(getter.__self__, "__name__", "")
+    if name == "grad" and marks.has_made_up:  # autograd's operators are not seen here
+        marks.put(value, "made_up")
     if name not in ("device", "is_cuda", "is_cpu") or tensor.is_meta or _is_host(tensor):
         return value
     return torch.device("cuda", current_device()) if name == "device" else name == "is_cuda"
@@ -101,36 +146,25 @@ def _moved(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         device = rest.pop(0)
     else:
         device = kwargs.pop("device", None)
-    if tensor.is_meta or (device is not None and not _is_gpu(device) and torch.device(device).type != "cpu"):
-        return tensor.to("cpu" if _is_gpu(device) else device, *rest, **kwargs)
-    to_host = _is_host(tensor) if device is None else not _is_gpu(device)
+    if tensor.is_meta or (device is not None and not is_gpu(device) and torch.device(device).type != "cpu"):
+        return tensor.to("cpu" if is_gpu(device) else device, *rest, **kwargs)
+    to_host = _is_host(tensor) if device is None else not is_gpu(device)
     result = tensor.to(*rest, **kwargs) if device is None else tensor.to("cpu", *rest, **kwargs)
     if result is tensor and to_host != _is_host(tensor):
         result = tensor.clone()
     if to_host:
-        _mark(result)
+        marks.put(result, "host")
+        if kwargs.get("non_blocking") and not _is_host(tensor):
+            marks.put(result, "pinned")
     return result
 
 
-def _is_gpu(device: Any) -> bool:
+def is_gpu(device: Any) -> bool:
     return type(device) is int or str(device).startswith("cuda")
 
 
 def _is_host(tensor: Any) -> bool:
-    return torch._C._has_storage(tensor) and hasattr(tensor.untyped_storage(), _HOST_MARK)
-
-
-def _mark(tensor: Any) -> None:
-    if torch._C._has_storage(tensor):
-        setattr(tensor.untyped_storage(), _HOST_MARK, True)
-
-
-def _tensors(values: Any) -> Iterator[Any]:
-    for value in values:
-        if isinstance(value, torch.Tensor):
-            yield value
-        elif isinstance(value, tuple | list):
-            yield from _tensors(value)
+    return marks.has(tensor, "host")
 
 
 def in_mode(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -138,15 +172,19 @@ def in_mode(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        with OnGpu():
+        with contextlib.ExitStack() as stack:
+            for mode in _modes:
+                stack.enter_context(mode())
             return function(*args, **kwargs)
 
     return call
 
 
-def enter() -> None:
+def enter(*, shapes_only: bool) -> None:
     """For this thread, every later one, and backward passes."""
-    OnGpu().__enter__()
+    _modes.extend([OnGpu, _shapes_only_once] if shapes_only else [OnGpu])
+    for mode in _modes:
+        mode().__enter__()
     threading.Thread._bootstrap_inner = in_mode(threading.Thread._bootstrap_inner)  # type: ignore[attr-defined]
     torch.autograd._engine_run_backward = in_mode(torch.autograd._engine_run_backward)
     torch.utils._device.DeviceContext.__torch_function__ = _apply_default_device
@@ -155,7 +193,18 @@ def enter() -> None:
     checks["default"] = in_mode(checks["default"])
     torch.Tensor.record_stream = lambda tensor, stream: None  # FSDP calls it where no mode is in force
     torch.from_numpy = _giving_host_tensors(torch.from_numpy)
-    torch.serialization.register_package(0, lambda storage: None, _restore_to_gpu)
+    torch.frombuffer = _giving_host_tensors(torch.frombuffer)
+    torch.serialization.register_package(0, _location, _restored)
+
+
+def _shapes_only_once() -> Any:
+    """Autograd keeps this mode in force by itself."""
+    modes = torch.utils._python_dispatch._get_current_dispatch_mode_stack()
+    return (
+        contextlib.nullcontext()
+        if any(type(each) is operators.ShapesOnly for each in modes)
+        else operators.ShapesOnly()
+    )
 
 
 def _apply_default_device(mode: Any, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -173,11 +222,17 @@ def _giving_host_tensors(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         tensor = function(*args, **kwargs)
-        _mark(tensor)
+        marks.put(tensor, "host")
         return tensor
 
     return call
 
 
-def _restore_to_gpu(storage: Any, location: str) -> Any:
-    return storage if _is_gpu(location) else None
+def _location(storage: Any) -> str | None:
+    return None if storage.device.type != "cpu" or marks.is_on(storage, "host") else f"cuda:{current_device()}"
+
+
+def _restored(storage: Any, location: str) -> Any:
+    if location == "cpu":
+        marks.put(storage, "host")
+    return storage if is_gpu(location) else None

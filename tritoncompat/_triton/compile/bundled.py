@@ -21,7 +21,7 @@ from tritoncompat._model import bundles, files, settings
 from tritoncompat._model.results import Resources
 from tritoncompat._model.targets import Target
 from tritoncompat._triton.compile import identity
-from tritoncompat.errors import InputError, warn
+from tritoncompat.errors import InputError, printable, warn
 
 
 class _Bundle:
@@ -105,9 +105,10 @@ class _Bundle:
 
     def _report_misses(self) -> None:
         if self._misses and not self._has_warned and sys.stderr is not None:
+            folder = printable(self._folder)
             names = ", ".join(f"{name} ({count})" for name, count in self._misses.most_common())
             print(
-                f"tritoncompat: {self._misses.total()} kernel(s) were compiled because the bundle {self._folder} lacks "
+                f"tritoncompat: {self._misses.total()} kernel(s) were compiled because the bundle {folder} lacks "
                 f"them: {names}. Warm it with the sizes, types and paths of this run.",
                 file=sys.stderr,
             )

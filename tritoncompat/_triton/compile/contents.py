@@ -73,6 +73,8 @@ class Contents:
             name = f"{module}.{getattr(value, '__qualname__', getattr(value, '__name__', ''))}"
             return name if wrapped is value else f"{name}({self._describe(wrapped)})"
         if jitted:
+            # From 3.5 a hash that has failed leaves this behind, and so lets pass what a new process would refuse.
+            self.complete &= not str(getattr(value, "hash", None)).startswith("recursion:")
             read = self._describe_reads(value.fn, compiled(value.src))
             return f"jit({value.src},{getattr(value, 'noinline', None)},{getattr(value, 'debug', None)},{read})"
         if inspect.isfunction(value):

@@ -12,7 +12,7 @@ from triton.runtime.cache import FileCacheManager, get_cache_manager
 from tritoncompat._model import files
 from tritoncompat._model.compiles import CompileResult
 from tritoncompat._triton import backends, knobs
-from tritoncompat._triton.compile import bundled, pipeline, source
+from tritoncompat._triton.compile import bundled, needs, pipeline, source
 from tritoncompat._triton.compile.request import CompileRequest
 
 _log = logging.getLogger("tritoncompat")
@@ -56,8 +56,9 @@ def find(request: CompileRequest, cache_key: str) -> CompileResult | None:
     if f"{stem}.json" not in paths:
         return None
     metadata = json.loads(Path(paths[f"{stem}.json"]).read_text())
-    code = pipeline.digest(Path(paths[f"{stem}.ttgir"]).read_text()) if f"{stem}.ttgir" in paths else ""
-    return CompileResult("compiled", pipeline.usage(metadata, request), code=code)
+    ttgir = Path(paths[f"{stem}.ttgir"]).read_text() if f"{stem}.ttgir" in paths else ""
+    code = ttgir and pipeline.digest(ttgir)
+    return CompileResult("compiled", pipeline.usage(metadata, request), code=code, needs=needs.of_code(ttgir))
 
 
 def result_of(kernel: Any, request: CompileRequest) -> CompileResult:

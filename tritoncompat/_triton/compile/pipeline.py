@@ -16,13 +16,13 @@ from typing import Any
 import triton
 from triton.compiler import CompilationError, make_backend
 
-from tritoncompat._model.compiles import FRONT_END, HASHING, CompileResult, Goal, exceeded
+from tritoncompat._model.compiles import FRONT_END, HASHING, CompileResult, Goal, LaunchNeeds, exceeded
 from tritoncompat._model.locks import ForkSafeLock
 from tritoncompat._model.results import Resources
 from tritoncompat._model.targets import Limits
 from tritoncompat._process.forked import in_worker
 from tritoncompat._triton import backends, knobs
-from tritoncompat._triton.compile import amd, registers, shortcut
+from tritoncompat._triton.compile import amd, needs, registers, shortcut
 from tritoncompat._triton.compile.request import CompileRequest
 from tritoncompat._triton.rebinding import globals_used, rebind
 from tritoncompat.errors import UnsupportedError, summary
@@ -93,12 +93,13 @@ def _run_in_public(request: CompileRequest, plan: Plan, reason: str) -> CompileR
 
 def _result_of(kernel: Any, request: CompileRequest, plan: Plan) -> CompileResult:
     resources, code = usage(kernel.metadata._asdict(), request), digest(kernel.asm.get("ttgir", ""))
+    result = CompileResult("compiled", resources, code=code, needs=needs.of_code(kernel.asm.get("ttgir", "")))
     if plan.goal != "assembly":
-        return CompileResult("compiled" if plan.goal == "cache" else "measured", resources, code=code)
+        return result if plan.goal == "cache" else replace(result, status="measured")
     asm = {stage: text for stage, text in kernel.asm.items() if isinstance(text, str) and stage != "source"}
     binary = next((content for content in kernel.asm.values() if isinstance(content, bytes)), None)
     count, spills = registers.of(binary, asm.get("amdgcn", ""))
-    return CompileResult("compiled", resources, code=code, asm=asm, registers=count, spills=spills)
+    return replace(result, asm=asm, registers=count, spills=spills)
 
 
 def rebound_compile(names: Mapping[str, Any]) -> Callable[..., Any] | None:
@@ -151,6 +152,7 @@ class _Compilation:
         self.stage = FRONT_END
         self._estimate: Resources | None = None
         self.code = ""
+        self._needs = LaunchNeeds()
         self._asm: dict[str, str] = {}
 
     def run(self) -> CompileResult:
@@ -176,7 +178,7 @@ class _Compilation:
             kernel = compile(source, target=gpu_target, options=request.options)
         except Stop as stop:
             result: CompileResult = stop.args[0]
-            return result
+            return replace(result, needs=self._needs)
         result = _result_of(kernel, request, self._plan)
         return replace(result, estimate=self._estimate, code=self.code or result.code)
 
@@ -237,7 +239,7 @@ class _Compilation:
         """Everything up to here takes a fraction of the time that is still to come."""
         plan = self._plan
         text = str(module)
-        self.code = digest(text)
+        self.code, self._needs = digest(text), needs.of_code(text)
         if self._allocate is not None:
             # The passes change the module. Code that will run is lowered from the original, in one go as in a launch.
             scratch = module if plan.goal == "resources" else shortcut.parse(text, self._context)

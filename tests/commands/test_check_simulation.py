@@ -1,0 +1,127 @@
+"""What a program sees of the simulated GPU. Each program asserts that itself."""
+
+import pytest
+
+from tests.support import build, programs
+from tests.support.processes import command
+from tests.support.programs import CUDA, HEAD
+
+pytestmark = [pytest.mark.once, pytest.mark.slow, pytest.mark.skipif(not build.BUILD, reason="needs Triton")]
+
+
+def not_seen(folder, source, target="H100"):
+    status, data = programs.check(programs.write(folder, HEAD, CUDA, source, "fill[(1,)](a, 5, B=8)"), targets=[target])
+    (column,) = data["targets"].values()
+    assert status == 0, column["output"]
+    return {each["what"] for each in column["not_seen"]}
+
+
+def test_operators_without_a_cpu_kernel_give_zeros_and_are_listed(tmp_path):
+    source = """
+        from torch.nn.attention.varlen import varlen_attn
+        ones = a + 1
+        product = torch.addmm(ones.float(), ones, ones, out_dtype=torch.float32)
+        assert (product.dtype, product.is_cuda, product.any().item()) == (torch.float32, True, False)
+        q = torch.ones(64, 2, 64, device="cuda", dtype=torch.half, requires_grad=True)
+        ends = torch.tensor([0, 32, 64], device="cuda", dtype=torch.int32)
+        varlen_attn(q, q, q, ends, ends, 32, 32).sum().backward()
+        assert q.grad.shape == q.shape
+        assert torch.nn.functional.avg_pool3d(ones.view(1, 4, 32, 32), 2).shape == (1, 2, 16, 16)
+        try:
+            torch.mm(ones.cpu(), ones.cpu(), out_dtype=torch.float32)
+            sys.exit("the host has no such kernel")
+        except NotImplementedError:
+            pass
+    """
+    assert {"aten::addmm.dtype", "aten::_flash_attention_backward", "aten::avg_pool3d"} <= not_seen(tmp_path, source)
+
+
+def test_streams_events_generators_devices_and_autocast(tmp_path):
+    source = """
+        stream, event = torch.Stream(), torch.Event(enable_timing=True)
+        with stream, torch.cuda.device(0) as scope:
+            event.record(stream), stream.wait_event(event), a.record_stream(stream)
+        assert event.query() and isinstance(torch.cuda.current_stream(), torch.Stream) and torch.cuda.device(0).idx == 0
+        generator = torch.Generator("cuda").manual_seed(1)
+        generator.set_offset(generator.get_offset() + 4)
+        assert (generator.get_offset(), generator.device.type, torch.Generator().device.type) == (4, "cuda", "cpu")
+        assert torch.cuda.default_generators[0].get_offset() == 0
+        torch.randn(2, device="cuda", generator=generator)
+
+        half, full = a.bfloat16(), a.float()
+        with torch.autocast("cuda", torch.bfloat16):
+            results = [half.softmax(1), half.sum(), half.exp(), half.addcmul(half, full), full.cpu() @ full.cpu()]
+            assert {each.dtype for each in results} == {torch.float32}
+            with torch.autocast("cpu", enabled=False):
+                assert {each.dtype for each in (full @ full, half.trace(), half.mean())} == {torch.bfloat16}
+            with torch.autocast("cuda", enabled=False):
+                assert half.softmax(1).dtype == torch.bfloat16
+    """
+    assert not_seen(tmp_path, source) == set()
+
+
+@pytest.mark.parametrize(
+    ("target", "facts"),
+    [
+        ("T4", (40, 1024, 4, "Tesla T4", True, False)),
+        ("RTX A4000", (48, 1536, 4, "NVIDIA RTX A4000", True, True)),
+        ("RX 7900 XTX", (48, 2048, 6, "gfx1100", True, True)),
+    ],
+)
+def test_the_cards_figures(tmp_path, target, facts):
+    source = f"""
+        card, has_bf16 = torch.cuda.get_device_properties(0), torch.cuda.is_bf16_supported
+        seen = card.multi_processor_count, card.max_threads_per_multi_processor, card.L2_cache_size >> 20
+        assert (*seen, card.gcnArchName, has_bf16(), has_bf16(including_emulation=False)) == {facts}
+    """
+    assert not_seen(tmp_path, source, target) == set()
+
+
+def test_the_vendors_tools_answer_for_the_target(tmp_path):
+    pytest.importorskip("pynvml")
+    source = """
+        import os, pynvml, subprocess
+        assert "CUDA_VISIBLE_DEVICES" not in os.environ
+        if torch.version.hip:
+            import amdsmi, pytest
+            (handle,) = amdsmi.amdsmi_get_processor_handles()
+            assert amdsmi.amdsmi_get_gpu_asic_info(handle)["target_graphics_version"] == "gfx942"
+            assert "gfx942" in subprocess.check_output(["rocminfo"], text=True)
+            pytest.raises(pynvml.NVMLError_LibraryNotFound, pynvml.nvmlInit)
+        else:
+            pynvml.nvmlInit()
+            handle = pynvml.nvmlDeviceGetHandleByIndex(pynvml.nvmlDeviceGetCount() - 1)
+            assert pynvml.nvmlDeviceGetCudaComputeCapability(handle) == (8, 9)
+            assert pynvml.nvmlDeviceGetName(handle) == "NVIDIA L4"
+            assert pynvml.nvmlDeviceGetMemoryInfo(handle).total == 24 * 2**30
+            query = ["nvidia-smi", "--query-gpu=name,compute_cap,memory.total", "--format=csv,noheader,nounits"]
+            assert subprocess.check_output(query, text=True) == "NVIDIA L4, 8.9, 24576\\n"
+    """
+    assert not_seen(tmp_path, source, "L4") == not_seen(tmp_path, source, "MI300X") == set()
+
+
+STEP = """
+    import resource
+    width, lengths = int(sys.argv[1]), torch.tensor([3, 5]).cuda().cumsum(0)
+    model = torch.nn.Sequential(torch.nn.Embedding(width, width), torch.nn.Linear(width, width)).cuda()
+    with torch.autocast("cuda", torch.bfloat16):
+        out = model(torch.arange(width, device="cuda"))
+    out.float().square().mean().backward()
+    torch.optim.AdamW(model.parameters()).step()
+    with torch.inference_mode():
+        fill[(1,)](model(torch.arange(width, device="cuda")).t().contiguous().half(), 5, B=int(lengths[-1]))
+    fill[(1,)](out, 5, B=8), fill[(1,)](model[1].weight.grad[:, 1:], 5, B=8)
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 2**20  # KiB
+"""
+
+
+def test_shapes_only_gives_the_same_launches_without_the_memory(tmp_path):
+    path = programs.write(tmp_path, HEAD, STEP)
+    pages = [
+        command("check", "--json", "--target", "sm_86", *flags, "--launches", tmp_path / width, "--", path, width)
+        for flags, width in (([], "64"), (["--shapes-only"], "16384"))  # a weight of 1 GiB
+    ]
+    assert [each.returncode for each in pages] == [0, 0], pages[1].stdout
+    small, large = ((tmp_path / width).read_text() for width in ("64", "16384"))
+    assert small.count('"kernel"') == 3
+    assert large.replace("16384", "64").replace("16383", "63") == small

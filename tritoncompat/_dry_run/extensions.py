@@ -1,0 +1,49 @@
+"""CUDA and HIP extensions, which cannot run on a simulated GPU."""
+
+from __future__ import annotations
+
+import importlib.machinery
+import re
+import types
+from collections.abc import Callable
+from typing import Any
+
+from tritoncompat.errors import UnsupportedError, causes
+
+_GPU_LIBRARY = r"lib(cuda|cudart|cublas\w*|cudnn|nvrtc|nccl|amdhip64|(torch|c10)_(cuda|hip))\.so|symbol: \S*(cuda|hip)"
+_NEEDS_A_GPU = re.compile(
+    rf"{_GPU_LIBRARY}|must be (a|on)( a)? CUDA|is_cuda\(\)|(CUDA|HIP) (error|driver)|no NVIDIA driver|no CUDA-capable"
+    r"|compiled with CUDA|No CUDA GPUs|'_OpNamespace' '\w+' object has no|with Meta tensors|from the 'Meta' backend"
+    r"|CUDA_HOME|cudaError|is a GPU extension"
+)
+
+
+def stand_in_for_those_that_cannot_load(note: Callable[[str], None]) -> None:
+    """Let the import of an extension pass where only the GPU's libraries are missing. Calling into it raises."""
+    create = importlib.machinery.ExtensionFileLoader.create_module
+
+    def create_or_stand_in(loader: Any, spec: importlib.machinery.ModuleSpec) -> types.ModuleType:
+        try:
+            return create(loader, spec)
+        except ImportError as error:
+            if not re.search(_GPU_LIBRARY, str(error)) or spec.name.partition(".")[0] in ("torch", "triton"):
+                raise
+        note(spec.name)
+        return _StandIn(spec.name)
+
+    importlib.machinery.ExtensionFileLoader.create_module = create_or_stand_in  # type: ignore[method-assign,assignment]
+
+
+class _StandIn(types.ModuleType):
+    def __getattr__(self, name: str) -> Callable[..., None]:
+        def call(*args: object, **kwargs: object) -> None:
+            raise UnsupportedError(f"{self.__name__} is a GPU extension, so its {name} cannot be called")
+
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return call
+
+
+def needs_a_gpu(error: BaseException) -> bool:
+    """Say whether an error looks like that of native code which has met no GPU."""
+    return any(_NEEDS_A_GPU.search(str(each)) for each in causes(error))

@@ -1,0 +1,115 @@
+"""The folder and the processes of a command's dry runs, which end with the command however that ends.
+
+Run as a script, this waits for the end of its standard input and then clears them away. That covers SIGKILL.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import IO
+
+_ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+
+
+class Sandbox:
+    """`signals` has those that have arrived. In the block, they end nothing by themselves."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self.signals: list[int] = []
+
+
+@contextlib.contextmanager
+def opened() -> Iterator[Sandbox]:
+    with contextlib.ExitStack() as stack:
+        sandbox = Sandbox("")
+        for number in _ENDING if threading.current_thread() is threading.main_thread() else ():
+            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                before = signal.signal(number, lambda arrived, _: sandbox.signals.append(arrived))
+                stack.callback(signal.signal, number, before)
+        sandbox.folder = os.path.realpath(tempfile.mkdtemp(prefix="tritoncompat-run-"))
+        command = [sys.executable, "-I", "-S", __file__, sandbox.folder]
+        quiet = subprocess.DEVNULL
+        stack.enter_context(
+            subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True)
+        )
+        yield sandbox
+
+
+def processes(folder: str, session: int | None = None) -> dict[int, int]:
+    """Return the processes that have the folder in their environment or are in the session, and all that they started.
+
+    Each comes with its session.
+    """
+    parents, sessions, found = {}, {}, set()
+    for pid in (int(name) for name in os.listdir("/proc") if name.isdecimal()):
+        with contextlib.suppress(OSError):  # it has ended, or is another user's
+            state, parent, _, own_session = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[:4]
+            if state != b"Z":
+                parents[pid], sessions[pid] = int(parent), int(own_session)
+                if (
+                    sessions[pid] == session
+                    or os.fsencode(folder + os.sep) in Path(f"/proc/{pid}/environ").read_bytes()
+                ):
+                    found.add(pid)
+    while children := {pid for pid, parent in parents.items() if parent in found} - found:
+        found |= children
+    return {pid: sessions[pid] for pid in found}
+
+
+def kill(folder: str, session: int | None = None, *, spared: Collection[int] = ()) -> None:
+    """End those processes, but for the `spared` sessions. One may start another meanwhile."""
+    for _ in range(100):
+        doomed = [pid for pid, own in processes(folder, session).items() if own not in spared]
+        if not doomed:
+            return
+        for pid in doomed:
+            with contextlib.suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+        time.sleep(0.01)
+
+
+class SharedInput:
+    """The command's standard input, of which each run of the program gets all. A terminal cannot be shared."""
+
+    def __init__(self) -> None:
+        self.is_piped = sys.stdin is not None and not os.isatty(0)
+        self._chunks: list[bytes] = []
+        self._reading = threading.Lock()
+
+    def feed(self, pipe: IO[bytes]) -> None:
+        threading.Thread(target=self._feed, args=(pipe,), daemon=True).start()
+
+    def _feed(self, pipe: IO[bytes]) -> None:
+        position = 0
+        with contextlib.suppress(OSError), pipe:
+            while chunk := self._chunk(position):
+                pipe.write(chunk)
+                pipe.flush()
+                position += 1
+
+    def _chunk(self, position: int) -> bytes:
+        while position == len(self._chunks):
+            if self._reading.acquire(timeout=0.05):  # an earlier run's thread may be waiting for input
+                try:
+                    if position == len(self._chunks):
+                        self._chunks.append(os.read(0, 2**16))
+                finally:
+                    self._reading.release()
+        return self._chunks[position]
+
+
+if __name__ == "__main__":
+    sys.stdin.buffer.read()
+    kill(sys.argv[1])
+    shutil.rmtree(sys.argv[1], ignore_errors=True)
