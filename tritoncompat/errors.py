@@ -20,6 +20,13 @@ MACHINE_TROUBLE = re.compile(
 )
 """Matches the text of a failure that lies in the machine, and says nothing of the kernel or of Triton."""
 
+GPU_LIBRARY = r"lib(cuda|cudart|cublas\w*|cudnn|nvrtc|nccl|amdhip64|(torch|c10)_(cuda|hip))\.so|symbol: \S*(cuda|hip)"
+_NEEDS_A_GPU = re.compile(
+    rf"{GPU_LIBRARY}|must be (a|on)( a)? CUDA|is_cuda\(\)|(CUDA|HIP) (error|driver)|no NVIDIA driver|no CUDA-capable"
+    r"|compiled with CUDA|No CUDA GPUs|'_OpNamespace' '\w+' object has no|with Meta tensors|from the 'Meta' backend"
+    r"|CUDA_HOME|cudaError|is a GPU extension"
+)
+
 _guests: list[None] = []
 
 
@@ -111,6 +118,11 @@ def causes(error: BaseException) -> list[BaseException]:
     while (cause := chain[-1].__cause__) is not None:
         chain.append(cause)
     return chain
+
+
+def needs_a_gpu(failure: BaseException | str) -> bool:
+    """Say whether an error, or a program's last words, look like those of native code that has met no GPU."""
+    return any(_NEEDS_A_GPU.search(str(each)) for each in ([failure] if isinstance(failure, str) else causes(failure)))
 
 
 def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:

@@ -27,13 +27,21 @@ def test_operators_without_a_cpu_kernel_give_zeros_and_are_listed(tmp_path):
         varlen_attn(q, q, q, ends, ends, 32, 32).sum().backward()
         assert q.grad.shape == q.shape
         assert torch.nn.functional.avg_pool3d(ones.view(1, 4, 32, 32), 2).shape == (1, 2, 16, 16)
+
+        @torch.library.custom_op("mine::native", mutates_args=[], device_types="cuda")
+        def native(x: torch.Tensor) -> torch.Tensor:
+            return __import__("ctypes").CDLL("libcudart.so.99")
+
+        native.register_fake(lambda x: x.new_empty(3))
+        assert native(a).tolist() == [0, 0, 0]
         try:
             torch.mm(ones.cpu(), ones.cpu(), out_dtype=torch.float32)
             sys.exit("the host has no such kernel")
         except NotImplementedError:
             pass
     """
-    assert {"aten::addmm.dtype", "aten::_flash_attention_backward", "aten::avg_pool3d"} <= not_seen(tmp_path, source)
+    listed = {"aten::addmm.dtype", "aten::_flash_attention_backward", "aten::avg_pool3d", "mine::native"}
+    assert listed <= not_seen(tmp_path, source)
 
 
 def test_streams_events_generators_devices_and_autocast(tmp_path):
@@ -53,7 +61,7 @@ def test_streams_events_generators_devices_and_autocast(tmp_path):
             results = [half.softmax(1), half.sum(), half.exp(), half.addcmul(half, full), full.cpu() @ full.cpu()]
             assert {each.dtype for each in results} == {torch.float32}
             with torch.autocast("cpu", enabled=False):
-                assert {each.dtype for each in (full @ full, half.trace(), half.mean())} == {torch.bfloat16}
+                assert {each.dtype for each in (full @ full, half.kthvalue(1)[0], half.mean())} == {torch.bfloat16}
             with torch.autocast("cuda", enabled=False):
                 assert half.softmax(1).dtype == torch.bfloat16
     """

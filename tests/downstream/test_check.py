@@ -1,4 +1,4 @@
-"""`check` on four unmodified libraries. Each finding is confirmed through Triton's own launch path."""
+"""`check` on unmodified libraries. Each finding is confirmed through Triton's own launch path."""
 
 import importlib.util
 import shutil
@@ -37,6 +37,17 @@ def test_each_target_runs_to_the_end_and_no_finding_is_false(name, kernels):
     assert status == bool(data["failures"])
     if name == "sage":  # its four stages overflow an MI300X
         assert data["failures"] == 2
+
+
+@pytest.mark.skipif(BUILD == "3.3", reason="tox installs transformers beside the newest Triton")
+def test_a_trainer_runs_to_its_end_and_leaves_a_real_checkpoint_alone(tmp_path):
+    files = [tmp_path / "model.safetensors", tmp_path / "checkpoint-1/optimizer.pt", tmp_path / "config.json"]
+    for file in files:
+        file.parent.mkdir(exist_ok=True)
+        file.write_text("real")
+    status, data = programs.check(HERE / "programs/trainer.py", tmp_path, targets=["H100"])
+    assert (status, len(programs.launches(data, "sm_90"))) == (0, 7)
+    assert ([file.read_bytes() for file in files], data["protected"]) == ([b"real"] * 3, sorted(map(str, files)))
 
 
 @pytest.mark.skipif(BUILD != "3.3", reason="the README's output is from 3.3")

@@ -21,6 +21,7 @@ _UNSEEN = {
     "test": ("test", "ended early at an assertion, before any later launch"),
     "value": ("place", "read values that a kernel or a skipped operator would have written"),
     "operator": ("operator", "had no CPU kernel and gave zeros"),
+    "override": ("operator", "of torch's got another CUDA kernel from the program, which was not called"),
     "compiled": ("region", "of torch.compile ran eagerly, so Inductor's kernels were not checked"),
     "extension": ("GPU extension", "could not be loaded"),
     "property": ("figure", "of the GPU had to be made up"),

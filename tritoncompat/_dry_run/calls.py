@@ -35,9 +35,9 @@ class Call:
         self._function = function = kernels.function_of(launch.kernel)
         constexprs = kernels.constexpr_names(function)
         variables = {name: value for name, value in launch.named_arguments.items() if name not in constexprs}
-        self._of_all = launch_rules.of_kernel(function)
-        if loads and grid is not LOAD_ONLY and self._of_all is None:
-            self._of_all = launch_rules.of_pointers(variables, settings.target, is_reachable)
+        self._of_kernel, self._of_pointers = launch_rules.of_kernel(function), None
+        if loads and grid is not LOAD_ONLY:
+            self._of_pointers = launch_rules.of_pointers(variables, settings.target, is_reachable)
         self._by_config = {id(config): self._with(config) for config in launch.configs}
 
     @property
@@ -82,15 +82,15 @@ class Call:
             options = kernels.with_heuristics(self._launch.kernel, arguments)
         except Exception:  # its compile meets that again
             return _ConfigCall({})
-        if not self.loads or self._of_all is not None:
-            return _ConfigCall(options, refusal=self._of_all)
+        if not self.loads or self._of_kernel is not None:
+            return _ConfigCall(options, refusal=self._of_kernel)
         named = {name: each.default for name, each in parameters.items() if each.default is not each.empty}
         named.update(zip(parameters, arguments.args, strict=False))
         named.update((name, value) for name, value in options.items() if name in parameters)
         grid = launch_rules.grid_of(self._grid, named)
         if isinstance(grid, Refusal):
             return _ConfigCall(options, refusal=grid)
-        return _ConfigCall(options, grid, launch_rules.of_grid(grid, options, self._settings.target))
+        return _ConfigCall(options, grid, self._of_pointers or launch_rules.of_grid(grid, options, self._settings.target))
 
 
 def is_reachable(value: Any) -> bool:

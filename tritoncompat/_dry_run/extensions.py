@@ -8,14 +8,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from tritoncompat.errors import UnsupportedError, causes
-
-_GPU_LIBRARY = r"lib(cuda|cudart|cublas\w*|cudnn|nvrtc|nccl|amdhip64|(torch|c10)_(cuda|hip))\.so|symbol: \S*(cuda|hip)"
-_NEEDS_A_GPU = re.compile(
-    rf"{_GPU_LIBRARY}|must be (a|on)( a)? CUDA|is_cuda\(\)|(CUDA|HIP) (error|driver)|no NVIDIA driver|no CUDA-capable"
-    r"|compiled with CUDA|No CUDA GPUs|'_OpNamespace' '\w+' object has no|with Meta tensors|from the 'Meta' backend"
-    r"|CUDA_HOME|cudaError|is a GPU extension"
-)
+from tritoncompat.errors import GPU_LIBRARY, UnsupportedError
 
 
 def stand_in_for_those_that_cannot_load(note: Callable[[str], None]) -> None:
@@ -26,7 +19,7 @@ def stand_in_for_those_that_cannot_load(note: Callable[[str], None]) -> None:
         try:
             return create(loader, spec)
         except ImportError as error:
-            if not re.search(_GPU_LIBRARY, str(error)) or spec.name.partition(".")[0] in ("torch", "triton"):
+            if not re.search(GPU_LIBRARY, str(error)) or spec.name.partition(".")[0] in ("torch", "triton"):
                 raise
         note(spec.name)
         return _StandIn(spec.name)
@@ -42,8 +35,3 @@ class _StandIn(types.ModuleType):
         if name.startswith("__"):
             raise AttributeError(name)
         return call
-
-
-def needs_a_gpu(error: BaseException) -> bool:
-    """Say whether an error looks like that of native code which has met no GPU."""
-    return any(_NEEDS_A_GPU.search(str(each)) for each in causes(error))

@@ -206,8 +206,8 @@ def _mark_as_made_up(arguments: LaunchArgs) -> None:
 def _is_installed(folder: str) -> bool:
     """Say whether a folder lies in one that a package installer fills."""
     parent = os.path.dirname(folder)
-    if folder in map(os.path.abspath, sys.path):
-        return bool(glob.glob("*.dist-info", root_dir=folder))
+    if folder in map(os.path.abspath, sys.path) and glob.glob("*.dist-info", root_dir=folder):
+        return True
     return parent != folder and _is_installed(parent)
 
 

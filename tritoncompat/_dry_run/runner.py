@@ -31,7 +31,7 @@ from tritoncompat._probes.targets import limits
 from tritoncompat._process import cores
 from tritoncompat._process.child import describe_ending
 from tritoncompat._programs import children
-from tritoncompat.errors import TargetError
+from tritoncompat.errors import TargetError, needs_a_gpu
 
 R = TypeVar("R")
 
@@ -224,13 +224,14 @@ class _Runner:
                 sandbox.kill(given.folder, process.pid)
                 status = process.wait()
         run = DryRun(gpu, records=records.read(given.records))
+        with log.open(errors="replace") as lines:
+            last_words = "".join(collections.deque(lines, _OUTPUT_LINES)).rstrip("\n")
         if reason or (status and not run.all(Stopped)):
-            run.records.append(Stopped(reason or f"it ended with {describe_ending(status)}", ""))
+            ending = reason or f"it ended with {describe_ending(status)}"
+            run.records.append(Stopped(ending, "", not reason and needs_a_gpu(last_words)))
         if lost := len(run.all(Pending)) - len(run.all(Settled)):
             run.records.append(Stopped(f"{lost} launch(es) got no verdict, because their compiles were ended", ""))
-        if run.all(Stopped):
-            with log.open(errors="replace") as lines:
-                run.output = "".join(collections.deque(lines, _OUTPUT_LINES)).rstrip("\n")
+        run.output = last_words if run.all(Stopped) else ""
         return run
 
     def _wait(self, process: subprocess.Popen[bytes], given: DryRunSettings, pipe: IO[bytes]) -> str:

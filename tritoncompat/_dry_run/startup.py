@@ -27,7 +27,7 @@ def start() -> None:
             del os.environ[name]
         os.putenv(name, "")
     vendor_tools.simulate(settings)
-    extensions.stand_in_for_those_that_cannot_load(functools.partial(stops.note_unseen, "extension"))
+    extensions.stand_in_for_those_that_cannot_load(functools.partial(_note_extension, settings))
     if settings.protects_up_to is not None:
         exempt, note = functools.partial(_caches, settings), functools.partial(_note_protected, settings)
         Protection(Overlay(os.path.join(settings.folder, "files"), settings.protects_up_to, exempt, note)).start()
@@ -50,6 +50,12 @@ def _caches(settings: DryRunSettings) -> list[str]:
 def _note_protected(settings: DryRunSettings, path: str) -> None:
     if not {".cache", ".pytest_cache", "__pycache__"} & set(path.split(os.sep)):
         records.write(settings.records, records.Protected(path))
+
+
+def _note_extension(settings: DryRunSettings, name: str) -> None:
+    stops.note_unseen("extension", name)
+    if name.startswith("vllm._C") and "torch" in sys.modules:
+        vendor_tools.answer_for_vllm(settings.shared_memory)
 
 
 def _simulate_in_torch(settings: DryRunSettings) -> None:

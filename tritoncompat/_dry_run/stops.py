@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from types import FrameType, TracebackType
 from typing import Any
 
-from tritoncompat._dry_run import extensions, records
+from tritoncompat._dry_run import records
 from tritoncompat._process.child import describe_ending
 from tritoncompat._process.imports import after_import
-from tritoncompat.errors import summary
+from tritoncompat.errors import needs_a_gpu, summary
 
 RAISED_FOR = "tritoncompat_launch"
 """The attribute by which an error names the launch that it was raised for."""
@@ -110,7 +110,7 @@ def note(error: BaseException) -> None:
         f"{frame.f_code.co_filename}:{line}"
         for frame, line in [each for each in frames if _is_users(each[0])] or frames
     ]
-    records.write(_records, records.Stopped(summary(error), "".join(places[-1:]), extensions.needs_a_gpu(error)))
+    records.write(_records, records.Stopped(summary(error), "".join(places[-1:]), needs_a_gpu(error)))
 
 
 def note_unseen(kind: str, what: str, at: str | None = None) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import importlib.machinery
 import os
 import shlex
@@ -135,6 +136,16 @@ def _amdsmi(settings: DryRunSettings) -> types.ModuleType:
         amdsmi_get_gpu_vram_usage=lambda handle: {"vram_total": card.memory >> 20, "vram_used": 0},
     )
     return module
+
+
+@functools.cache
+def answer_for_vllm(shared_memory: int) -> object:
+    """Define the operator through which vLLM asks the driver for a block's shared memory, and sizes its tiles."""
+    name = "get_max_shared_memory_per_block_device_attribute"
+    library = sys.modules["torch"].library.Library("_C_cuda_utils", "FRAGMENT")
+    library.define(f"{name}(int device) -> int")
+    library.impl(name, lambda device: shared_memory, "CompositeImplicitAutograd")
+    return library
 
 
 def write_programs(folder: Path, settings: DryRunSettings) -> None:

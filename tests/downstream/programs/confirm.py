@@ -7,6 +7,7 @@ Only torch's GPU and the driver are simulated. Triton compiles, tunes and checks
 
 import runpy
 import sys
+from unittest import mock
 
 import triton
 from triton.runtime.autotuner import Autotuner
@@ -46,9 +47,9 @@ def watch(kind):
 
 
 gpu = Gpu.named(target)
-cuda.simulate(gpu.target, gpu.card, gpu.shared_memory)
+cuda.simulate(gpu.target, gpu.card, gpu.shared_memory, shapes_only=False)
 with stand_in.gpu(target):  # for its linker
-    triton.runtime.driver.set_active(SimulatedDriver(gpu.target, gpu.card, stand_in.SHARED_MEMORY[target]))
+    triton.runtime.driver.set_active(SimulatedDriver(gpu.target, gpu.card, stand_in.SHARED_MEMORY[target], mock.Mock()))
     watch(triton.JITFunction)
     watch(Autotuner)
     runpy.run_path(sys.argv[0], run_name="__main__")

@@ -49,6 +49,7 @@ def _use_cudas_rules() -> object:
     if not rules:
         marks.note("autocast", f"{header} does not list them")
         return None
+    rules["aten::trace"] = rules["aten::sum"]  # which CUDA's kernel calls
     library = torch.library.Library("aten", "IMPL")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of each kernel that is replaced

@@ -280,15 +280,22 @@ def _map_custom_operators() -> None:
     @functools.wraps(register)
     def impl(library: Any, name: Any, function: Any, dispatch_key: str = "", **options: Any) -> Any:
         key = dispatch_key or library.dispatch_key
+        label = getattr(name, "__name__", name)
+        if (
+            library.ns == "aten"
+            and key == "CUDA"
+            and not getattr(function, "__module__", "torch.").startswith("torch.")
+        ):
+            marks.note("override", f"aten::{label}")
         if library.ns in ("aten", "prims") or key not in ("CPU", "CUDA", "CompositeExplicitAutograd"):
             return register(library, name, function, dispatch_key, **options)
-        label = getattr(name, "__name__", name)
         if key == "CPU" and (library.ns, label) in on_gpu:
             return None
         if key == "CUDA":
             on_gpu.add((library.ns, label))
             torch.library._impls.discard(f"{library.ns}/{label.split('::')[-1]}/CPU")
-        return register(library, name, tensors.in_mode(function), "CPU" if key == "CUDA" else key, **options)
+        function = operators.or_from_meta(tensors.in_mode(function), library.ns, label)
+        return register(library, name, function, "CPU" if key == "CUDA" else key, **options)
 
     on_gpu: set[tuple[str, str]] = set()
     torch.library.Library.impl = impl

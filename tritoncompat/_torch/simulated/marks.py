@@ -8,7 +8,7 @@ from typing import Any, Literal
 import torch
 
 Mark = Literal["host", "pinned", "made_up"]
-Unseen = Literal["operator", "value", "property", "compiled", "autocast"]
+Unseen = Literal["operator", "override", "value", "property", "compiled", "autocast"]
 
 listeners: list[Callable[[Unseen, str], None]] = []
 has_made_up = False

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import mmap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -12,6 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map, tree_map_only
 
 from tritoncompat._torch.simulated import marks
+from tritoncompat.errors import needs_a_gpu
 
 _LARGEST_WITH_DATA = 2**20  # bytes
 _MAP_NORESERVE = 0x4000
@@ -32,8 +33,25 @@ def _without_cpu_kernel(operator: Any, *args: Any, **kwargs: Any) -> Any:
     inputs = list(marks.tensors_in([args, kwargs]))
     if inputs and all(marks.has(tensor, "host") for tensor in inputs):
         raise NotImplementedError(f"Could not run '{operator.name()}' with arguments from the 'CPU' backend.")
-    if operator is torch.ops.aten.record_stream.default:
-        return None
+    return None if operator is torch.ops.aten.record_stream.default else _from_meta(operator, args, kwargs)
+
+
+def or_from_meta(kernel: Callable[..., Any], namespace: str, name: str) -> Callable[..., Any]:
+    """Wrap the Python kernel of a custom operator. If it calls native code that needs a GPU, it counts as none."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return kernel(*args, **kwargs)
+        except Exception as error:
+            if not needs_a_gpu(error):
+                raise
+        packet, _, overload = name.rpartition("::")[2].partition(".")
+        return _from_meta(getattr(getattr(getattr(torch.ops, namespace), packet), overload or "default"), args, kwargs)
+
+    return call
+
+
+def _from_meta(operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     with torch._C.DisableTorchFunction():
         result = _blanks(*_on_meta(operator, args, kwargs)) if operator._schema.returns else None
     marks.note("operator", operator.name())
