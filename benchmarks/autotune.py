@@ -77,12 +77,9 @@ def launch_costs() -> None:
     launch_cost("two configs under install", tuned(2, dict.fromkeys(TUNERS, triton.autotune)), tc.install)
     plain = launcher(triton.heuristics(dict.fromkeys(("BM", "BN", "BK"), lambda _: 32))(gemm), 32)
     launch_cost("no tuner, under install", dict.fromkeys(TUNERS, plain), tc.install)
-    run = Autotuner.run
-    wrappers = {"under a lock": locking(run), "wrapped otherwise": lambda *args, **kwargs: run(*args, **kwargs)}
-    for how, wrapper in wrappers.items():
-        Autotuner.run = wrapper
-        launch_cost(f"two configs, Autotuner.run {how}", tuned(2))
-        launch_cost(f"one config, Autotuner.run {how}", tuned(1))
+    Autotuner.run = locking(Autotuner.run)
+    launch_cost("two configs, Autotuner.run under a lock", tuned(2))
+    launch_cost("one config, Autotuner.run under a lock", tuned(1))
 
 
 if __name__ == "__main__":

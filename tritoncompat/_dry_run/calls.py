@@ -90,7 +90,9 @@ class Call:
         grid = launch_rules.grid_of(self._grid, named)
         if isinstance(grid, Refusal):
             return _ConfigCall(options, refusal=grid)
-        return _ConfigCall(options, grid, self._of_pointers or launch_rules.of_grid(grid, options, self._settings.target))
+        return _ConfigCall(
+            options, grid, self._of_pointers or launch_rules.of_grid(grid, options, self._settings.target)
+        )
 
 
 def is_reachable(value: Any) -> bool:
