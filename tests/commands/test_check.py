@@ -72,6 +72,9 @@ PLACES = """
         Linear(2, 2).to(x).weight,
         torch.ones(2, device=torch.device(0)),
         torch.ones(2).type_as(x),
+        torch.ones(2).type(x.type()),
+        torch.ones(2).type(torch.cuda.HalfTensor),
+        torch.as_tensor(torch.ones(2), device="cuda"),
         torch.load(io.BytesIO(saved.getvalue()), map_location="cuda"),
     ]
     on_host = [Linear(2, 2).weight, torch.from_numpy(numpy.ones(2)), x.type_as(torch.ones(2))]
@@ -192,6 +195,7 @@ def test_it_reaches_the_ranks_of_torchrun(tmp_path):
     source = """
         torch.distributed.init_process_group("nccl")
         torch.distributed.all_reduce(a, group=torch.distributed.new_group([0, 1], backend="nccl"))
+        assert torch.distributed.get_backend() == "nccl"
         from torch.distributed.fsdp import FullyShardedDataParallel
         FullyShardedDataParallel(torch.nn.Linear(64, 8).cuda())(a.float()).sum().backward()
         fill[(1,)](a, 5, B=8, num_stages=1 + torch.distributed.get_rank())

@@ -129,12 +129,14 @@ def test_the_page_says_what_was_not_seen(tmp_path):
         torch.mm(a, a, out_dtype=torch.float32)
         torch.cuda.get_device_properties(0).clock_rate
         torch.library.Library("aten", "IMPL").impl("abs", lambda x: x, "CUDA")
+        __import__("subprocess").Popen([sys.executable, "-c", "import time; time.sleep(600)"])
     """
     status, text = page(tmp_path, FINE, source, target="RTX A2000")
     assert (status, "Every launch" in text) == (0, False)
     assert "1 place read values that a kernel or a skipped operator would have written: program.py:8." in text
     assert "1 operator had no CPU kernel and gave zeros: aten::mm.dtype." in text
     assert "which was not called: aten::abs." in text
+    assert "1 Python outlived the program" in text
     assert "1 region of torch.compile ran eagerly" in text
     assert "had to be made up: clock_rate." in text
     assert "in place of RTX A2000" in text

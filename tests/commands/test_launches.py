@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.support import build, programs
+from tests.support import build, launches, programs
 from tests.support.processes import ROOT, command, run
 
 pytestmark = [pytest.mark.once, pytest.mark.slow, pytest.mark.skipif(not build.BUILD, reason="needs Triton")]
@@ -106,6 +106,14 @@ def test_check_works_from_the_file_and_says_that_it_is_from_another_gpu(listed):
     assert (status, found["tuned"][0]["fit"], found["plain"][0]["status"]) == (0, 3, "ok")
     assert (data["launch_list"]["not_recorded_for"], listed.read_bytes()) == (["gfx942"], before)
     assert "recorded for sm_86" in " ".join(command("check", "--target", "H100", "--launches", listed).stdout.split())
+
+
+@pytest.mark.skipif(not build.since(3, 5), reason="needs descriptors")
+def test_a_listed_kernel_that_makes_descriptors_has_had_its_allocator(tmp_path):
+    source = "if __name__ == '__main__':\n    with_memory(lambda: described[(1,)](gpu, 0, 0))"
+    listed = tmp_path / "launches.json"
+    assert check(listed, "--", programs.write(tmp_path, launches.KERNELS, source), target="sm_90")[0] == 0
+    assert check(listed, target="sm_90")[0] == 0
 
 
 def test_warm_works_from_the_file(listed, cold):

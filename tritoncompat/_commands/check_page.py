@@ -19,6 +19,7 @@ _MOST_EXAMPLES = 3
 # For each kind of thing that was not seen: what is counted, and what that means.
 _UNSEEN = {
     "test": ("test", "ended early at an assertion, before any later launch"),
+    "process": ("Python", "outlived the program, and had to be ended"),
     "value": ("place", "read values that a kernel or a skipped operator would have written"),
     "operator": ("operator", "had no CPU kernel and gave zeros"),
     "override": ("operator", "of torch's got another CUDA kernel from the program, which was not called"),

@@ -11,6 +11,7 @@ from tritoncompat._capture.launch_list import Entry
 from tritoncompat._dry_run import records, stops
 from tritoncompat._dry_run.settings import DryRunSettings
 from tritoncompat._host import install
+from tritoncompat._triton import allocation
 
 install.load()  # first, since the dry run starts at that import, and needs the modules below in full
 
@@ -48,7 +49,12 @@ def _import(module: str) -> bool:
 
 def _launch(entry: Entry) -> None:
     launch = entries.read(entry)
-    launch.kernel.run(*launch.args, **launch.kwargs)
+    with allocation.fallback_allocator(_no_memory):  # the recorded program has had one
+        launch.kernel.run(*launch.args, **launch.kwargs)
+
+
+def _no_memory(size: int, alignment: int, stream: object) -> None:
+    pass
 
 
 if __name__ == "__main__":

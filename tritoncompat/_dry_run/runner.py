@@ -220,10 +220,12 @@ class _Runner:
                 self._input.feed(process.stdin)
             try:
                 reason = self._wait(process, given, pipe)
+                survivors = [] if reason or self._box.signals else sandbox.survivors(given.folder, process.pid)
             finally:
                 sandbox.kill(given.folder, process.pid)
                 status = process.wait()
         run = DryRun(gpu, records=records.read(given.records))
+        run.records += [Unseen("process", command, "") for command in survivors]
         with log.open(errors="replace") as lines:
             last_words = "".join(collections.deque(lines, _OUTPUT_LINES)).rstrip("\n")
         if reason or (status and not run.all(Stopped)):

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import IO
 
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+_LAST_WORDS_SECONDS = 3.0
 
 
 class Sandbox:
@@ -65,6 +66,21 @@ def processes(folder: str, session: int | None = None) -> dict[int, int]:
     while children := {pid for pid, parent in parents.items() if parent in found} - found:
         found |= children
     return {pid: sessions[pid] for pid in found}
+
+
+def survivors(folder: str, session: int) -> list[str]:
+    """Return the commands of the Pythons that are still running a little after their program has ended."""
+    deadline = time.monotonic() + _LAST_WORDS_SECONDS
+    while True:
+        commands = []
+        for pid in processes(folder, session):
+            with contextlib.suppress(OSError):
+                if "python" in os.path.basename(os.readlink(f"/proc/{pid}/exe")):
+                    words = Path(f"/proc/{pid}/cmdline").read_bytes().rstrip(b"\0").split(b"\0")
+                    commands.append(os.fsdecode(b" ".join(words[1:]))[:80])
+        if not commands or time.monotonic() > deadline:
+            return commands
+        time.sleep(0.02)
 
 
 def kill(folder: str, session: int | None = None, *, spared: Collection[int] = ()) -> None:

@@ -29,10 +29,9 @@ _NOT_THE_USERS = (
     "threading",
     "contextlib",
 )
-_MOST_UNSEEN = 200  # from one process, for each kind
 
 _records: str | None = None
-_unseen: dict[str, set[tuple[str, str]]] = {}
+_unseen: set[records.Unseen] = set()
 
 
 def watch(path: str) -> None:
@@ -114,10 +113,10 @@ def note(error: BaseException) -> None:
 
 
 def note_unseen(kind: str, what: str, at: str | None = None) -> None:
-    seen, place = _unseen.setdefault(kind, set()), caller() if at is None else at
-    if _records is not None and (what, place) not in seen and len(seen) < _MOST_UNSEEN:
-        seen.add((what, place))
-        records.write(_records, records.Unseen(kind, what, place))
+    record = records.Unseen(kind, what, caller() if at is None else at)
+    if _records is not None and record not in _unseen:
+        _unseen.add(record)
+        records.write(_records, record)
 
 
 def launch_behind(error: BaseException) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import importlib.machinery
+import importlib.util
 import os
 import shlex
 import shutil
@@ -35,7 +36,10 @@ def simulate(settings: DryRunSettings) -> None:
             raise OSError(f"{name}: cannot open shared object file: No such file or directory")
 
     ctypes.CDLL.__init__ = open_library  # type: ignore[method-assign,assignment]
-    sys.modules["amdsmi"] = _amdsmi(settings) if settings.target.backend == "hip" else None  # type: ignore[assignment]
+    if settings.target.backend == "hip":
+        sys.modules["amdsmi"] = _amdsmi(settings)
+    elif importlib.util.find_spec("amdsmi") is not None:
+        sys.modules["amdsmi"] = None  # type: ignore[assignment]
 
 
 class _Nvml(ctypes.CDLL):

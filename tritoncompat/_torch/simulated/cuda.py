@@ -15,7 +15,7 @@ import torch
 from tritoncompat._model import hardware
 from tritoncompat._model.cards import Card
 from tritoncompat._model.targets import Target
-from tritoncompat._torch.simulated import autocast, marks, operators, tensors
+from tritoncompat._torch.simulated import autocast, collectives, marks, operators, tensors
 
 _DO_NOTHING = """
     _lazy_init init set_device synchronize empty_cache ipc_collect set_stream manual_seed manual_seed_all seed seed_all
@@ -49,6 +49,10 @@ class _Inert(contextlib.AbstractContextManager["_Inert"]):
         if name.startswith("_"):
             raise AttributeError(name)
         return _Inert
+
+    @staticmethod
+    def priority_range() -> tuple[int, int]:
+        return 0, -3
 
     def query(self) -> bool:
         return True
@@ -145,7 +149,7 @@ def simulate(target: Target, card: Card, shared_memory: int, *, shapes_only: boo
     autocast.simulate()
     operators.fall_back_on_meta()
     _map_custom_operators()
-    _map_collectives()
+    collectives.simulate()
     tensors.enter(shapes_only=shapes_only)
 
 
@@ -299,25 +303,6 @@ def _map_custom_operators() -> None:
 
     on_gpu: set[tuple[str, str]] = set()
     torch.library.Library.impl = impl
-
-
-def _map_collectives() -> None:
-    if not torch.distributed.is_available():
-        return
-    torch.distributed.is_nccl_available = _always("is_nccl_available", True)
-    start, new_group = torch.distributed.init_process_group, torch.distributed.new_group
-
-    @functools.wraps(start)
-    def with_gloo(backend: object = None, *args: Any, device_id: object = None, **kwargs: Any) -> Any:
-        return start("gloo", *args, **kwargs)
-
-    @functools.wraps(new_group)
-    def group_with_gloo(ranks: object = None, timeout: object = None, *args: Any, **kwargs: Any) -> Any:
-        return new_group(
-            ranks, timeout, "gloo", use_local_synchronization=kwargs.get("use_local_synchronization", False)
-        )
-
-    torch.distributed.init_process_group, torch.distributed.new_group = with_gloo, group_with_gloo
 
 
 def accept_all_values() -> None:

@@ -69,6 +69,10 @@ def _call(function: Any, name: str, args: Any, kwargs: dict[str, Any], inputs: l
         return function(*_spelt_out(args), **_with_device_spelt_out(kwargs))
     if name in ("to", "cuda", "cpu") and args and isinstance(args[0], torch.Tensor):
         return _moved(name, args, kwargs)
+    if name == "type" and len(args) == 1 and not kwargs and not _is_host(args[0]):
+        return function(*args).replace("torch.", "torch.cuda.")
+    if name == "type" and len(args) == 2 and "torch.cuda." in str(args[1]):  # a name or a class, such as HalfTensor
+        return _moved("cuda", (function(args[0], getattr(args[1], "dtype", None) or args[1].replace(".cuda", "")),), {})
     if name == "type_as":
         return _moved("to", (*args, *kwargs.values()), {})
     if name == "scaled_dot_product_attention":  # the program may allow only backends that the CPU lacks
