@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import build, launches, programs
-from tests.support.processes import command, script
+from tests.support.processes import command, run, script
 from tests.support.programs import CUDA, HEAD
 
 pytestmark = [pytest.mark.once, pytest.mark.slow, pytest.mark.skipif(not build.since(3, 5), reason="needs Triton 3.5")]
@@ -67,6 +67,8 @@ def test_a_compile_after_a_failed_launch_does_not_hide_its_fault_from_a_later_ch
     """
     path = programs.write(tmp_path, HEAD, kernel, programs.STAND_IN, earlier, name="script.py")
     script(tmp_path, path.read_text(), env=cold)
+    programs.write(tmp_path, HEAD, kernel, programs.STAND_IN, earlier.replace("odd[(1,)](a)", "pass"), name=path.name)
+    assert "Unsupported function referenced" in run(path, env=cold).stderr
     status, data = programs.check(
         programs.write(tmp_path, HEAD, kernel, CUDA, "odd[(1,)](a)", name=path.name), env=cold
     )

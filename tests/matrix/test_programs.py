@@ -36,7 +36,7 @@ SHARED_HELPER = """
     def second(X):
         tl.store(X + 1, helper(tl.load(X)))
 """
-BOTH = "first[(1,)](a), second[(1,)](a)\n"
+BOTH, REVERSED = "first[(1,)](a), second[(1,)](a)\n", "second[(1,)](a), first[(1,)](a)\n"
 TUNED = "tuned = triton.autotune([tile(32, 32, 256, 5, 4), tile(32, 32, 32, 2, 4)], [])(gemm)\ntuned[(1,)](*args)\n"
 
 
@@ -61,7 +61,7 @@ def test_a_moved_bundle_leaves_nothing_to_compile(tmp_path, cold):
     bundle = shutil.move(tmp_path / "made", tmp_path / "moved")
     no_compiler = "del triton.compiler.ASTSource.make_ir\n"
     stages = "print(gpu.launched[0].num_stages)"
-    programs.write(tmp_path, HEAD, SHARED_HELPER, STAND_IN, no_compiler, OVERFLOWS, TUNED, BOTH, stages)
+    programs.write(tmp_path, HEAD, SHARED_HELPER, STAND_IN, no_compiler, OVERFLOWS, TUNED, REVERSED, stages)
     done = processes.command("run", "--bundle", bundle, "--", path, env=cold)
     assert (done.stdout, done.stderr.count("RuntimeWarning")) == ("4\n", 1), done.stderr
 
