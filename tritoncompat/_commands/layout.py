@@ -13,8 +13,8 @@ from tritoncompat.errors import printable as printable
 
 UNBROKEN = "\N{NO-BREAK SPACE}"  # printed as a space, at which no line breaks
 
-# An underscore between two letters or digits is no emphasis, and `&` matters only where it starts an entity.
-_MARKUP = re.compile(r"[\\*`~$]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|^[#>]")
+# These are left as they are: `_` between letters or digits, a backslash before one, and `&` that starts no entity.
+_MARKUP = re.compile(r"[*`~$]|\\(?![A-Za-z0-9])|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|^[#>]")
 _STYLES = {
     "ok": "green",
     "FAULT": "bold red",

@@ -71,7 +71,7 @@ def run(request: CompileRequest, plan: Plan) -> CompileResult:
         failed = CompileResult("failed", code=compilation.code, error=error, stage=compilation.stage)
     if isinstance(failed.error, SIGNS_OF_A_CHANGE) and failed.stage != HASHING:
         second = _run_in_public(request, plan, f"following triton.compile fails with {summary(failed.error)}")
-        if type(second.error) is not type(failed.error):
+        if second.status != "unknown" and type(second.error) is not type(failed.error):
             return second
     return failed
 
