@@ -13,6 +13,7 @@ from tests.support import stand_in, workloads
 from tests.support.build import BUILD, IS_SNAPSHOT, TARGETS, since
 from tests.support.workloads import KINDS, gemm, gemm_args, tile
 from tritoncompat._probes import kernels as probe_kernels
+from tritoncompat._triton.compile import needs
 
 SMALL = tile(32, 32, 32, 2, warps=4).all_kwargs()
 
@@ -134,3 +135,16 @@ def test_a_kernel_that_asks_the_driver_is_told_of_the_target(monkeypatch):
         monkeypatch.setenv("TRITONCOMPAT_FORK", "0")
         with pytest.raises(tc.UnsupportedError, match="target_info"):
             tc.resources(asks_the_driver, args, {"num_warps": 2}, target="gfx942")
+
+
+@triton.jit
+def copies_a_block(X, OFFSET: tl.constexpr):
+    tensor = tl.make_tensor_descriptor(X, [64, 64], [64, 1], [16, 32])
+    tensor.store([16, 0], tensor.load([0, OFFSET]))
+
+
+@pytest.mark.skipif(not hasattr(tl, "make_tensor_descriptor"), reason="needs Triton's own descriptors")
+@pytest.mark.parametrize(("offset", "misaligned_bytes"), [(8, 0), (3, 6)])
+def test_the_code_shows_its_need_of_an_allocator_and_a_misaligned_offset(offset, misaligned_bytes):
+    compiled = tc.compile(copies_a_block, (tc.TensorSpec((64, 64), "float16"), offset), target="sm_90")
+    assert needs.of_code(compiled.asm["ttgir"]) == (True, misaligned_bytes)
