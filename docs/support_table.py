@@ -63,7 +63,7 @@ def page(folder: Path) -> str:
             ),
         ]
         blocks += [Heading(target), Table(rows)]
-    return markdown(blocks)
+    return markdown(blocks, has_markup=True)
 
 
 if __name__ == "__main__":

@@ -6,10 +6,15 @@ import re
 import pytest
 
 from tests.support import programs
-from tests.support.build import since
+from tests.support.build import IS_SNAPSHOT, since
 from tests.support.environments import Environment
 
-pytestmark = [pytest.mark.once, pytest.mark.slow, pytest.mark.skipif(not since(3, 6), reason="names differ before 3.6")]
+HAS_THESE_NAMES = since(3, 6) and not IS_SNAPSHOT
+pytestmark = [
+    pytest.mark.once,
+    pytest.mark.slow,
+    pytest.mark.skipif(not HAS_THESE_NAMES, reason="needs a release from 3.6"),
+]
 
 PROGRAM = """
 import json, warnings, torch, triton, tritoncompat as tc

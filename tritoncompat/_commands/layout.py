@@ -75,9 +75,12 @@ def _each_text(block: Block, change: Callable[[str], str]) -> Block:
     return printable(block, keep="\n")  # a sentence of our own
 
 
-def markdown(blocks: Sequence[Block]) -> str:
+def markdown(blocks: Sequence[Block], *, has_markup: bool = False) -> str:
+    """Write a page in which all text stays text, unless it `has_markup` of our own."""
+
     def inert(text: str) -> str:
-        return _MARKUP.sub(r"\\\g<0>", printable(text)).replace("<", "&lt;").replace("](", "]&#40;")
+        escaped = printable(text) if has_markup else _MARKUP.sub(r"\\\g<0>", printable(text))
+        return escaped.replace("<", "&lt;").replace("](", "]&#40;")
 
     return "\n\n".join(_markdown(_each_text(block, inert)) for block in blocks) + "\n"
 
