@@ -10,7 +10,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tritoncompat._model.launches import LaunchArgs
+from tritoncompat._model.launches import LaunchArgs, is_host_descriptor
 from tritoncompat._model.protocols import Arguments, ConfigLike
 from tritoncompat._process.forked import in_worker
 from tritoncompat._process.pool import WorkerPool
@@ -52,10 +52,6 @@ def _try_hook(arguments: LaunchArgs, config: ConfigLike, parameters: Sequence[st
     return [{name: value for name, value in vars(each).items() if name != "base"} for each in _descriptors(arguments)]
 
 
-def _is_descriptor(value: object) -> bool:
-    return hasattr(value, "block_shape") and hasattr(value, "base")
-
-
 def _mapped(arguments: LaunchArgs, change: Callable[[Any], Any]) -> LaunchArgs:
     """Return the arguments with `change` applied to each, and to each item of a tuple."""
 
@@ -72,7 +68,7 @@ def _descriptors(arguments: LaunchArgs) -> list[Any]:
     found = []
 
     def note(value: Any) -> Any:
-        if _is_descriptor(value):
+        if is_host_descriptor(value):
             found.append(value)
         return value
 
@@ -81,7 +77,7 @@ def _descriptors(arguments: LaunchArgs) -> list[Any]:
 
 
 def _own_descriptor(value: Any) -> Any:
-    if not _is_descriptor(value):
+    if not is_host_descriptor(value):
         return value
     own = copy.copy(value)
     vars(own).update({name: list(item) for name, item in vars(value).items() if isinstance(item, list)})
@@ -90,7 +86,7 @@ def _own_descriptor(value: Any) -> Any:
 
 def _without_data(value: Any) -> Any:
     """Return a tensor's stand-in on the meta device. Shared or mapped memory would be the parent's too."""
-    if _is_descriptor(value):
+    if is_host_descriptor(value):
         own = _own_descriptor(value)
         vars(own)["base"] = _without_data(value.base)
         return own

@@ -47,22 +47,24 @@ class LaunchReport:
         if self.status == "too big":
             error: Exception = stock.OutOfResources(verdict.need, verdict.limit, verdict.resource)
             return error
-        return (
-            self.error
-            if self.status == "error" and not (is_fault or isinstance(self.error, CompilerCrashError))
-            else None
-        )
+        if self.status != "error" or is_fault or isinstance(self.error, CompilerCrashError):
+            return None
+        return self.error
 
     @property
     def cure(self) -> str:
         verdict, request = self.candidate.verdict, self.candidate.request
-        if self.status not in ("too big", "error") or self.refusal is not None:
-            return "" if self.refusal is None else self.refusal.cure
+        if self.refusal is not None:
+            return self.refusal.cure
+        if self.status == "error" and self.stages is not None:
+            return f"It compiles with num_stages={self.stages}."
+        if self.status != "too big":
+            return ""
         if self.stages is not None:
-            return f"It {'fits' if self.status == 'too big' else 'compiles'} with num_stages={self.stages}."
-        if self.status == "too big" and verdict.resource == THREADS.name and verdict.limit and request is not None:
+            return f"It fits with num_stages={self.stages}."
+        if verdict.resource == THREADS.name and verdict.limit and request is not None:
             return f"It fits with num_warps={verdict.limit // request.target.warp_size}."
-        return "No count of stages fits. Use smaller blocks." if self.status == "too big" else ""
+        return "No count of stages fits. Use smaller blocks."
 
     def as_record(self, blank: Launched, error_at: str | None) -> Launched:
         verdict, result = self.candidate.verdict, self.candidate.result
@@ -132,10 +134,10 @@ def _report(selection: Selection, launcher: Launcher, call: Call) -> LaunchRepor
     report = _as_compiled(selection, launcher)
     tried = [*selection.given, *(selection.usable if launcher == "ours" and not selection.has_fit_as_given else ())]
     refused = [(each, refusal) for each in tried if (refusal := call.refusal(each)) is not None]
-    fatal = [pair for pair in refused if not isinstance(pair[1].error, stock.OutOfResources)]
-    left = [each for each in tried if _works(each) and all(each is not other for other, _ in refused)]
     if not refused:
         return report
+    fatal = [pair for pair in refused if not isinstance(pair[1].error, stock.OutOfResources)]
+    left = [each for each in tried if _works(each) and all(each is not other for other, _ in refused)]
     if fatal or not left:
         candidate, refusal = (fatal or refused)[0]
         return LaunchReport("error", candidate, report.fit, refusal=refusal)

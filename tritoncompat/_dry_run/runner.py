@@ -22,6 +22,7 @@ from tritoncompat._dry_run import overlay, records, sandbox, vendor_tools
 from tritoncompat._dry_run.records import Launched, Pending, Record, Reporter, Settled, Stopped, Uncaught, Unseen
 from tritoncompat._dry_run.sandbox import Sandbox
 from tritoncompat._dry_run.settings import VISIBLE_DEVICES, DryRunSettings
+from tritoncompat._dry_run.shared_input import SharedInput
 from tritoncompat._host import driver
 from tritoncompat._model import cards, files, settings
 from tritoncompat._model.cards import Card
@@ -166,7 +167,7 @@ class _Runner:
         self._options, self._box, self._variables = options, box, variables
         self._command = command_line(options.program, options.launches)
         self._deadline = time.monotonic() + (options.timeout or math.inf)
-        self._input = sandbox.SharedInput()
+        self._input = SharedInput()
 
     def run(self, gpu: Gpu, first: DryRunSettings) -> DryRun:
         with Session(gpu.target) as session:

@@ -51,8 +51,3 @@ class DryRunSettings:
     @property
     def pipe(self) -> str:
         return os.path.join(self.folder, "pipe")
-
-
-def device_count() -> int:
-    """Return how many GPUs the program sees: one for each rank of its machine."""
-    return int(os.environ.get("LOCAL_WORLD_SIZE", "1"))

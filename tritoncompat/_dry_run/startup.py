@@ -48,7 +48,7 @@ def _caches(settings: DryRunSettings) -> list[str]:
 
 
 def _note_protected(settings: DryRunSettings, path: str) -> None:
-    if not {".cache", ".pytest_cache", "__pycache__"} & set(path.split(os.sep)):
+    if not {".cache", ".pytest_cache"} & set(path.split(os.sep)):
         records.write(settings.records, records.Protected(path))
 
 

@@ -15,8 +15,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tritoncompat._dry_run.settings import DryRunSettings, device_count
-from tritoncompat._model.settings import PROGRAM
+from tritoncompat._dry_run.settings import DryRunSettings
+from tritoncompat._model.settings import PROGRAM, simulated_devices
 
 _DRIVER, _CUDA = "580.95.05", 13_000  # new enough for every GPU that can be named
 _NVML_NOT_SUPPORTED, _NVML_INVALID_ARGUMENT = 3, 2
@@ -63,7 +63,7 @@ class _Nvml(ctypes.CDLL):
 
 
 def _nvml_functions(settings: DryRunSettings) -> dict[str, Callable[..., object]]:
-    card, uuids = settings.card, [_uuid(index).encode() for index in range(device_count())]
+    card, uuids = settings.card, [_uuid(index).encode() for index in range(simulated_devices())]
 
     def put(place: Any, value: object) -> None:
         (place.contents if hasattr(place, "contents") else place).value = value
@@ -133,7 +133,7 @@ def _amdsmi(settings: DryRunSettings) -> types.ModuleType:
         AmdSmiMemoryType=types.SimpleNamespace(VRAM=0),
         amdsmi_init=_nothing,
         amdsmi_shut_down=_nothing,
-        amdsmi_get_processor_handles=lambda: list(range(device_count())),
+        amdsmi_get_processor_handles=lambda: list(range(simulated_devices())),
         amdsmi_get_gpu_asic_info=lambda handle: dict(about),
         amdsmi_get_gpu_device_uuid=lambda handle: _uuid(handle).removeprefix("GPU-"),
         amdsmi_get_gpu_memory_total=lambda handle, kind: card.memory,
@@ -166,7 +166,7 @@ def write_programs(folder: Path, settings: DryRunSettings) -> None:
 
 
 def _rocminfo(settings: DryRunSettings) -> None:
-    for index in range(device_count()):
+    for index in range(simulated_devices()):
         print(f"Agent {index + 1}\n  Name: {settings.target.arch}\n  Marketing Name: {settings.card.name}")
         print(f"  Device Type: GPU\n  Compute Unit: {settings.card.multiprocessors}")
         print(f"  Wavefront Size: {settings.target.warp_size}({settings.target.warp_size:#x})")
@@ -179,7 +179,7 @@ def _nvidia_smi(settings: DryRunSettings, words: list[str]) -> None:
     for flags in (["--query-gpu"], ["--format"], ["-i", "--id"]):
         parser.add_argument(*flags, default="")
     options, others = parser.parse_known_args(words)
-    indices = [int(word) for word in options.id.split(",") if word.isdecimal()] or range(device_count())
+    indices = [int(word) for word in options.id.split(",") if word.isdecimal()] or range(simulated_devices())
     if not options.query_gpu:
         if not {"-L", "--list-gpus"} & set(others):
             print(f"NVIDIA-SMI {_DRIVER}  Driver Version: {_DRIVER}  CUDA Version: {_CUDA / 1000:.1f}")
@@ -192,7 +192,7 @@ def _nvidia_smi(settings: DryRunSettings, words: list[str]) -> None:
         "memory.used": f"0{unit}",
         "compute_cap": f"{int(settings.target.arch) / 10:.1f}",
         "driver_version": _DRIVER,
-        "count": device_count(),
+        "count": simulated_devices(),
     }
     if "noheader" not in options.format:
         print(*(f"{field} [MiB]" if field.startswith("memory.") else field for field in fields), sep=", ")

@@ -85,16 +85,24 @@ FAMILIES = {
 }
 
 
+# What one multiprocessor can hold, for the architectures that differ from the usual 2,048 threads and 32 blocks.
+_RESIDENT_THREADS = {
+    "sm_75": 1024,
+    **dict.fromkeys(("sm_86", "sm_87", "sm_88", "sm_89", "sm_101", "sm_110", "sm_120", "sm_121"), 1536),
+    "gfx908": 2560,
+}
+_RESIDENT_BLOCKS = {
+    **dict.fromkeys(("sm_75", "sm_86", "sm_87", "sm_88"), 16),
+    **dict.fromkeys(("sm_89", "sm_110", "sm_120", "sm_121"), 24),
+}
+
+
 def threads_per_multiprocessor(arch: str) -> int:
-    if arch.startswith("gfx"):
-        return 2560 if arch == "gfx908" else 2048
-    return (
-        1024 if arch == "sm_75" else 1536 if arch[3:] in ("86", "87", "88", "89", "101", "110", "120", "121") else 2048
-    )
+    return _RESIDENT_THREADS.get(arch, 2048)
 
 
 def blocks_per_multiprocessor(arch: str) -> int:
-    return 16 if arch[3:] in ("75", "86", "87", "88") else 24 if arch[3:] in ("89", "110", "120", "121") else 32
+    return _RESIDENT_BLOCKS.get(arch, 32)
 
 
 def reserved_shared_memory(arch: str) -> int:

@@ -58,3 +58,8 @@ class LaunchSpec:
     @property
     def named_arguments(self) -> Arguments:
         return self.arguments.named(self.kernel.arg_names)
+
+
+def is_host_descriptor(value: object) -> bool:
+    """Say whether an argument is a tensor descriptor that was made on the host, Triton's or Gluon's."""
+    return hasattr(value, "block_shape") and hasattr(value, "base")

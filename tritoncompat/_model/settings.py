@@ -79,6 +79,11 @@ def launches() -> str | None:
     return _read("TRITONCOMPAT_LAUNCHES")
 
 
+def simulated_devices() -> int:
+    """Return how many GPUs the program of a dry run sees: one for each rank of its machine."""
+    return int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+
+
 def may_fork() -> bool:
     return _switch("TRITONCOMPAT_FORK", default=True)
 

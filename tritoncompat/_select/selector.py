@@ -20,7 +20,6 @@ from tritoncompat._model.launches import LaunchArgs, LaunchSpec
 from tritoncompat._model.options import TuningOptions
 from tritoncompat._model.protocols import ConfigLike
 from tritoncompat._model.results import Resources
-from tritoncompat._model.targets import Limits
 from tritoncompat._probes.targets import limits
 from tritoncompat._select import policy
 from tritoncompat._select.candidates import NO_LIMITS, Candidate
@@ -57,10 +56,6 @@ class ConfigSelector:
         if target is None or target.backend not in ("cuda", "hip") or not kernels.is_compilable(kernel):
             return None
         return Binder(kernel, target)
-
-    @functools.cached_property
-    def _limits(self) -> Limits:
-        return limits(self.target)
 
     def assess(
         self, configs: Sequence[ConfigLike], goal: Goal, *, shares_code: int = 0, until: float = math.inf

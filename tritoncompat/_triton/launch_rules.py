@@ -17,9 +17,10 @@ from triton.runtime.errors import OutOfResources
 from tritoncompat._model import hardware
 from tritoncompat._model.cards import Card
 from tritoncompat._model.compiles import CompileResult
+from tritoncompat._model.launches import is_host_descriptor
 from tritoncompat._model.protocols import Arguments
 from tritoncompat._model.targets import Target
-from tritoncompat._triton import allocation
+from tritoncompat._triton import allocation, arguments
 from tritoncompat._triton.compile import source
 from tritoncompat.errors import summary
 
@@ -116,8 +117,8 @@ def of_pointers(named: Arguments, target: Target, is_reachable: Callable[[Any], 
     """Check each tensor and host descriptor among the arguments that are no constexprs."""
     has_tma = target.backend == "cuda" and int(target.arch) >= 90
     for name, value in (pair for each in named.items() for pair in _leaves(*each)):
-        is_descriptor = hasattr(value, "block_shape") and hasattr(value, "base")
-        is_wrapped = is_descriptor or type(value).__name__ == "TensorWrapper"
+        is_descriptor = is_host_descriptor(value)
+        is_wrapped = is_descriptor or arguments.is_reinterpreted(value)
         if not is_reachable(value.base if is_wrapped else value):
             error = ValueError(f"the pointer argument {name} cannot be accessed from Triton: it is a CPU tensor")
             return Refusal(error, "Move it to the GPU, or pin it.", is_fault=is_descriptor and has_tma)

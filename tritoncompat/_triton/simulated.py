@@ -59,7 +59,7 @@ class SimulatedDriver(OfflineDriver):
             {
                 "max_shared_mem": shared_memory,
                 "multiprocessor_count": card.multiprocessors,
-                "max_num_regs": 65536,
+                "max_num_regs": hardware.REGISTERS_PER_MULTIPROCESSOR,
                 "max_threads_per_sm": hardware.threads_per_multiprocessor(str(target)),
                 "warpSize": target.warp_size,
                 "arch": target.arch,

@@ -5,14 +5,13 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
-import os
 import sys
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from tritoncompat._model import hardware
+from tritoncompat._model import hardware, settings
 from tritoncompat._model.cards import Card
 from tritoncompat._model.targets import Target
 from tritoncompat._torch.simulated import autocast, collectives, marks, operators, tensors
@@ -26,7 +25,7 @@ _ARE_ZERO = "memory_allocated max_memory_allocated memory_reserved max_memory_re
 
 _GUESSES = {
     "L2_cache_size": 50 * 2**20,
-    "regs_per_multiprocessor": 65_536,
+    "regs_per_multiprocessor": hardware.REGISTERS_PER_MULTIPROCESSOR,
     "clock_rate": 1_500_000,
     "memory_clock_rate": 1_500_000,
     "memory_bus_width": 4096,
@@ -111,7 +110,7 @@ def simulate(target: Target, card: Card, shared_memory: int, *, shapes_only: boo
         "is_current_stream_capturing": False,
         "_exchange_device": tensors.current_device(),
         "_maybe_exchange_device": tensors.current_device(),
-        "device_count": int(os.environ.get("LOCAL_WORLD_SIZE", "1")),
+        "device_count": settings.simulated_devices(),
         "current_device": tensors.current_device(),
         "get_device_properties": properties,
         "get_device_capability": (major, minor),

@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 import torch
 
+from tritoncompat._model.launches import is_host_descriptor
+
 Mark = Literal["host", "pinned", "made_up"]
 Unseen = Literal["operator", "override", "value", "property", "compiled", "autocast"]
 
@@ -52,5 +54,5 @@ def tensors_in(value: object) -> Iterator[Any]:
     elif isinstance(value, tuple | list | dict):
         for item in value.values() if isinstance(value, dict) else value:
             yield from tensors_in(item)
-    elif hasattr(type(value), "__dataclass_fields__") and hasattr(value, "block_shape"):  # a host descriptor
+    elif hasattr(type(value), "__dataclass_fields__") and is_host_descriptor(value):
         yield from tensors_in(vars(value).get("base"))
