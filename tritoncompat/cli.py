@@ -117,6 +117,7 @@ def _add_dry_run_options(sub: argparse.ArgumentParser) -> None:
     sub.add_argument("--shapes-only", action="store_true", help="give large tensors no data, to run at real sizes")
     sub.add_argument("--timeout", type=_seconds, metavar="S", help="stop the program then, and report what was found")
     sub.add_argument("--allow-writes", action="store_true", help="let the program change files that exist")
+    sub.add_argument("--no-compile", action="store_true", help="run torch.compile's regions eagerly, which is faster")
 
 
 def _seconds(text: str) -> float:
@@ -181,7 +182,8 @@ def _check(args: argparse.Namespace) -> int:
 def _dry_run(args: argparse.Namespace, find: Callable[..., Any], render: Callable[[Any], list[layout.Block]]) -> int:
     from tritoncompat._dry_run import runner, sandbox
 
-    options = runner.Options(args.program, args.launches, args.timeout, args.shapes_only, args.allow_writes)
+    flags = args.shapes_only, args.allow_writes, args.no_compile
+    options = runner.Options(args.program, args.launches, args.timeout, *flags)
     with sandbox.opened() as box, _status_line() as show:
         data = find(options, box, show)
     _print(args, data, render(data))

@@ -58,8 +58,9 @@ def findings(runs: Sequence[DryRun], *, were_named: bool) -> Findings:
     failures = sum(map(fails, launches))
     has_stopped = any(column["stopped"] for column in targets.values())
     has_refused = were_named and any(column["problem"] for column in targets.values())
-    status = int(bool(failures) or has_stopped or has_refused)
-    if not launches and not has_refused:
+    has_missed = any(each.kind == "region" for run in runs for each in run.all(Unseen))
+    status = int(bool(failures) or has_stopped or has_refused or has_missed)
+    if not launches and not has_refused and not has_missed:
         status = 2
     return {
         "status": status,

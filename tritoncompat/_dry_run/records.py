@@ -43,6 +43,10 @@ class Launched:
     spills: int | None = None
     caught: bool = False
     cure: str = ""
+    arguments: str = ""
+    tensor_cores: bool | None = None
+    tma: bool | None = None
+    inductor: Literal["", "generated", "template", "user"] = ""
 
     @property
     def may_be_caught(self) -> bool:

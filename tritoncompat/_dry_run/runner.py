@@ -96,6 +96,7 @@ class Options:
     timeout: float | None = None
     shapes_only: bool = False
     allow_writes: bool = False
+    no_compile: bool = False
 
 
 def run_all(
