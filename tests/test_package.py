@@ -1,5 +1,6 @@
 import doctest
 import os
+import re
 import subprocess
 import sys
 
@@ -24,15 +25,18 @@ def test_the_suite_runs_on_the_build_that_tox_named():
 def test_the_public_surface():
     """The API promise: the file may gain names, attributes and optional arguments, and nothing in it may change."""
     assert surface.spelt(tc) == (ROOT / "tests/data/surface.txt").read_text().splitlines()
+    assert tc.optional.__all__ == ["HAS_TRITON", "tl", "triton"]
 
 
 @pytest.mark.skipif(not build.BUILD, reason="needs Triton")
 def test_the_public_surface_of_kernels():
     assert surface.spelt(tc.kernels) == ["attention(q, k, v, causal=False)", "matmul(a, b)"]
     functions = [name for name in tc.language.__all__ if name != "libdevice"]
-    assert [surface.describe(name, getattr(tc.language, name)).rpartition(", *, _")[0] for name in functions] == [
+    assert [re.sub(r"(, )?\*, _.*", "", surface.describe(name, getattr(tc.language, name))) for name in functions] == [
         "advance(base, offsets",
         "gather(src, index, axis",
+        "gdc_launch_dependents(",
+        "gdc_wait(",
         "load(pointer, mask=None, other=None, boundary_check=(), padding_option='', cache_modifier='', "
         "eviction_policy='', volatile=False",
         "load_tensor_descriptor(desc, offsets",
@@ -52,7 +56,7 @@ def test_importing_and_using_names_loads_neither_triton_nor_torch(tmp_path):
         import tritoncompat as tc
         for name in set(tc.__all__) - {"NothingFitsError"}:
             getattr(tc, name)
-        tc.limits("H100"), tc.supports("gather", "sm_90")
+        tc.limits("H100"), tc.supports("gather", "sm_90"), tc.triton_version()
         print("triton" in sys.modules, "torch" in sys.modules, before == os.environ)
     """
     assert script(tmp_path, source) == ["False", "False", "True"]

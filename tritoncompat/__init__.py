@@ -5,7 +5,7 @@ Each name loads on first use. Importing this package imports neither Triton nor 
 PYTEST_DONT_REWRITE: under `check` and `run` it is imported before pytest, which would otherwise warn of that.
 """
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tritoncompat._autotune.winners.store import load_winners as load_winners
     from tritoncompat._autotune.winners.store import save_winners as save_winners
     from tritoncompat._capture.configs import Config as Config
+    from tritoncompat._capture.launch_options import launch_options as launch_options
     from tritoncompat._descriptors import DescriptorProblem as DescriptorProblem
     from tritoncompat._descriptors import descriptor_problems as descriptor_problems
     from tritoncompat._descriptors import scratch_allocator as scratch_allocator
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
     from tritoncompat._probes.answers import probe as probe
     from tritoncompat._probes.answers import require as require
     from tritoncompat._probes.answers import supports as supports
+    from tritoncompat._probes.dtypes import fp8_dtype as fp8_dtype
+    from tritoncompat._probes.dtypes import tl_dtype as tl_dtype
     from tritoncompat._probes.options import async_copy_enabled as async_copy_enabled
     from tritoncompat._probes.options import backend_options as backend_options
     from tritoncompat._probes.options import buffer_ops_enabled as buffer_ops_enabled
@@ -40,6 +43,7 @@ if TYPE_CHECKING:
     from tritoncompat._probes.targets import current_target as current_target
     from tritoncompat._probes.targets import gpu as gpu
     from tritoncompat._probes.targets import limits as limits
+    from tritoncompat._probes.version import triton_version as triton_version
     from tritoncompat._programs.takeover import install as install
     from tritoncompat._programs.takeover import uninstall as uninstall
     from tritoncompat._select.offline import compile as compile
@@ -58,14 +62,17 @@ if TYPE_CHECKING:
 _MODULES = {
     "_descriptors": "DescriptorProblem descriptor_problems scratch_allocator tensor_descriptor",
     "_capture.configs": "Config",
+    "_capture.launch_options": "launch_options",
     "_select.offline": "compile fit prune resources",
     "_model.cards": "Gpu",
     "_model.results": "Answer Compiled PruneResult Resources Status Verdict",
     "_model.targets": "Limits",
     "_model.tensors": "TensorSpec",
     "_probes.answers": "features override probe require supports",
+    "_probes.dtypes": "fp8_dtype tl_dtype",
     "_probes.options": "async_copy_enabled backend_options buffer_ops_enabled default_num_stages pointer_range",
     "_probes.targets": "Target current_target gpu limits",
+    "_probes.version": "triton_version",
     "_programs.takeover": "install uninstall",
     "_triton.errors": "NothingFitsError",
     "_autotune.decorator": "autotune",
@@ -81,7 +88,7 @@ if not TYPE_CHECKING:  # a type checker reads the imports above, and so still fi
     __all__ = sorted(_HOMES)
 
     def __getattr__(name: str) -> object:
-        if name in ("kernels", "language"):
+        if name in ("kernels", "language", "optional"):
             return __import__(f"{__name__}.{name}", fromlist=["__all__"])
         if name not in _HOMES:
             raise AttributeError(f"module 'tritoncompat' has no attribute {name!r}")

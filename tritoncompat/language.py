@@ -1,31 +1,42 @@
 """Functions for use inside kernels, the same on every Triton release.
 
 Import them by name: `from tritoncompat.language import make_tensor_descriptor`. Inductor does not follow a module's
-attributes.
+attributes. With no Triton they still import, and only `range` can be called.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tritoncompat._host import install
+from tritoncompat._host import install, placeholders
 from tritoncompat._model.targets import Target
 from tritoncompat._probes.session import Session
 from tritoncompat.errors import UnsupportedError
 
-install.load()
+if TYPE_CHECKING or not install.is_absent():
+    install.load()
 
-import triton.language as tl  # noqa: E402
-from triton.language.extra import libdevice  # noqa: E402
+    import triton.language as tl
+    from triton.language.extra import libdevice
 
-from tritoncompat._triton.language import descriptor_rules, device_descriptors, loops  # noqa: E402
-from tritoncompat._triton.language.builtin import in_kernels, source_digest  # noqa: E402
-from tritoncompat._triton.language.pointer_functions import advance, load, make_block_ptr, store  # noqa: E402
+    from tritoncompat._triton.language import dependent_launch, descriptor_rules, device_descriptors, loops
+    from tritoncompat._triton.language.builtin import in_kernels, source_digest
+    from tritoncompat._triton.language.pointer_functions import advance, load, make_block_ptr, store
+
+    def _as_iterator(function: Callable[..., Any]) -> Any:
+        return loops.as_iterator(function, source_digest())
+
+else:
+    tl = placeholders.triton.language
+    in_kernels, _as_iterator, libdevice = placeholders.Kernel, placeholders.host_range, tl.extra.libdevice
+    advance, load, make_block_ptr, store = tl.advance, tl.load, tl.make_block_ptr, tl.store
 
 __all__ = [
     "advance",
     "gather",
+    "gdc_launch_dependents",
+    "gdc_wait",
     "libdevice",
     "load",
     "load_tensor_descriptor",
@@ -35,10 +46,6 @@ __all__ = [
     "store",
     "store_tensor_descriptor",
 ]
-
-
-def _as_iterator(function: Callable[..., Any]) -> Any:
-    return loops.as_iterator(function, source_digest())
 
 
 @in_kernels
@@ -98,6 +105,22 @@ def gather(src: Any, index: Any, axis: Any, **state: Any) -> Any:
     if not hasattr(tl, "gather"):
         raise UnsupportedError("This Triton lacks the feature gather. Branch on tritoncompat.supports('gather').")
     return tl.gather(src, index, axis, **state)
+
+
+@in_kernels
+def gdc_wait(**state: Any) -> None:
+    """Wait until the kernels ahead in the stream have ended and their writes can be seen.
+
+    A kernel that is launched with `launch_pdl` must call it before it touches their memory. It emits nothing where
+    that option cannot take effect.
+    """
+    dependent_launch.emit("wait", state)
+
+
+@in_kernels
+def gdc_launch_dependents(**state: Any) -> None:
+    """Let the next kernel start early, if it has `launch_pdl`. Like `gdc_wait`, it may emit nothing."""
+    dependent_launch.emit("launch_dependents", state)
 
 
 def _has_tma(arch: str) -> bool:

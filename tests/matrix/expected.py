@@ -25,6 +25,7 @@ warp_specialize        ....eeeeeee ....NNNNNNe ....NNNNNN. ....NNNNNNN ....eeeee
 fp8.e4m3               ........... NNNNNNNNNNN ...NNNNNNNN ...eeNNNNNN ....eeeeeee ...NNNNNNNN
 fp8.e5m2               eeeeeeeeeee NNNNNNNNNNN ...NNNNNNNN ...eeNNNNNN eeeeeeeeeee ..eNNNNNNNN
 fp8.e4m3fnuz           ........... ........... ........... ........... NNNNNNNNNNN .....eeeeee
+fp8.e5m2fnuz           ........... ........... ........... ........... NNNNNNNNNNN .....eeeeee
 dot.fp16               NNNNNNNNNNN NNNNNNNNNNN ...NNNNNNNN ...NNNNNNNN NNNNNNNNNNN ..NNNNNNNNN
 dot.bf16               NNNNNNNNNNN NNNNNNNNNNN ...NNNNNNNN ...NNNNNNNN NNNNNNNNNNN ..NNNNNNNNN
 dot.tf32               NNNNNNNNNNN NNNNNNNNNNN ...NNNNNNNN ...NNNNNNNN ...NNNNNNNN ...........

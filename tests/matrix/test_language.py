@@ -177,6 +177,7 @@ def test_values_in_the_interpreter():
         "-p",
         "no:cacheprovider",
         "tests/matrix/interpreted.py",
+        "tests/matrix/interpreted_launches.py",
         env={"TRITON_INTERPRET": 1},
         cwd=ROOT,
     )

@@ -10,9 +10,12 @@ import warnings
 import pytest
 import torch
 import triton
+import triton.language as tl
 
 import tritoncompat as tc
 from tests.support import generated, stand_in
+from tests.support.build import since
+from tests.support.dependent import add_one
 from tests.support.descriptor_cases import portable
 from tests.support.workloads import gemm, tile
 
@@ -56,6 +59,48 @@ def measurements(x):
 @pytest.mark.parametrize(("function", "values"), [(questions, [1, 0, 1, 65536, 1]), (measurements, [4096, 2, 3])])
 def test_calls_in_traced_code(function, values):
     assert torch.compile(function, fullgraph=True, backend="eager")(torch.zeros(())).tolist() == values
+
+
+def types(x):
+    version = tc.triton_version()
+    is_half = tc.tl_dtype(x.dtype) == tl.float16
+    return x.to(tc.fp8_dtype("e5m2")), x.to(tc.fp8_dtype(target="gfx942")), x + is_half + version.major
+
+
+def test_types_and_the_version_in_traced_code():
+    live, named, total = torch.compile(types, fullgraph=True, backend="eager")(X)
+    assert (live.dtype, named.dtype, total[0, 0]) == (torch.float8_e5m2, torch.float8_e4m3fnuz, 4)
+
+
+def test_launch_options_in_traced_code_may_be_symbolic_and_may_be_changed():
+    def function(x):
+        options = tc.launch_options(waves_per_eu=2, maxnreg=x.shape[0], num_warps=2, launch_pdl=True)
+        options["num_warps"] += 1
+        return x + sum(options.values()) + len(tc.launch_options(target="gfx942", waves_per_eu=2))
+
+    graphs = []
+    compiled = torch.compile(function, fullgraph=True, dynamic=True, backend=lambda g, _: graphs.append(g) or g)
+    assert [compiled(torch.zeros(size))[0] for size in (32, 64, 32)] == [36, 68, 36]
+    assert len(graphs) == 1
+
+
+def test_a_traced_launch_takes_the_options_and_the_type():
+    from torch._higher_order_ops.triton_kernel_wrap import kernel_side_table
+
+    found = {}
+
+    def backend(graph, inputs):
+        (node,) = (node for node in graph.graph.nodes if "kernel_idx" in node.kwargs)
+        found.update(kernel_side_table.get_constant_args(node.kwargs["constant_args_idx"]), **node.kwargs["kwargs"])
+        return lambda *args: (None,)
+
+    def launch(x, out):
+        add_one[(1,)](x, out, 64, tc.tl_dtype(out.dtype), **tc.launch_options(launch_pdl=True, waves_per_eu=2))
+
+    with stand_in.gpu("sm_90"):
+        torch.compile(launch, fullgraph=True, backend=backend)(X, X.clone())
+    assert (found["TYPE"], found.get("launch_pdl", False)) == (tl.float16, since(3, 5))
+    assert "waves_per_eu" not in found
 
 
 def handed_on(tuned, dynamic=False, **options):
@@ -153,7 +198,7 @@ def test_under_install_torch_sees_tritons_tuner_as_it_is():
         assert stages_of(handed_on(triton.autotune(CONFIGS, [])(gemm))) == [2, 5, 3]
 
 
-def test_the_source_that_inductor_writes_has_our_functions_under_the_kernels_names(tmp_path):
+def as_inductor_writes_it(kernel):
     from torch._inductor.codegen import wrapper
 
     write = getattr(wrapper, "user_defined_triton_kernel_transitive_closure_source_code", None)
@@ -161,7 +206,14 @@ def test_the_source_that_inductor_writes_has_our_functions_under_the_kernels_nam
         pytest.skip("this Inductor writes it only while it compiles for a GPU")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        kernel = generated.kernel(
-            f"@triton.jit\n{write(portable)}\nkernel = portable\n", head="import triton\nimport triton.language as tl\n"
-        )
-    assert "scf.for" in tc.compile(kernel, (X, X, 4096), target="sm_80").asm["ttir"]
+        source = f"@triton.jit\n{write(kernel)}\nkernel = {kernel.__name__}\n"
+        return generated.kernel(source, head="import triton\nimport triton.language as tl\n")
+
+
+def test_the_source_that_inductor_writes_has_our_functions_under_the_kernels_names():
+    assert "scf.for" in tc.compile(as_inductor_writes_it(portable), (X, X, 4096), target="sm_80").asm["ttir"]
+
+
+def test_the_source_that_inductor_writes_waits():
+    ptx = tc.compile(as_inductor_writes_it(add_one), (X, X, 64, tl.float16), target="sm_90").asm["ptx"]
+    assert ("griddepcontrol.wait" in ptx) == since(3, 4)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from tritoncompat._capture.configs import Config, check_names
-from tritoncompat._host import install
+from tritoncompat._host import install, placeholders
 from tritoncompat._model import settings
 from tritoncompat._model.options import TuningOptions
 from tritoncompat._model.protocols import ConfigLike, Hook, Kernel, Timer
@@ -43,11 +43,13 @@ def autotune(
     lowers the stages of each config that is too big. `stages` names a kernel argument that holds the stage count.
     `verify` checks each winner against plainer builds. `bucket` names key arguments to round up to a power of two.
     """
-    install.load()
-    from tritoncompat._autotune import ahead
-    from tritoncompat._autotune.tuner import Tuner
+    has_triton = not install.is_absent()
+    if has_triton:
+        install.load()
+        from tritoncompat._autotune import ahead
+        from tritoncompat._autotune.tuner import Tuner
 
-    ahead.follow_variable()
+        ahead.follow_variable()
     settings.workers(workers)
     settings.budget(budget)
     settings.verify(verify)
@@ -70,6 +72,8 @@ def autotune(
         check_names("bucket", bucket, kernel.arg_names)
         if outside := [name for name in bucket if name not in key]:
             raise ConfigError(f"bucket names {outside[0]!r}, which is not in the key. Add it there, or remove it here.")
+        if not has_triton:
+            return cast("Tuner", placeholders.Kernel(cast(placeholders.Kernel, kernel), configs=offered))
         return Tuner(
             kernel,
             TuningOptions(workers, budget, fit_each, stages, verify, tuple(bucket)),

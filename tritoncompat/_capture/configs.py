@@ -6,12 +6,15 @@ import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, cast
 
-from tritoncompat._host import install
+from tritoncompat._host import install, placeholders
 from tritoncompat._model.configs import with_stages
 from tritoncompat._model.protocols import Arguments, ConfigLike
+from tritoncompat._model.results import Status
 from tritoncompat._model.targets import Target
+from tritoncompat._probes import answers
+from tritoncompat._probes.session import Session
 from tritoncompat._torch.tracing import constant, traced_as
-from tritoncompat.errors import ConfigError, did_you_mean
+from tritoncompat.errors import ConfigError, did_you_mean, warn
 
 # Spellings only, to tell another release's option from a typo. Which of them a target takes is asked of its backend.
 _OPTIONS_OF_ANY_RELEASE = frozenset(
@@ -34,7 +37,7 @@ class _TritonsConfigs(type):
 
     def __subclasscheck__(cls, kind: type) -> bool:
         theirs = getattr(sys.modules.get("triton.runtime.autotuner"), "Config", None)
-        return kind is cls or (isinstance(theirs, type) and issubclass(kind, theirs))
+        return kind in (cls, placeholders.Config) or (isinstance(theirs, type) and issubclass(kind, theirs))
 
 
 class Config(metaclass=_TritonsConfigs):
@@ -75,24 +78,45 @@ class Config(metaclass=_TritonsConfigs):
 
 @constant
 def _make_config(kwargs: Mapping[str, object], fields: Arguments, options: Arguments) -> Config:
+    if not isinstance(kwargs, Mapping):
+        raise TypeError(f"A config starts with a dict of the kernel's arguments, not {type(kwargs).__name__}.")
+    check_counts(fields["num_warps"], fields["num_stages"])
+    given = {name: value for name, value in options.items() if value is not None}
+    if install.is_absent():
+        return cast(Config, placeholders.Config(kwargs, **fields, **given))
     install.load()
     from tritoncompat._triton.tuner import stock
 
-    num_warps, num_stages = fields["num_warps"], fields["num_stages"]
-    if not isinstance(kwargs, Mapping):
-        raise TypeError(f"A config starts with a dict of the kernel's arguments, not {type(kwargs).__name__}.")
+    check_options(options, " A kernel's arguments go in the dict.")
+    return cast(Config, stock.make_config(kwargs, fields | given))
+
+
+def check_counts(num_warps: object, num_stages: object) -> None:
     if type(num_warps) is not int or num_warps < 1 or num_warps & (num_warps - 1):
         raise ConfigError(f"num_warps must be a power of 2, and is {num_warps!r}.")
     if num_stages is not None and (type(num_stages) is not int or num_stages < 0):
         raise ConfigError(f"num_stages must be a count, or None for the backend's default, and is {num_stages!r}.")
+
+
+def check_options(names: Iterable[str], advice: str = " A kernel's arguments go to the launch itself.") -> None:
+    """Raise unless each name is an option of some backend or release."""
     known = _known_options()
-    for name in options:
+    for name in names:
         if name not in known:
-            raise ConfigError(
-                f"No backend has the option {name!r}.{did_you_mean(name, known)} A kernel's arguments go in the dict."
-            )
-    given = {name: value for name, value in options.items() if value is not None}
-    return cast(Config, stock.make_config(kwargs, fields | given))
+            raise ConfigError(f"No backend has the option {name!r}.{did_you_mean(name, known)}{advice}")
+
+
+def takes_dependent_launch(target: Target) -> bool:
+    """Whether `launch_pdl` is safe to pass. Where that is unknown, it is not, and a warning says why.
+
+    NVIDIA's backend takes the option on any GPU, and on 3.4, whose own `gdc_wait` does not compile. A kernel that
+    branches on the feature has no wait there. So too, `override` can take the option away, and cannot grant it.
+    """
+    with Session(target) as session:
+        record = session.feature("launch.pdl")
+    if record["status"] == Status.UNKNOWN:
+        warn(f"launch_pdl is left out, because launch.pdl is unknown for {target}: {record['reason']}.", is_advice=True)
+    return record["status"] == Status.NATIVE and answers.supports("launch.pdl", target)
 
 
 # torch 2.4 cannot trace a call of a class with its own `__new__`. It alone takes a stand-in for a class.
@@ -109,17 +133,22 @@ class Adapter:
     def __init__(self, parameters: Collection[str], target: Target | None, *, sets_stages: bool = True) -> None:
         from tritoncompat._triton import backends
 
-        self._knows_options = target is None or backends.has_backend(target)
-        defaults: Arguments = {"num_warps": 4, "num_stages": 1}
-        if target is not None:
-            defaults = backends.option_defaults(target) if self._knows_options else {}
+        accepted = backends.accepted_options(target)
+        defaults = accepted or {}
+        self._knows_options = accepted is not None
         self._accepted = {*defaults, *parameters}
+        # The target to ask about `launch_pdl`, when a config first has it.
+        self._unasked = target if "launch_pdl" in defaults and "launch_pdl" not in parameters else None
         self._stages = defaults.get("num_stages") if sets_stages else None
         self._amd = target is not None and target.backend == "hip"
 
     def __call__(self, config: ConfigLike) -> ConfigLike:
         """The config itself if it is ready, else a copy that is."""
         given = _options_of(config)
+        if self._unasked is not None and "launch_pdl" in given:
+            if not takes_dependent_launch(self._unasked):
+                self._accepted.discard("launch_pdl")
+            self._unasked = None
         foreign = [name for name in given if name not in self._accepted and self._knows_options]
         for name in foreign:
             if name in config.kwargs and name not in _known_options():

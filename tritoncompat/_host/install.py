@@ -41,6 +41,17 @@ def locate() -> Install:
     return Install("stand-in", path, f"the `triton` {where} is not Triton: it has no triton._C.libtriton")
 
 
+def is_absent() -> bool:
+    """Whether there is no Triton at all, as opposed to one that may be broken or hidden.
+
+    Another library's stand-in in `sys.modules` is none, and neither is a folder `triton` that is no package.
+    """
+    found = locate()
+    if found.state != "stand-in":
+        return found.state == "missing"
+    return found.path is None or not (os.path.isfile(found.path) or os.path.isfile(f"{found.path}/__init__.py"))
+
+
 def load() -> None:
     """Import Triton in this process, or say why it cannot serve."""
     if problem := locate().problem:

@@ -117,6 +117,11 @@ def override(answers: Mapping[str, bool | str]) -> Iterator[None]:
         _forget()
 
 
+def is_overridden() -> bool:
+    """Whether a test is forcing some answer, so that nothing may be remembered."""
+    return bool(_overrides)
+
+
 def _means_a_missing_gpu(name: str, target: TargetLike) -> bool:
     catalogue.lookup(name)
     if any(name in forced for forced in _overrides) and target is None:

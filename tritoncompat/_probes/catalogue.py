@@ -139,6 +139,7 @@ _FEATURES = (
     _fp8("e4m3", "`tl.float8e4nv` (torch's `float8_e4m3fn`)", "float8_e4m3fn", "e4m3", "fp8"),
     _fp8("e5m2", "`tl.float8e5` (torch's `float8_e5m2`)", "float8_e5m2", "e5m2", "bf8"),
     _fp8("e4m3fnuz", "`tl.float8e4b8` (torch's `float8_e4m3fnuz`)", "float8_e4m3fnuz", "e4m3", "fp8"),
+    _fp8("e5m2fnuz", "`tl.float8e5b16` (torch's `float8_e5m2fnuz`)", "float8_e5m2fnuz", "e5m2", "bf8"),
     Feature(
         "dot.fp16",
         "`tl.dot` on float16, on the matrix units.",

@@ -54,3 +54,8 @@ def resolve(target: TargetLike) -> Target:
     if target is None:
         return current_target() or no_gpu("No target was given")
     return Target.parse(target)
+
+
+def may_be_interpreter(target: TargetLike) -> bool:
+    """Whether a `target` argument means the interpreter while that is on: it is left out, or a CPU tensor's device."""
+    return target is None or str(target) == "cpu"

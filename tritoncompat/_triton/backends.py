@@ -7,14 +7,18 @@ import dataclasses
 import functools
 import inspect
 import json
+import os
 from typing import Any
 
+import triton
 from triton.backends import backends
 from triton.backends.compiler import GPUTarget
 from triton.compiler import make_backend
 from triton.runtime import driver
 
 from tritoncompat._model.targets import Target
+
+_KNOBS = getattr(triton, "knobs", None)  # from 3.4
 
 
 def gpu_target(target: Target) -> Any:
@@ -30,6 +34,18 @@ def option_defaults(target: Target) -> dict[str, Any]:
     """Each launch option with its effective default. The class's own defaults are not: `parse_options` changes them."""
     options = make_backend(gpu_target(target)).parse_options({})
     return {field.name: getattr(options, field.name) for field in dataclasses.fields(options)}
+
+
+def accepted_options(target: Target | None) -> dict[str, Any] | None:
+    """`option_defaults`, or with no target the interpreter's. None where this Triton has no backend to ask."""
+    if target is None:
+        return {"num_warps": 4, "num_stages": 1}
+    return option_defaults(target) if has_backend(target) else None
+
+
+def is_interpreting() -> bool:
+    """Whether `triton.jit` makes interpreted kernels now. It is quick enough to ask at each launch."""
+    return os.environ.get("TRITON_INTERPRET") == "1" if _KNOBS is None else bool(_KNOBS.runtime.interpret)
 
 
 @functools.cache
