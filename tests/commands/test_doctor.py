@@ -20,6 +20,11 @@ pytestmark = [pytest.mark.once, pytest.mark.slow, pytest.mark.skipif(not build.B
 QUICK_PIP = {"PIP_COMPILE": "0", "PYTHONPATH": ""}
 
 
+@pytest.fixture(autouse=True)
+def _no_cache_of_inductors(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "inductor"))
+
+
 @pytest.fixture
 def environment(tmp_path):
     return Environment(tmp_path).with_triton()
@@ -220,6 +225,19 @@ def test_an_emptied_file_in_tritons_cache(environment, tmp_path):
         (tmp_path / "cache" / folder / "kernel.json").write_text(text)
     assert f"{'A' * 52}/kernel.json" in cure(environment, "cache", env={"TRITON_CACHE_DIR": tmp_path / "cache"})
     assert sorted(folder.name for folder in (tmp_path / "cache").iterdir()) == ["B" * 52, "mine"]
+
+
+@pytest.mark.parametrize("is_named", [True, False], ids=["named", "default"])
+def test_damaged_json_in_inductors_cache(tmp_path, is_named):
+    variables = {"TMPDIR": tmp_path, "LOGNAME": "a:b"} | ({} if is_named else {"TORCHINDUCTOR_CACHE_DIR": None})
+    device = tmp_path / ("inductor" if is_named else "torchinductor_a_b") / "triton" / "0"
+    contents = {"A": b'{"a": 1}}', "B": b'{"a": \0\0}', "C": b'{"a": "\xff"}', "D": b'{"a": 1}\n'}
+    for letter, content in contents.items():
+        (device / (letter * 52)).mkdir(parents=True)
+        (device / (letter * 52) / "kernel.json").write_bytes(content)
+    found = cure(Environment(tmp_path), "cache", env=variables)
+    assert [f"{letter * 52}/kernel.json is not valid JSON" in found for letter in contents] == [True, True, True, False]
+    assert [folder.name for folder in device.iterdir()] == ["D" * 52]
 
 
 def test_a_cache_on_a_noexec_mount(environment, tmp_path):

@@ -1,13 +1,16 @@
-"""Triton's cache and ours: can they be written, and does Triton's hold what would make a launch fail?"""
+"""Triton's cache, Inductor's and ours: can they be written, and do they hold what would make a launch fail?"""
 
 from __future__ import annotations
 
+import getpass
+import itertools
+import json
 import os
 import re
 import shlex
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tritoncompat._commands.checkups.checks import Check
@@ -16,56 +19,79 @@ from tritoncompat._probes import cache
 from tritoncompat._triton import knobs
 
 _SECONDS = 10.0
-_NEVER_EMPTY = (".json", ".cubin", ".hsaco", ".so", ".pyd")
+_MOST_NAMED = 5
+_BINARIES = (".cubin", ".hsaco", ".so", ".pyd")
 
 
 def examine() -> Iterator[Check]:
-    tritons = knobs.cache_directory()
-    for variable, folder in (("TRITON_CACHE_DIR", tritons), ("TRITONCOMPAT_CACHE_DIR", cache.directory())):
-        try:
-            os.makedirs(folder, exist_ok=True)
-            with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
-                file.write(bytes(4096))
-        except OSError as error:
-            cure = f"Set {variable} to a writable folder."
-            yield Check("cache", "fault", f"The cache {folder} cannot be written: {error.strerror}.", cure)
-            continue
-        yield Check("cache", "ok", f"{folder} is writable.")
-        if folder == tritons:
-            yield from _mount(folder)
-            yield from _contents(folder)
+    tritons, inductors = Path(knobs.cache_directory()), _inductors_folder() / "triton"
+    yield from _of_kernels("Triton's cache", tritons, "TRITON_CACHE_DIR", tritons.glob("*/*"))
+    if os.path.isdir(inductors):  # it has a cache of Triton's for each device
+        files = itertools.chain(inductors.glob("*/*"), inductors.glob("*/*/*"))
+        others = (file for file in files if file.parent.parent != tritons)
+        yield from _of_kernels("Inductor's Triton cache", inductors, "TORCHINDUCTOR_CACHE_DIR", others)
+    yield _writing(Path(cache.directory()), "TRITONCOMPAT_CACHE_DIR")
 
 
-def _mount(folder: str) -> Iterator[Check]:
+def _inductors_folder() -> Path:
+    """Return what `torch._inductor`'s `cache_dir` would, without importing torch or making the folder."""
+    if (chosen := os.environ.get("TORCHINDUCTOR_CACHE_DIR")) is not None:
+        return Path(chosen).absolute()
+    try:
+        user = getpass.getuser()
+    except (KeyError, ImportError, OSError):
+        user = f"uid_{os.getuid()}" if hasattr(os, "getuid") else "unknown_user"
+    return Path(tempfile.gettempdir(), "torchinductor_" + re.sub(r'[\\/:*?"<>|]', "_", user))
+
+
+def _of_kernels(title: str, folder: Path, variable: str, files: Iterable[Path]) -> Iterator[Check]:
+    yield _writing(folder, variable)
+    if not os.path.isdir(folder):
+        return
     if hasattr(os, "ST_NOEXEC") and os.statvfs(folder).f_flag & os.ST_NOEXEC:
         message = f"The cache {folder} is on a noexec mount, so Triton cannot load the launchers that it builds there."
-        yield Check("cache", "fault", message, "Set TRITON_CACHE_DIR to a folder on another mount.")
+        yield Check("cache", "fault", message, f"Set {variable} to a folder on another mount.")
+    yield from _contents(title, folder, files)
 
 
-def _contents(folder: str) -> Iterator[Check]:
-    damaged, deadline = [], time.monotonic() + _SECONDS
-    for file in Path(folder).glob("*/*"):
+def _writing(folder: Path, variable: str) -> Check:
+    try:
+        os.makedirs(folder, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
+            file.write(bytes(4096))
+    except OSError as error:
+        cure = f"Set {variable} to a writable folder."
+        return Check("cache", "fault", f"The cache {folder} cannot be written: {error.strerror}.", cure)
+    return Check("cache", "ok", f"{folder} is writable.")
+
+
+def _contents(title: str, folder: Path, files: Iterable[Path]) -> Iterator[Check]:
+    damaged, deadline = {}, time.monotonic() + _SECONDS
+    for file in files:
         if time.monotonic() > deadline:
             yield Check("cache", "remark", f"{folder} is so large that only part of it was read.")
             break
         # Triton names its folders by a digest. The cure must never remove another.
-        is_tritons = re.fullmatch(r"[\w-]{32,64}", file.parent.name)
-        if is_tritons and file.suffix in _NEVER_EMPTY and _is_cut_short(file):
-            damaged.append(file)
+        if re.fullmatch(r"[\w-]{32,64}", file.parent.name) and (damage := _damage(file)):
+            damaged[file] = damage
     if damaged:
-        message = f"Triton's cache has {counted(len(damaged), 'file')} empty or cut short, such as {damaged[0]}."
-        yield Check(
-            "cache",
-            "fault",
-            message,
-            shlex.join(["rm", "-r", *sorted({str(file.parent.absolute()) for file in damaged})]),
-        )
+        named = [f"{file} {damaged[file]}" for file in sorted(damaged)[:_MOST_NAMED]]
+        named += [f"and {len(damaged) - len(named)} more"] * (len(damaged) > len(named))
+        cure = shlex.join(["rm", "-r", *sorted({str(file.parent.absolute()) for file in damaged})])
+        yield Check("cache", "fault", f"{title} has {counted(len(damaged), 'damaged file')}: {'; '.join(named)}.", cure)
 
 
-def _is_cut_short(file: Path) -> bool:
+def _damage(file: Path) -> str:
+    """Say what is wrong with a file that Triton would load, or return ""."""
     try:
-        if file.suffix == ".json":
-            return not file.read_bytes().rstrip().endswith((b"}", b"]"))
-        return file.stat().st_size == 0
-    except OSError:  # another process has removed it
-        return False
+        if file.suffix in (".json", *_BINARIES) and not file.stat().st_size:
+            return "is empty"
+        if file.suffix == ".json" and not isinstance(json.loads(file.read_text(encoding="utf-8")), dict | list):
+            return "holds no JSON object"
+    except FileNotFoundError:  # another process has removed it
+        return ""
+    except OSError as error:
+        return f"cannot be read ({error.strerror})"
+    except (ValueError, RecursionError) as error:
+        return f"is not valid JSON ({error})"
+    return ""
