@@ -99,14 +99,17 @@ class TestEdits:
                 exp,  # stays
             )
             from triton.language.extra.libdevice import pow
-            SIZE = tl.constexpr(16)  # kernels alone read it
+            SIZE = 16  # kernels alone read it
+            SIZE_CONSTEXPR = tl.constexpr(SIZE)
+
+
             @triton.autotune([], key=[
                 "X",  # why
             ])
             @triton.jit
             def kernel(X):
                 é = make_block_ptr(X, (64,), (1,), (0,),
-                                      (SIZE,), (0,))  # ü
+                                      (SIZE_CONSTEXPR,), (0,))  # ü
                 store( é,load(é) + tl.load(X), boundary_check=(0,))
                 tl.load(é, boundary_check=(0,))  # tritoncompat: ignore
         """

@@ -7,10 +7,11 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeVar
 
 from tritoncompat._scan.guards import last_name
 
+T = TypeVar("T")
 Kind = Literal["plain", "annotated", "imported", "other"]
 Assignment = ast.Assign | ast.AnnAssign
 
@@ -47,7 +48,7 @@ def globals_of(path: str, tree: ast.Module) -> dict[str, Global]:
             for alias in statement.names:
                 add(
                     alias.asname or alias.name,
-                    Global("imported", origin=(_file_of(path, statement), alias.name)),
+                    Global("imported", origin=(file_of(path, statement), alias.name)),
                     statement,
                 )
         elif isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value is not None:
@@ -81,15 +82,22 @@ def at_its_origin(name: Global, modules: Mapping[str, Mapping[str, Global]]) -> 
         if name.kind != "imported":
             return Global("plain" if name.kind == "annotated" else name.kind, is_scalar=name.is_scalar)
         module, member = name.origin
-        ends = (f"{module}.py", os.path.join(module, "__init__.py"))
-        matches = [names for path, names in modules.items() if path.endswith(ends)]
-        if len(matches) != 1 or member not in matches[0]:
+        names = module_at(module, modules)
+        if names is None or member not in names:
             break
-        name = matches[0][member]
+        name = names[member]
     return Global("other")
 
 
-def _file_of(path: str, statement: ast.ImportFrom) -> str:
+def module_at(module: str, modules: Mapping[str, T]) -> T | None:
+    """Return the value for the one file that a result of `file_of` can mean."""
+    ends = (f"{module}.py", os.path.join(module, "__init__.py"))
+    matches = [value for path, value in modules.items() if path.endswith(ends)]
+    return matches[0] if len(matches) == 1 else None
+
+
+def file_of(path: str, statement: ast.ImportFrom) -> str:
+    """Return the path that a statement imports from, without a suffix. Of an absolute import, only its end."""
     folder = os.path.abspath(os.path.join(path, *[os.pardir] * statement.level)) if statement.level else os.sep
     return os.path.join(folder, *(statement.module or "").split(".")).rstrip(os.sep)
 

@@ -9,11 +9,13 @@ import io
 import itertools
 import re
 import tokenize
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from tritoncompat._scan import sources
+from tritoncompat._scan.scopes import Scopes
 from tritoncompat._scan.sources import Located, Place, Source
+from tritoncompat._scan.tokens import Tokens
 from tritoncompat._scan.uses import Import
 
 LANGUAGE = "tritoncompat.language"
@@ -39,65 +41,78 @@ class Need:
 
 @dataclass(frozen=True)
 class Fix:
+    """`copied` is a global of which kernels then read a copy."""
+
     edits: Sequence[Edit]
     needs: Sequence[Need] = ()
+    copied: str = ""
+
+
+@dataclass(frozen=True)
+class Left:
+    """Stands for a fix that is not made, since it cannot be shown to keep the program's meaning."""
+
+    reason: str
 
 
 class Editor:
-    """Makes the fixes for one file."""
+    """Makes the edits for one file. If it `exports_all` its names, those that are added start with an underscore."""
 
-    def __init__(self, source: Source, *, has_foreign_star: bool) -> None:
-        self.source, self._has_foreign_star = source, has_foreign_star
+    def __init__(self, source: Source, scopes: Scopes, exports_all: Callable[[], bool]) -> None:
+        self.source, self._scopes, self._exports_all = source, scopes, exports_all
 
     def replacing(self, node: Located, text: str) -> Edit:
         return Edit(self.source.start(node), self.source.end(node), text)
 
-    def by_ours(self, node: Located, name: str, imports: Sequence[Import], suffix: str = "") -> Fix | None:
+    def by_ours(self, node: Located, name: str, imports: Sequence[Import], suffix: str = "") -> Fix | Left:
         """Put a name of `tritoncompat.language` in a node's place. It is imported after each of `imports`."""
-        if not imports or "#" in self.source.between(self.source.start(node), self.source.end(node)):
-            return None
-        local = self._imported.get(name)
-        needs = []
-        if local is None:
-            local = self.free_name(name, f"tc_{name}")
-            needs = [Need(LANGUAGE, name if local == name else f"{name} as {local}", each) for each in imports]
+        if not imports:
+            return Left("Triton may be absent here, so there is no place for the import")
+        if "#" in self.source.between(self.source.start(node), self.source.end(node)):
+            return Left("a comment stands inside the name")
+        local, line = self._imported.get(name, ("", node.lineno))
+        if line < node.lineno:
+            return Fix([self.replacing(node, local + suffix)])
+        local = self.free_name(name, f"tc_{name}")
+        needs = [Need(LANGUAGE, name if local == name else f"{name} as {local}", each) for each in imports]
         return Fix([self.replacing(node, local + suffix)], needs)
 
     def free_name(self, first: str, second: str) -> str:
-        """One that means nothing yet, here or in Python. A star import may bring the most obvious."""
+        """Return one that means nothing yet, here or in Python. A star import may bring the most obvious."""
+        if self._exports_all():
+            first = second = "_" + second.lstrip("_")
         numbered = (f"{second}{number}" for number in itertools.count(2))
-        choices = itertools.chain([first] * (not self._has_foreign_star), [second], numbered)
-        return next(
-            name
-            for name in choices
-            if name not in self._bound and name not in self._read and not hasattr(builtins, name)
-        )
+        choices = itertools.chain([first] * (not self._scopes.bindings("*")), [second], numbered)
+        return next(name for name in choices if name not in self._scopes.names and not hasattr(builtins, name))
 
     def without(self, items: Sequence[Located], unwanted: Sequence[Located]) -> list[Edit]:
-        """Take items out of a list with commas. Comments stay, and a line that is left empty goes."""
-        source, edits = self.source, []
-        kept = [item for item in items if item not in unwanted]
-        for item in unwanted:
-            start, end = source.start(item), source.end(item)
-            before, after = (
-                source.lines[start.line - 1][: start.column - 1],
-                source.lines[end.line - 1][end.column - 1 :],
-            )
-            comma = re.match(r" *, *", after)
-            later = [other for other in kept if source.start(other) > end]
+        """Take items out of a list with commas. Comments between them stay, and a line that is left empty goes."""
+        lines, tokens, edits = self.source.lines, self._tokens, []
+        spans = [tokens.span(item) for item in items]
+        last_kept = max((index for index, item in enumerate(items) if item not in unwanted), default=None)
+        for index in map(items.index, unwanted):
+            start, end = spans[index]
+            before, after = lines[start.line - 1][: start.column - 1], lines[end.line - 1][end.column - 1 :]
+            comma = tokens.comma_after(end)
+            if last_kept is not None and last_kept < index:
+                # Without brackets no comma may be left at the end, and the last item ends the statement.
+                kept_end = spans[last_kept][1]
+                is_continued = kept_end.line == spans[-1][1].line or lines[kept_end.line - 1].endswith("\\")
+                if is_continued and tokens.comments.isdisjoint(range(kept_end.line, spans[-1][1].line)):
+                    edits.append(Edit(spans[index - 1][1], end, ""))
+                    continue
             if not before.strip() and re.fullmatch(r"\s*,?\s*", after):
                 edits.append(Edit(Place(start.line, 1), Place(end.line + 1, 1), ""))
-            elif not later and kept and source.end(kept[-1]).line == start.line:
-                edits.append(Edit(source.end(items[items.index(item) - 1]), end, ""))
             else:
-                edits.append(Edit(start, Place(end.line, end.column + (comma.end() if comma else 0)), ""))
+                rest = re.match(r"[ \t]*,[ \t]*", after)
+                edits.append(Edit(start, Place(end.line, end.column + (rest.end() if rest else 0)), ""))
+            if comma is not None and not after.lstrip(" \t").startswith(","):
+                edits.append(Edit(comma, Place(comma.line, comma.column + 1), ""))
         return edits
 
     def before(self, statement: ast.stmt, text: str) -> Edit:
-        """A statement of its own, above another and the comments and decorators of that."""
-        line = min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
-        while line > 1 and self.source.lines[line - 2].lstrip().startswith("#"):
-            line -= 1
+        """Put a statement above another, and above the comments and decorators of that."""
+        line = self._tokens.first_line([*getattr(statement, "decorator_list", ()), statement][0])
         indent = self.source.lines[statement.lineno - 1][: statement.col_offset]
         gap = "\n" if indent else "\n\n"
         return Edit(Place(line, 1), Place(line, 1), f"{indent}{text}\n{gap}")
@@ -105,11 +120,17 @@ class Editor:
     def all_edits(self, fixes: Sequence[Fix]) -> list[Edit]:
         edits = {edit for fix in fixes for edit in fix.edits}
         edits.update(self._imports({need for fix in fixes for need in fix.needs}))
-        ordered = sorted(edits)
-        for index, (edit, following) in enumerate(itertools.pairwise(ordered)):
-            if edit.text.endswith("\n\n") and following.text.endswith("\n\n") and edit.start == following.start:
+        ordered: list[Edit] = []
+        # An insertion comes first, then a removal, and then what that removal makes needless.
+        for edit in sorted(edits, key=lambda edit: (edit.start, edit.start != edit.end, edit.text, edit.end)):
+            last = ordered[-1] if ordered else edit
+            if last is not edit and not last.text and edit.start < last.end:
+                ordered[-1] = Edit(last.start, max(last.end, edit.end), "")
+                continue
+            if last is not edit and last.start == edit.start and last.text[-2:] == edit.text[-2:] == "\n\n":
                 # New statements in one place stand together, with one gap below.
-                ordered[index] = Edit(edit.start, edit.end, edit.text.rstrip("\n") + "\n")
+                ordered[-1] = Edit(last.start, last.end, last.text.rstrip("\n") + "\n")
+            ordered.append(edit)
         return ordered
 
     def _imports(self, needs: Iterable[Need]) -> list[Edit]:
@@ -119,7 +140,7 @@ class Editor:
         for need in sorted(needs, key=lambda need: self.source.start(need.after)):
             if (need.module, need.clause) not in at_top:
                 clauses.setdefault((need.after, need.module), set()).add(need.clause)
-            if need.after in self.source.tree.body:
+            if self._scopes.links[need.after].parent is self.source.tree:
                 at_top.add((need.module, need.clause))
         return [
             self._after(statement, f"from {module} import {', '.join(sorted(names))}")
@@ -129,43 +150,24 @@ class Editor:
     def _after(self, statement: Import, text: str) -> Edit:
         start, end = self.source.start(statement), self.source.end(statement)
         indent, line = self.source.lines[start.line - 1][: start.column - 1], self.source.lines[end.line - 1]
-        if indent.strip() or line[end.column - 1 :].lstrip().startswith(";"):  # it shares its line
+        if indent.strip() or line[end.column - 1 :].lstrip().startswith((";", "\\")):  # it shares its line
             return Edit(end, end, f"; {text}")
         end = Place(end.line, len(line) + 1)
         return Edit(end, end, f"\n{indent}{text}")
 
     @functools.cached_property
-    def _names(self) -> tuple[list[str], set[str]]:
-        bound, read = [], set()
-        for node in ast.walk(self.source.tree):
-            if isinstance(node, ast.Name):
-                read.add(node.id)
-                bound += [node.id] * (not isinstance(node.ctx, ast.Load))
-            elif isinstance(node, ast.alias):
-                bound.append(node.asname or node.name.partition(".")[0])
-            elif isinstance(node, ast.arg):
-                bound.append(node.arg)
-            elif isinstance(name := getattr(node, "name", None), str):
-                bound.append(name)
-        return bound, read
+    def _tokens(self) -> Tokens:
+        return Tokens(self.source)
 
     @functools.cached_property
-    def _bound(self) -> set[str]:
-        return set(self._names[0])
-
-    @property
-    def _read(self) -> set[str]:
-        return self._names[1]
-
-    @functools.cached_property
-    def _imported(self) -> dict[str, str]:
-        """The file's own names for ours, where it binds them just once and for all of itself."""
+    def _imported(self) -> dict[str, tuple[str, int]]:
+        """The file's own names for ours, where it binds them just once and for all of itself, and on which line."""
         found = {}
         for statement in self.source.tree.body:
             if isinstance(statement, ast.ImportFrom) and statement.module in (LANGUAGE, "triton.language.extra"):
                 for alias in statement.names:
-                    if self._names[0].count(alias.asname or alias.name) == 1:
-                        found[alias.name] = alias.asname or alias.name
+                    if self._scopes.times_bound(local := alias.asname or alias.name) == 1:
+                        found[alias.name] = local, statement.lineno
         return found
 
 

@@ -3,30 +3,36 @@
 from __future__ import annotations
 
 import ast
+import functools
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tritoncompat._model.targets import Target
-from tritoncompat._scan import constants, name_rules, pointers, sources, tuner_rules, uses
-from tritoncompat._scan.edits import Edit, Editor, Fix
+from tritoncompat._scan import constants, finder, name_rules, pointers, sources, tuner_rules, uses
+from tritoncompat._scan.edits import Edit, Editor, Fix, Left
 from tritoncompat._scan.installed import Installed
 from tritoncompat._scan.language_rules import LanguageRules
+from tritoncompat._scan.name_fixes import NameFixes
 from tritoncompat._scan.problems import File, Problem
+from tritoncompat._scan.project import Project
+from tritoncompat._scan.scopes import Scopes
 from tritoncompat._scan.sources import Place, Source
 from tritoncompat.errors import InputError
 
 Finding = dict[str, Any]
-"""The JSON that docs/commands.md describes."""
+"""The JSON that docs/scan.md describes."""
 
 
 @dataclass(frozen=True)
 class Repair:
-    """The edits that mend `count` findings in one file."""
+    """The edits that mend `count` findings in one file. Its kernels then read copies of the `copied` globals."""
 
     source: Source
     edits: list[Edit]
     count: int
+    copied: list[str]
 
 
 @dataclass(frozen=True)
@@ -35,22 +41,26 @@ class Scan:
     files: int
     findings: list[Finding]
     repairs: list[Repair]
+    project: Project
 
 
 def scan(paths: Sequence[str], targets: Sequence[Target] = ()) -> Scan:
     """A name that exists counts as broken if it fails for any of `targets` or, with none, for both vendors."""
     names = list(dict.fromkeys(file for path in paths for file in sources.files_in(path)))
     findings: list[Finding] = []
-    files = list(_read(names, findings, tells_vendors=bool(targets)))
+    read = list(_read(names, findings, tells_vendors=bool(targets)))
+    project = Project([source for source, _, _ in read])
+    files = [_file(*each, project) for each in read]
+    by_path = {os.path.abspath(file.source.path): file for file in files}
     build = Installed(_paths(files), targets)
     if not names:
         raise InputError(f"There is no Python file or notebook in {', '.join(paths)}, so nothing was scanned.")
     takes_block_pointer = _block_pointer_accesses(files, build)
-    language, repairs = LanguageRules(files, build), []
+    language, repairs = LanguageRules(files, build, project), []
     for file in files:
         source = file.source
         found = [
-            *name_rules.problems(file, build, takes_block_pointer),
+            *name_rules.problems(file, build, NameFixes(file, build, project, by_path), takes_block_pointer),
             *language.problems(file),
             *tuner_rules.problems(file, build),
         ]
@@ -60,13 +70,16 @@ def scan(paths: Sequence[str], targets: Sequence[Target] = ()) -> Scan:
             if not source.is_silenced(problem.node) and not source.is_silenced(problem.call or problem.node)
         ]
         findings += [_finding(source, problem) for problem in problems]
-        if source.cells is None and (fixes := [problem.fix for problem in problems if problem.fix]):
-            repairs.append(Repair(source, file.editor.all_edits(fixes), len(fixes)))
+        if source.cells is None and (fixes := [problem.fix for problem in problems if isinstance(problem.fix, Fix)]):
+            copied = sorted({fix.copied for fix in fixes if fix.copied})
+            repairs.append(Repair(source, file.editor.all_edits(fixes), len(fixes), copied))
     findings.sort(key=lambda finding: (finding["file"], finding["cell"] or 0, finding["line"], finding["column"]))
-    return Scan(build.version, len(names), findings, repairs)
+    return Scan(build.version, len(names), findings, repairs, project)
 
 
-def _read(names: Sequence[str], findings: list[Finding], *, tells_vendors: bool) -> Iterator[File]:
+def _read(
+    names: Sequence[str], findings: list[Finding], *, tells_vendors: bool
+) -> Iterator[tuple[Source, dict[str, constants.Global], uses.Found]]:
     """A file that cannot be read becomes a finding."""
     for name in names:
         try:
@@ -74,10 +87,10 @@ def _read(names: Sequence[str], findings: list[Finding], *, tells_vendors: bool)
             names_in_it = constants.globals_of(name, source.tree)
             watched = {name for name, each in names_in_it.items() if each.kind != "other"}
             is_relevant = "triton" in source.text or "tl." in source.text
-            found = uses.find(source.tree, watched, tells_vendors=tells_vendors) if is_relevant else uses.Found()
+            found = finder.find(source.tree, watched, tells_vendors=tells_vendors) if is_relevant else uses.Found()
         except SyntaxError as error:
             findings.append(_unreadable(name, f"does not parse: {error.msg}", error.lineno, error.offset))
-        except (OSError, ValueError, LookupError, RecursionError, MemoryError) as error:
+        except sources.UNREADABLE as error:
             findings.append(_unreadable(name, f"was not scanned: {error}"))
         else:
             for broken in source.broken:
@@ -86,7 +99,13 @@ def _read(names: Sequence[str], findings: list[Finding], *, tells_vendors: bool)
                 findings.append(
                     _unreadable(name, f"does not parse: {broken.msg}", line, broken.offset) | {"cell": cell}
                 )
-            yield File(source, names_in_it, found, Editor(source, has_foreign_star=found.has_foreign_star))
+            yield source, names_in_it, found
+
+
+def _file(source: Source, names: dict[str, constants.Global], found: uses.Found, project: Project) -> File:
+    scopes = Scopes(source.tree)
+    exports_all = functools.cache(lambda: project.exports_all(source))
+    return File(source, names, found, scopes, Editor(source, scopes, exports_all))
 
 
 def _paths(files: Sequence[File]) -> set[str]:
@@ -109,6 +128,7 @@ def _block_pointer_accesses(files: Sequence[File], build: Installed) -> set[ast.
 def _finding(source: Source, problem: Problem) -> Finding:
     start, end = source.start(problem.node), source.end(problem.node)
     cell, before = source.cell_of(start.line)
+    fix = Left("notebooks are not rewritten") if problem.fix and cell is not None else problem.fix
     return {
         "file": source.path,
         "cell": cell,
@@ -116,7 +136,8 @@ def _finding(source: Source, problem: Problem) -> Finding:
         "kind": problem.kind,
         "cause": problem.cause,
         "replacement": problem.replacement,
-        "fix": _as_json(problem.fix) if problem.fix and cell is None else None,
+        "fix": _as_json(fix) if isinstance(fix, Fix) else None,
+        "reason": fix.reason if isinstance(fix, Left) else None,
     }
 
 
@@ -130,6 +151,7 @@ def _unreadable(path: str, cause: str, line: int | None = None, column: int | No
         "cause": cause,
         "replacement": None,
         "fix": None,
+        "reason": None,
     }
 
 

@@ -1,16 +1,19 @@
-"""Which tests in scanned code ask what this Triton has, and whether the code behind them can run on it."""
+"""Read the tests in scanned code as conditions on Triton, and as guards of the code behind them."""
 
 from __future__ import annotations
 
 import ast
-import enum
 import operator
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import replace
 
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
+
+from tritoncompat._scan.conditions import FREE, INSTALLED, OPAQUE, All, Condition, Exists, Guard, Level, Not, Release
+
+_CATCHES = {"ImportError", "ModuleNotFoundError", "AttributeError", "TypeError", "Exception", "BaseException"}
+_LEAVES = (ast.Return, ast.Raise, ast.Continue, ast.Break)
 
 # Flags and functions from a module that is not read can be told only by their names.
 _PRESENCE = re.compile(r"(?i)_*((is|has|have|use|with)_)?triton(_(is_)?(available|installed|enabled|found|package))?")
@@ -30,111 +33,15 @@ _COMPARISONS: dict[type, Callable[..., bool]] = {
 }
 
 
-class Build(Protocol):
-    version: str
-
-    def has(self, path: str) -> bool: ...
-
-
-class Condition:
-    """As it is, a test of something else than Triton, which may go either way."""
-
-    asks_triton = False
-
-    def can_be(self, wanted: bool, build: Build) -> bool:
-        return True
-
-
-class _Opaque(Condition):
-    """A test of Triton that cannot be worked out. The code on either side gets the benefit of the doubt."""
-
-    asks_triton = True
-
-    def can_be(self, wanted: bool, build: Build) -> bool:
-        return False
-
-
-class _Installed(Condition):
-    def can_be(self, wanted: bool, build: Build) -> bool:
-        return wanted
-
-
-FREE, OPAQUE, INSTALLED = Condition(), _Opaque(), _Installed()
-
-
-@dataclass(frozen=True)
-class _Exists(Condition):
-    path: str
-    asks_triton = True
-
-    def can_be(self, wanted: bool, build: Build) -> bool:
-        return build.has(self.path) == wanted
-
-
-@dataclass(frozen=True)
-class _Release(Condition):
-    holds: Callable[[str], bool]
-    asks_triton = True
-
-    def can_be(self, wanted: bool, build: Build) -> bool:
-        try:
-            return self.holds(build.version) == wanted
-        except InvalidVersion:
-            return False
-
-
-class Not(Condition):
-    def __init__(self, inner: Condition) -> None:
-        self._inner, self.asks_triton = inner, inner.asks_triton
-
-    def can_be(self, wanted: bool, build: Build) -> bool:
-        return self._inner.can_be(not wanted, build)
-
-
-class All(Condition):
-    def __init__(self, *parts: Condition) -> None:
-        self._parts, self.asks_triton = parts, any(part.asks_triton for part in parts)
-
-    def can_be(self, wanted: bool, build: Build) -> bool:
-        return (all if wanted else any)(part.can_be(wanted, build) for part in self._parts)
-
-
-class Insisted(Condition):
-    """Of an `assert`, or a test that raises. Only one that is known to fail keeps the code after it from running."""
-
-    def __init__(self, inner: Condition) -> None:
-        self._inner = inner
-
-    def can_be(self, wanted: bool, build: Build) -> bool:
-        return not wanted or self._inner.can_be(True, build) or not self._inner.can_be(False, build)
-
-
-class Level(enum.IntEnum):
-    NONE = 0
-    IN_KERNEL = 1  # a branch of a kernel, which some releases look into although they do not compile it
-    HOST = 2
-
-
-@dataclass(frozen=True)
-class Guard:
-    """What stands around a piece of code. `level` ends at a function's body, which runs later. The rest does not."""
-
-    level: Level = Level.NONE
-    conditions: tuple[Condition, ...] = ()
-    asks_vendor: bool = False
-
-    def lets_through(self, build: Build) -> bool:
-        return self.level is not Level.HOST and all(each.can_be(True, build) for each in self.conditions)
-
-
 class Tests:
     """Reads the tests of one file. `resolve` gives the dotted name in Triton that an expression stands for.
 
-    The names that its conditions will ask the build about are added to `asked`.
+    The names that its conditions will ask the build about are added to `asked`. Tests of the vendor are
+    read only if it `tells_vendors`.
     """
 
-    def __init__(self, resolve: Callable[[ast.AST], str | None], asked: set[str]) -> None:
-        self._resolve, self._asked = resolve, asked
+    def __init__(self, resolve: Callable[[ast.AST], str | None], asked: set[str], *, tells_vendors: bool) -> None:
+        self._resolve, self._asked, self._tells_vendors = resolve, asked, tells_vendors
         self.flags: dict[str, Condition] = {}
         self.imported: set[str] = set()
         self._versions: dict[str, ast.expr] = {}
@@ -144,11 +51,41 @@ class Tests:
         if path.rstrip(":").replace(":", ".") in ("triton", "triton.language"):
             return INSTALLED
         self._asked.add(path)
-        return _Exists(path)
+        return Exists(path)
 
-    def note_assignment(self, name: str, value: ast.expr) -> None:
-        condition = self.read(value)
-        if condition is not FREE:
+    def branches(self, test: ast.expr, guard: Guard) -> tuple[Guard, Guard]:
+        """Return the guards for where the test holds, and for where it does not."""
+        condition = self.read(test)
+        if self._tells_vendors and _asks_vendor(test):
+            guard = replace(guard, asks_vendor=True)
+        if condition is FREE:
+            return guard, guard
+        if self.in_kernel:
+            inside = replace(guard, level=max(guard.level, Level.IN_KERNEL)) if condition.asks_triton else guard
+            return inside, inside
+        if condition.asks_triton:
+            guard = replace(guard, level=Level.HOST)
+        return guard.under(condition), guard.under(Not(condition))
+
+    def after(self, statement: ast.Assert | ast.If, guard: Guard) -> Guard:
+        """Return the guard for the rest of a block, as after `assert hasattr(...)` or `if not hasattr(...): return`."""
+        if isinstance(statement, ast.Assert):
+            return guard.under(self.read(statement.test), insists=True)
+        for branch, goes_on_if in ((statement.body, False), (statement.orelse, True)):
+            if branch and _leaves(branch[-1]):
+                condition = self.read(statement.test)
+                if condition is not FREE and not goes_on_if:
+                    condition = Not(condition)
+                guard = guard.under(condition, insists=isinstance(branch[-1], ast.Raise))
+        return guard
+
+    def note_assignment(self, name: str, value: ast.expr, guard: Guard) -> None:
+        if isinstance(value, ast.Constant):
+            if guard.level is Level.HOST and guard.conditions and value.value is True:
+                self.flags[name] = guard.conditions[-1]
+            elif guard.level is Level.HOST and guard.conditions and value.value is False:
+                self.flags.setdefault(name, Not(guard.conditions[-1]))
+        elif (condition := self.read(value)) is not FREE:
             self.flags[name] = condition
             if not isinstance(value, ast.Compare | ast.BoolOp) and self._is_version(value):
                 self._versions[name] = value
@@ -203,6 +140,8 @@ class Tests:
             return self.exists(f"{texts[0]}:")
         if self._is_version(node) or (name in ("supports", "probe") and texts and texts[0]):
             return OPAQUE
+        if "version" in name.lower() and "triton" in texts:  # such as compare_version("triton", operator.ge, "3.0")
+            return OPAQUE
         own = self.read(node.func)
         return None if own is FREE else own
 
@@ -219,9 +158,9 @@ class Tests:
             return None
         left = self._versions.get(left.id, left) if isinstance(left, ast.Name) else left
         if (text := _text(right)) and isinstance(left, ast.Attribute) and left.attr == "__version__":
-            return _Release(lambda version: compare(version, text))
+            return Release(lambda version: compare(version, text))
         if isinstance(right, ast.Call) and right.args and (text := _text(right.args[0])):
-            return _Release(lambda version: compare(Version(version.partition("+")[0]), Version(text)))
+            return Release(lambda version: compare(Version(version.partition("+")[0]), Version(text)))
         return None
 
     def _is_version(self, node: ast.AST) -> bool:
@@ -235,9 +174,19 @@ class Tests:
         return any(map(self._is_version, _operands(node)))
 
 
-def asks_vendor(test: ast.AST) -> bool:
+def _asks_vendor(test: ast.AST) -> bool:
     words = (last_name(node) or _text(node) for node in ast.walk(test))
     return any(_VENDOR.search(word) for word in words) and not ast.unparse(test).endswith("cuda.is_available()")
+
+
+def catches(node: ast.AST) -> bool:
+    return any(last_name(part) in _CATCHES for part in ast.walk(node))
+
+
+def _leaves(last: ast.stmt) -> bool:
+    if isinstance(last, ast.Expr) and isinstance(last.value, ast.Call):
+        return last_name(last.value.func) in ("skip", "exit")
+    return isinstance(last, _LEAVES)
 
 
 def last_name(node: ast.AST) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Sequence
 
 from tritoncompat._scan.constants import module_statements
@@ -130,10 +131,16 @@ class _Flow:
         if positions <= self._results.get(name, _NONE):
             return
         self._results[name] = positions | self._results.get(name, _NONE)
+        self.todo += self._callers.get(name, ())
+
+    @functools.cached_property
+    def _callers(self) -> dict[str, list[Function]]:
+        found: dict[str, list[Function]] = {}
         for kernel in self._aliases:
             body = self._body(kernel)
-            if any(isinstance(step, ast.Call) and body.callee(step) == name for step in body.steps):
-                self.todo.append(kernel)
+            for name in {body.callee(step) for step in body.steps if isinstance(step, ast.Call)}:
+                found.setdefault(name, []).append(kernel)
+        return found
 
 
 def _aliases_in(tree: ast.Module) -> dict[str, str]:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import ast
+import functools
 from dataclasses import dataclass
 from typing import Literal
 
 from tritoncompat._scan.constants import Global
-from tritoncompat._scan.edits import Editor, Fix
+from tritoncompat._scan.edits import Editor, Fix, Left
+from tritoncompat._scan.scopes import Scopes
 from tritoncompat._scan.sources import Located, Source
-from tritoncompat._scan.uses import Found
+from tritoncompat._scan.uses import Found, Function
 
 
 @dataclass(frozen=True)
@@ -16,7 +19,18 @@ class File:
     source: Source
     globals: dict[str, Global]
     found: Found
+    scopes: Scopes
     editor: Editor
+
+    @functools.cached_property
+    def jitted(self) -> set[Function]:
+        return {kernel.node for kernel in self.found.kernels}
+
+    @staticmethod
+    def assigns_none(statement: ast.stmt) -> bool:
+        """Say whether this only marks a missing package, as `except ImportError: tl = None` does."""
+        is_assignment = isinstance(statement, ast.Assign | ast.AnnAssign)
+        return is_assignment and getattr(getattr(statement, "value", None), "value", ...) is None
 
 
 @dataclass(frozen=True)
@@ -27,5 +41,5 @@ class Problem:
     kind: Literal["missing", "keyword", "broken", "language", "key", "vendor"]
     cause: str
     replacement: str | None = None
-    fix: Fix | None = None
+    fix: Fix | Left | None = None
     call: Located | None = None

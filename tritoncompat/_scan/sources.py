@@ -16,6 +16,7 @@ from typing import NamedTuple
 from tritoncompat.errors import InputError
 
 LARGEST_CODE = 2 * 2**20
+UNREADABLE = (OSError, ValueError, LookupError, RecursionError, MemoryError)
 _LARGEST_NOTEBOOK = 64 * 2**20  # most of it is outputs
 _SILENCED = re.compile(r"#.*\btritoncompat: *ignore\b")
 _PYTHON_CELL_MAGICS = ("time", "timeit", "capture", "prun", "writefile", "file")

@@ -1,0 +1,27 @@
+"""A file's change as a unified diff that `patch -p0` and `git apply -p0` take."""
+
+from __future__ import annotations
+
+import difflib
+import io
+import os
+import re
+from pathlib import Path
+
+
+def unified(path: str, old: bytes, new: bytes) -> bytes:
+    name = _header(path)
+    # To those tools only "\n" ends a line.
+    lines = difflib.diff_bytes(
+        difflib.unified_diff, io.BytesIO(old).readlines(), io.BytesIO(new).readlines(), name, name
+    )
+    return b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
+
+
+def _header(path: str) -> bytes:
+    """Both tools refuse an absolute path and a link, and end a bare name at its first space."""
+    real, here = Path(path).resolve(), Path.cwd().resolve()
+    name = os.fsencode(real.relative_to(here).as_posix() if real.is_relative_to(here) else path)
+    if re.search(rb'[\x00-\x1f"\\]|^ | $', name):
+        return b'"%s"' % re.sub(rb'[\x00-\x1f"\\]', lambda found: b"\\%03o" % ord(found[0]), name)
+    return name + b"\t" * (b" " in name)
