@@ -42,6 +42,19 @@ LIBRARY = """
     def ours(X, N, B: tl.constexpr):
         pass
 
+    class Cached(triton.runtime.Autotuner):
+        def __init__(self, fn):
+            super().__init__(fn, fn.arg_names, OURS, ["N"], None, None)
+            assert not (self.reset_to_zero or self.cache) and self.base_fn.__name__ == "derived"
+
+        def run(self, *args, **kwargs):
+            return self.cache
+
+    @Cached
+    @triton.jit
+    def derived(X, N, B: tl.constexpr):
+        pass
+
     @tc.scratch_allocator()
     def launch(kernel):
         kernel[(triton.cdiv(100, 16),)](None, 100, **tc.launch_options(launch_pdl=True))
@@ -99,6 +112,7 @@ def test_with_no_triton_whatever_needs_it_says_so(environment):
             "Running plain": lambda: launch(plain),
             "Running stock": lambda: launch(stock),
             "Running ours": lambda: ours.warmup(None, grid=(1,)),
+            "Running derived": lambda: launch(derived),
             "Running gdc_wait": gdc_wait,
             "Calling triton.language.load": lambda: load(None),
             "Calling triton.testing.do_bench": lambda: triton.testing.do_bench(print),
@@ -112,7 +126,7 @@ def test_with_no_triton_whatever_needs_it_says_so(environment):
             except (tc.UnsupportedError, AttributeError) as error:
                 print(str(error).startswith(f"{subject} needs Triton, but Triton is not installed."))
     """
-    assert environment.script(source) == ["True"] * 9
+    assert environment.script(source) == ["True"] * 10
 
 
 @pytest.mark.once

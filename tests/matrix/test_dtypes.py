@@ -26,7 +26,7 @@ def test_each_of_torchs_types(name, tritons):
 
 @triton.jit
 def is_of(X, TYPE: tl.constexpr):
-    tl.static_assert(X.dtype.element_ty == TYPE)
+    tl.static_assert(TYPE == X.dtype.element_ty)  # noqa: SIM300  # up to 3.3 a type equals no constexpr
 
 
 @pytest.mark.parametrize("dtype", [torch.bool, torch.float8_e4m3fnuz])

@@ -73,7 +73,7 @@ def autotune(
         if outside := [name for name in bucket if name not in key]:
             raise ConfigError(f"bucket names {outside[0]!r}, which is not in the key. Add it there, or remove it here.")
         if not has_triton:
-            return cast("Tuner", placeholders.Kernel(cast(placeholders.Kernel, kernel), configs=offered))
+            return cast("Tuner", placeholders.Autotuner(cast(placeholders.Kernel, kernel), None, offered, key))
         return Tuner(
             kernel,
             TuningOptions(workers, budget, fit_each, stages, verify, tuple(bucket)),

@@ -8,7 +8,7 @@ from __future__ import annotations
 import builtins
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import NoReturn
 
 from tritoncompat._host import install
@@ -53,10 +53,17 @@ class Name:
         return False
 
     def __mro_entries__(self, bases: tuple[object, ...]) -> tuple[type, ...]:
-        return ()
+        return (Autotuner,) if self._path.endswith(".Autotuner") else (_Base,)
 
     def __repr__(self) -> str:
         return self._path
+
+
+class _Base:
+    """What a subclass of any other class of Triton's derives from."""
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        pass
 
 
 class Kernel:
@@ -65,17 +72,30 @@ class Kernel:
     def __init__(self, fn: Function, **attributes: object) -> None:
         functools.update_wrapper(self, fn, updated=())
         self.fn = fn
-        self.arg_names = list(inspect.signature(fn).parameters)
+        self.arg_names = list(getattr(fn, "arg_names", None) or inspect.signature(fn).parameters)
         vars(self).update(attributes)
 
     def __getitem__(self, grid: object) -> Callable[..., NoReturn]:
-        return self.run
+        return functools.partial(Kernel.run, self)  # a subclass's `run` would read what only Triton sets
 
     def run(self, /, *args: object, **kwargs: object) -> NoReturn:
         raise UnsupportedError(_needs_triton(f"Running {vars(self).get('__name__', 'a kernel')}"))
 
     warmup = __call__ = run
     __iter__ = None  # or Python would iterate through `__getitem__` for ever
+
+
+class Autotuner(Kernel):
+    """Triton's `Autotuner`, which libraries derive their own from. It has no hooks, and has tuned nothing."""
+
+    reset_to_zero = restore_value = ()
+    pre_hook = post_hook = early_config_prune = perf_model = None
+    user_defined_pre_hook = user_defined_post_hook = False
+
+    def __init__(
+        self, fn: Function, arg_names: object, configs: object, key: object, *args: object, **options: object
+    ) -> None:
+        super().__init__(fn, configs=configs, keys=key, cache={}, base_fn=inspect.unwrap(fn))
 
 
 class Config:
@@ -123,8 +143,8 @@ def _jit(fn: Function | None = None, **options: object) -> object:
     return Kernel if fn is None else Kernel(fn)
 
 
-def _autotune(configs: Iterable[object], *args: object, **options: object) -> Callable[[Function], Kernel]:
-    return lambda fn: Kernel(fn, configs=configs)
+def _autotune(configs: object, key: object, *args: object, **options: object) -> Callable[[Function], Kernel]:
+    return lambda fn: Autotuner(fn, None, configs, key)
 
 
 def _heuristics(values: Mapping[str, Function]) -> Callable[[Function], Kernel]:
@@ -149,6 +169,7 @@ _CALLS: dict[str, Function] = {
     **dict.fromkeys(("jit", "extern", "builtin"), _jit),
     **dict.fromkeys(("constexpr_function", "aggregate", "_aggregate"), _unchanged),
     "autotune": _autotune,
+    "Autotuner": Autotuner,
     "heuristics": _heuristics,
     "Config": Config,
     "constexpr": _constexpr,

@@ -22,7 +22,7 @@ _FIRST_ARCH = 90  # PTX has `griddepcontrol` from sm_90, and no older GPU starts
 def emit(action: Literal["wait", "launch_dependents"], state: State) -> None:
     if not state:  # the interpreter runs one kernel after another
         return
-    options = getattr(state[STATE], "builder", state[STATE]).options
+    options = (state[STATE] if STATE == "_builder" else state[STATE].builder).options
     if not hasattr(options, "launch_pdl"):
         return
     if options.backend_name != "cuda":
