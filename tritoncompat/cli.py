@@ -10,7 +10,7 @@ import math
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tritoncompat import __version__
 from tritoncompat._commands import layout, report
@@ -19,6 +19,9 @@ from tritoncompat._model.targets import Target
 from tritoncompat._probes import catalogue
 from tritoncompat.errors import InputError, TritonCompatError
 
+if TYPE_CHECKING:
+    from tritoncompat._dry_run.runner import Options
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. The status is 0 when clean, 1 with findings, and 2 on bad usage or input."""
@@ -26,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help", "--version")):
         words.insert(0, "report")
     program: list[str] = []
-    if words[0] in ("check", "run", "warm") and "--" in words:
+    if words[0] in ("check", "compare", "run", "warm") and "--" in words:
         words, program = words[: words.index("--")], words[words.index("--") + 1 :]
     if sys.stderr is None:
         sys.stderr = open(os.devnull, "w")  # noqa: SIM115
@@ -85,7 +88,7 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("--fix", action="store_true", help="rewrite what is safe to, in place")
     sub.add_argument("--diff", action="store_true", help="print the edits of --fix as a patch, and write nothing")
     sub.epilog = "The comment `# tritoncompat: ignore` silences a line. Files over 2 MiB are refused."
-    sub, _ = command("diff", _diff, "compare two reports that were saved with --json")
+    sub, _ = command("diff", _diff, "compare two reports, or two checks, that were saved with --json")
     sub.add_argument("old", metavar="OLD.json")
     sub.add_argument("new", metavar="NEW.json")
     usage = "%(prog)s [OPTION]... -- (SCRIPT | -m MODULE) [ARGUMENT]..."
@@ -94,6 +97,12 @@ def _parser() -> argparse.ArgumentParser:
     formats.add_argument("--markdown", action="store_true", help="print Markdown, for a pull request")
     _add_dry_run_options(sub)
     sub.usage = usage
+    about = "say what another Triton does to a program: what fails, and on a GPU what is wrong or slower"
+    sub, formats = command("compare", _compare, about, "the first live GPU, with a replay; else five common ones")
+    formats.add_argument("--markdown", action="store_true", help="print Markdown, for a pull request")
+    _add_compare_options(sub)
+    _add_dry_run_options(sub)
+    sub.usage = usage.replace("[OPTION]", "--triton T [--triton T]... [OPTION]")
     about = "run a program on its GPU, with our tuner in place of Triton's and launches that overflow lowered"
     sub = commands.add_parser("run", help=about, description=about, usage=usage, allow_abbrev=False)
     sub.set_defaults(run=_run)
@@ -118,6 +127,33 @@ def _add_dry_run_options(sub: argparse.ArgumentParser) -> None:
     sub.add_argument("--timeout", type=_seconds, metavar="S", help="stop the program then, and report what was found")
     sub.add_argument("--allow-writes", action="store_true", help="let the program change files that exist")
     sub.add_argument("--no-compile", action="store_true", help="run torch.compile's regions eagerly, which is faster")
+
+
+def _add_compare_options(sub: argparse.ArgumentParser) -> None:
+    tritons = (
+        "a version, a requirement or a folder; the first is the baseline, or with only one the installed Triton is"
+    )
+    sub.add_argument("--triton", action="append", required=True, metavar="T", help=tritons)
+    slower = "fail if a launch takes more than X times as long (default: %(default)s)"
+    sub.add_argument("--slower-than", type=_factor, default=1.2, metavar="X", help=slower)
+    disk = "the most that recorded tensors may take in the temporary folder (default: %(default)s)"
+    sub.add_argument("--max-disk", type=_gibibytes, default=8, metavar="GIB", help=disk)
+    scripts = "write a script for each finding into this new folder; they hold your kernels and data"
+    sub.add_argument("--reproduce", type=_path, metavar="DIR", help=scripts)
+
+
+def _factor(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 1 <= (factor := float(text.rstrip("x×"))) < math.inf:
+            return factor
+    raise argparse.ArgumentTypeError(f"{text!r} is no factor of 1 or more. For 20% slower, write 1.2")
+
+
+def _gibibytes(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) < 2**30:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is no positive number of GiB")
 
 
 def _seconds(text: str) -> float:
@@ -168,9 +204,23 @@ def _scan(args: argparse.Namespace) -> int:
 def _diff(args: argparse.Namespace) -> int:
     from tritoncompat._commands import diff, saved
 
-    data = diff.compare(saved.load(args.old), saved.load(args.new))
-    _print(args, data, diff.render(data))
+    old, new = saved.load(args.old), saved.load(args.new)
+    if saved.is_check(old) != saved.is_check(new):
+        raise InputError(f"Of {args.old} and {args.new}, one is a report and the other a check. Name two of a kind.")
+    compare, render = (diff.compare_checks, diff.render_checks) if saved.is_check(old) else (diff.compare, diff.render)
+    data = compare(old, new)
+    _print(args, data, render(data))
     return int(bool(data["changes"]))
+
+
+def _compare(args: argparse.Namespace) -> int:
+    from tritoncompat._commands import compare, compare_page
+
+    limits = args.slower_than, int(args.max_disk * 2**30)
+    request = compare.Request(args.triton, args.target, _dry_run_options(args), *limits, args.reproduce)
+    data = compare.compare(request, _status_line())
+    _print(args, data, compare_page.render(data))
+    return int(data["status"])
 
 
 def _check(args: argparse.Namespace) -> int:
@@ -180,14 +230,18 @@ def _check(args: argparse.Namespace) -> int:
 
 
 def _dry_run(args: argparse.Namespace, find: Callable[..., Any], render: Callable[[Any], list[layout.Block]]) -> int:
-    from tritoncompat._dry_run import runner, sandbox
+    from tritoncompat._dry_run import sandbox
 
-    flags = args.shapes_only, args.allow_writes, args.no_compile
-    options = runner.Options(args.program, args.launches, args.timeout, *flags)
     with sandbox.opened() as box, _status_line() as show:
-        data = find(options, box, show)
+        data = find(_dry_run_options(args), box, show)
     _print(args, data, render(data))
     return 128 + box.signals[0] if box.signals else int(data["status"])
+
+
+def _dry_run_options(args: argparse.Namespace) -> Options:
+    from tritoncompat._dry_run.runner import Options
+
+    return Options(args.program, args.launches, args.timeout, args.shapes_only, args.allow_writes, args.no_compile)
 
 
 def _run(args: argparse.Namespace) -> int:
@@ -245,6 +299,7 @@ def _status_line() -> Iterator[Callable[[str], None]]:
         yield lambda text: None
         return
     from rich.console import Console
+    from rich.text import Text
 
     with Console(stderr=True).status("Starting the program") as status:
-        yield status.update
+        yield lambda text: status.update(Text(layout.printable(text)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -10,6 +11,7 @@ from typing import TypeVar
 from tritoncompat._autotune import faults
 from tritoncompat._autotune.race import race
 from tritoncompat._model.configs import label
+from tritoncompat._model.launches import LaunchSpec
 from tritoncompat._model.protocols import Arguments, ConfigLike, Timer, Timing
 from tritoncompat._select.candidates import Candidate
 from tritoncompat._select.selector import ConfigSelector, family_of
@@ -21,6 +23,9 @@ T = TypeVar("T")
 Failures = list[tuple[ConfigLike, Exception]]
 ShareRace = Callable[[Sequence[str], Callable[[], list[Timing]]], list[Timing]]
 """Takes the names of a race's configs and a function that runs it, and returns the timings."""
+
+around_trials: Callable[[LaunchSpec], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
+"""`compare` sets this, to tell a tuner's trials from the program's own launches."""
 
 
 class Benchmarker:
@@ -49,6 +54,10 @@ class Benchmarker:
     @property
     def launches(self) -> bool:
         return not self._kwargs.get("warmup")
+
+    def trials(self) -> contextlib.AbstractContextManager[object]:
+        """Return the context for launches that only serve to choose a config."""
+        return around_trials(self.selector.launch)
 
     def launch(self, config: ConfigLike, *, resets: bool) -> None:
         """Launch once, as Triton does right after timing. With `resets`, that includes `reset_to_zero`."""

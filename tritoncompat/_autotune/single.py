@@ -61,7 +61,7 @@ class SingleConfig:
         if candidate.is_beyond_us:
             selector.note_if_unmeasured([candidate])
         # Triton runs none of the tuner's hooks around an only config.
-        with Verifier(benchmarker, [candidate.config], resets=False) as verifier:
+        with benchmarker.trials(), Verifier(benchmarker, [candidate.config], resets=False) as verifier:
             config = verifier.choose([candidate.config]).config
         self._has_verified = self._has_verified or self._tuning.verifies()
         self._ready, self._driver = Choice(ready, ready.all_kwargs()), driver.running_driver()

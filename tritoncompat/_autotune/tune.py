@@ -61,7 +61,8 @@ class Tune:
         if saved is None and not is_frozen:
             return None
         is_verified = saved is not None and saved.is_exact and saved.entry["verified"]
-        with Verifier(self._benchmarker, self._offered, is_wanted=not is_verified) as verifier:
+        verifier = Verifier(self._benchmarker, self._offered, is_wanted=not is_verified)
+        with self._benchmarker.trials(), verifier:
             first = [saved.config] if saved else []
             winner = verifier.choose(self._in_order(first, self._offered) if is_frozen else first)
         if saved is None or winner.config is not saved.config:
@@ -89,7 +90,7 @@ class Tune:
     def run(self, configs: Sequence[ConfigLike], *, timed: bool = True) -> TuneResult:
         """Choose among `configs`, which are those on offer or the best of them by the user's model."""
         budget = self._budget()
-        with Verifier(self._benchmarker, self._offered) as verifier:
+        with self._benchmarker.trials(), Verifier(self._benchmarker, self._offered) as verifier:
             will_time = timed and budget != 0 and self._benchmarker.can_time
             timings = self._compile_and_time(configs, budget, verifier) if will_time else []
             by_speed = [config for config, _ in sorted(timings, key=lambda row: row[1])]

@@ -11,7 +11,7 @@ from tritoncompat._capture import names, values
 from tritoncompat._capture.launch_list import Entry
 from tritoncompat._capture.names import Stale, Unlistable
 from tritoncompat._model.launches import LaunchArgs
-from tritoncompat._model.protocols import Arguments, Kernel
+from tritoncompat._model.protocols import Arguments, ConfigLike, Kernel
 from tritoncompat._model.targets import Target
 from tritoncompat._probes import cache
 from tritoncompat._triton import kernels
@@ -83,6 +83,24 @@ def read(entry: Entry) -> ListedLaunch:
     return ListedLaunch(kernel, args, kwargs)
 
 
+def in_words(kernel: Kernel, arguments: LaunchArgs, first: ConfigLike) -> str:
+    """Describe what a launch is specialised on, in the same words on every release. Its configs are left out."""
+    arguments = _with_inner_heuristics(kernel, arguments, first)
+    variables = set(kernel.arg_names) - set(kernels.constexpr_names(kernel))
+    named = arguments.named(kernel.arg_names)
+    names = [*(name for name in kernel.arg_names if name in named), *sorted(named.keys() - set(kernel.arg_names))]
+    return " ".join(f"{name}={values.in_words(named[name], is_exact=name not in variables)}" for name in names)
+
+
+def _with_inner_heuristics(kernel: Kernel, arguments: LaunchArgs, config: ConfigLike) -> LaunchArgs:
+    """Heuristics under a tuner turn sizes into constexprs. One that fails does so again in the compile."""
+    with contextlib.suppress(Exception):
+        options = config.all_kwargs()
+        below = kernels.with_heuristics(kernel, arguments.adding(options))
+        return arguments.adding({name: value for name, value in below.items() if name not in options})
+    return arguments
+
+
 def _heuristics_on_top(kernel: Any) -> list[Any]:
     return [kernel, *_heuristics_on_top(kernel.fn)] if kernels.is_heuristics(kernel) else []
 
@@ -95,11 +113,8 @@ def _specialization(kernel: Any, arguments: LaunchArgs) -> object:
         if len(configs) > 1:
             bucket = options.bucket if options else ()
             key = stock.key_of(stock.key_names(kernel), kernel.arg_names, arguments.args, arguments.kwargs, bucket)
-        # Heuristics under the tuner turn sizes into constexprs.
-        with contextlib.suppress(Exception):
-            first = configs[0].all_kwargs()
-            below = kernels.with_heuristics(kernel.fn, arguments.adding(first))
-            arguments = arguments.adding({name: value for name, value in below.items() if name not in first})
+        if configs:
+            arguments = _with_inner_heuristics(kernel.fn, arguments, configs[0])
     variables = set(kernel.arg_names) - set(kernels.constexpr_names(kernel))
     by_name = {
         name: values.specialization(values.encode(value), is_exact=name not in variables)

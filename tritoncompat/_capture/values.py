@@ -13,6 +13,7 @@ from typing import Any
 
 from tritoncompat._capture import names
 from tritoncompat._capture.names import Stale, Unlistable
+from tritoncompat._model.launches import is_host_descriptor
 from tritoncompat._model.tensors import TensorSpec
 from tritoncompat._triton import arguments, kernels
 
@@ -80,6 +81,31 @@ def specialization(data: Json, *, is_exact: bool) -> Json:
     if type(data) is int:
         return [data == 1, data % 16 == 0, -(2**31) <= data < 2**31, data < 2**63]
     return type(data).__name__
+
+
+def in_words(value: Any, *, is_exact: bool) -> str:
+    """Describe the part of an argument on which some Triton compiles differently, such as "*float16" or "int%16"."""
+    if isinstance(value, enum.Enum):
+        return f"{type(value).__name__}.{value.name}"
+    if kernels.is_kernel(value) and not arguments.is_constexpr(value):
+        return kernels.name_of(value)
+    if arguments.is_constexpr(value):
+        return in_words(value.value, is_exact=True)
+    if isinstance(value, tuple | list):
+        return f"({','.join(in_words(item, is_exact=is_exact) for item in value)})"
+    if is_host_descriptor(value):
+        return f"{in_words(value.base, is_exact=False)}[{'x'.join(map(str, value.block_shape))}]"
+    if hasattr(value, "data_ptr") and hasattr(value, "dtype"):
+        try:
+            data = _encode_tensor(value.base if arguments.is_reinterpreted(value) else value)
+        except Exception:  # it has no address, which its launch reports
+            return type(value).__name__
+        return f"*{_torch_name(value.dtype)}" + ",unaligned" * ("offset" in data) + ",2GiB" * ("storage_bytes" in data)
+    if type(value) is int and not is_exact and value != 1:
+        return ("int" if -(2**31) <= value < 2**31 else "int64") + "%16" * (value % 16 == 0)
+    if value is None or isinstance(value, str) or type(value) is int or type(value).__name__ == "dtype":
+        return str(value)
+    return str(value) if is_exact and isinstance(value, numbers.Number) else type(value).__name__
 
 
 def _encode_tensor(tensor: Any) -> Json:

@@ -7,13 +7,16 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tritoncompat._capture import launch_list
-from tritoncompat._commands.report import DEFAULT_TARGETS, live_targets
+from tritoncompat._commands.report import DEFAULT_TARGETS, live_targets, versions
 from tritoncompat._dry_run import runner
 from tritoncompat._dry_run.records import Defined, Launched, Protected, StaleEntry, Stopped, Unlisted, Unseen
 from tritoncompat._dry_run.runner import DryRun, Options
 from tritoncompat._dry_run.sandbox import Sandbox
 from tritoncompat._host import install
+from tritoncompat._probes.session import Session
 from tritoncompat.errors import UnsupportedError
+
+SCHEMA_VERSION = 1
 
 Findings = dict[str, Any]
 """The JSON that docs/check.md describes."""
@@ -23,7 +26,9 @@ def check(options: Options, spellings: Sequence[str], box: Sandbox, progress: Ca
     require_triton()
     gpus = runner.gpus(spellings or [f"cuda:{target.device}" for target in live_targets()[0]] or DEFAULT_TARGETS)
     runs = runner.run_all(options, gpus, box, progress)
-    return findings(runs, were_named=bool(spellings)) | about_list(options, runs)
+    with Session() as session:
+        head = {"schema_version": SCHEMA_VERSION, **versions(session.build(), session.install.path)}
+    return head | findings(runs, were_named=bool(spellings)) | about_list(options, runs)
 
 
 def about_list(options: Options, runs: Sequence[DryRun]) -> Findings:

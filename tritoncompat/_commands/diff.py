@@ -1,12 +1,14 @@
-"""What differs between two reports."""
+"""What differs between two reports, or between two checks."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import Any
 
+from tritoncompat._commands import compare_page
 from tritoncompat._commands.layout import Block, Facts, Heading, counted, shown
 from tritoncompat._commands.report import IMPLIED_OPTIONS, Report, build_name
+from tritoncompat._compare import findings, joining
 
 ABSENT = "(absent)"
 _SECTIONS = {
@@ -37,6 +39,14 @@ def compare(old: Report, new: Report) -> dict[str, Any]:
     return {"old": builds[0], "new": builds[1], "changes": changes}
 
 
+def compare_checks(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    """Each change is a finding as `compare` has them. A check from before 0.4 does not name its build."""
+    found = joining.join(joining.Checked("old", old), joining.Checked("new", new), were_named=False)
+    changes = [each.as_json() for each in findings.merged(found) if len(each.releases) == 1]
+    builds = [{name: check.get(name) for name in ("triton", "torch")} for check in (old, new)]
+    return {"old": builds[0], "new": builds[1], "changes": changes}
+
+
 def _pairs(old: dict[str, Any], new: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
     if len(old) == len(new) == 1 and old.keys() != new.keys():  # two machines, each with its own GPU
         (first,), (second,) = old, new
@@ -59,12 +69,13 @@ def _changes(kind: str, target: str | None, old: dict[str, Any], new: dict[str, 
     return [{"kind": kind, "target": target, "name": name, "old": a, "new": b} for name, a, b in both if a != b]
 
 
+def render_checks(data: dict[str, Any]) -> list[Block]:
+    table = compare_page.findings(data["changes"], has_targets=True, has_releases=False)
+    return [_builds(data), *table, _conclusion(data)]
+
+
 def render(data: dict[str, Any]) -> list[Block]:
-    builds = [
-        (side.capitalize(), f"{build_name(data[side]['triton'])}, torch {data[side]['torch'].get('version') or 'none'}")
-        for side in ("old", "new")
-    ]
-    page: list[Block] = [Facts(builds)]
+    page: list[Block] = [_builds(data)]
     for kind, title in _SECTIONS.items():
         where: dict[tuple[str, str], list[str]] = {}
         for change in data["changes"]:
@@ -78,4 +89,17 @@ def render(data: dict[str, Any]) -> list[Block]:
                 (name, f"{text} ({', '.join(targets)})" if targets else text) for (name, text), targets in where.items()
             ]
             page += [Heading(title), Facts(lines)]
-    return [*page, f"{counted(len(data['changes']), 'change').capitalize()}."]
+    return [*page, _conclusion(data)]
+
+
+def _builds(data: dict[str, Any]) -> Facts:
+    def described(build: dict[str, Any]) -> str:
+        if build["triton"] is None or build["torch"] is None:
+            return "not recorded"
+        return f"{build_name(build['triton'])}, torch {build['torch'].get('version') or 'none'}"
+
+    return Facts([(side.capitalize(), described(data[side])) for side in ("old", "new")])
+
+
+def _conclusion(data: dict[str, Any]) -> str:
+    return f"{counted(len(data['changes']), 'change').capitalize()}."

@@ -24,6 +24,10 @@ _STYLES = {
     "unknown": "magenta",
     "no": "dim",
     "off": "dim",
+    **dict.fromkeys(("wrong", "fails", "differs"), "bold red"),
+    **dict.fromkeys(("slower", "lost"), "yellow"),
+    **dict.fromkeys(("faster", "cured"), "green"),
+    "not compared": "magenta",
 }
 
 
@@ -34,9 +38,10 @@ class Heading:
 
 @dataclass(frozen=True)
 class Table:
-    """The first row is the header, and the first column names each row."""
+    """The first row is the header, and the first column names each row. One that `wraps` goes on below if too wide."""
 
     rows: Sequence[Sequence[str]]
+    wraps: bool = True
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,7 @@ def _each_text(block: Block, change: Callable[[str], str]) -> Block:
     if isinstance(block, Heading):
         return Heading(change(block.text))
     if isinstance(block, Table):
-        return Table([[change(cell) for cell in row] for row in block.rows])
+        return Table([[change(cell) for cell in row] for row in block.rows], block.wraps)
     if isinstance(block, Facts):
         return Facts([(change(label), change(text)) for label, text in block.items])
     if isinstance(block, Lines):
@@ -130,7 +135,7 @@ def _lines(block: Block, width: int) -> Iterator[list[tuple[str, str]]]:
     elif isinstance(block, Lines):
         yield from ([(line, "")] for line in block.lines)
     elif isinstance(block, Table):
-        yield from _table_lines(block.rows, width)
+        yield from _table_lines(block.rows, width if block.wraps else sys.maxsize)
     else:
         yield [(_wrap(block, width, 0), "")]
 

@@ -74,21 +74,9 @@ def collect(
         build = session.build()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         columns = dict(zip(map(str, targets), pool.map(column, targets), strict=True))
-    owner = next(iter(packages.triton_owners(session.install.path)), None)
-    torch = packages.torch()
     return {
         "schema_version": SCHEMA_VERSION,
-        "tritoncompat": __version__,
-        "python": platform.python_version(),
-        "triton": {
-            "usable": build["status"] == "native",
-            "problem": "" if build["status"] == "native" else build["reason"],
-            "version": build.get("version"),
-            "path": session.install.path,
-            "distribution": owner and owner.metadata["Name"],
-            "distribution_version": owner and owner.version,
-        },
-        "torch": {"version": torch and torch.version},
+        **versions(build, session.install.path),
         "devices": [
             {
                 "index": device.index,
@@ -103,6 +91,25 @@ def collect(
         "environment": _without_secrets(knobs.variables()),
         "knobs": _without_secrets(build.get("knobs", {})),
         "targets": columns,
+    }
+
+
+def versions(build: Record, path: str | None) -> dict[str, Any]:
+    """Return the fields that name this library, Python, the Triton at `path` and torch."""
+    owner = next(iter(packages.triton_owners(path)), None)
+    torch = packages.torch()
+    return {
+        "tritoncompat": __version__,
+        "python": platform.python_version(),
+        "triton": {
+            "usable": build["status"] == "native",
+            "problem": "" if build["status"] == "native" else build["reason"],
+            "version": build.get("version"),
+            "path": path,
+            "distribution": owner and owner.metadata["Name"],
+            "distribution_version": owner and owner.version,
+        },
+        "torch": {"version": torch and torch.version},
     }
 
 

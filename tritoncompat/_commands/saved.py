@@ -1,18 +1,19 @@
-"""Open a saved report. Every schema version that was ever written must open here."""
+"""Open a saved report or check. Every schema version that was ever written must open here."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from tritoncompat._commands.report import SCHEMA_VERSION, Report
+from tritoncompat._commands import check, report
 from tritoncompat._model import files
 from tritoncompat.errors import InputError
 
-_SAVE_AGAIN = "Save it again with `tritoncompat report --json`."
+_SAVE_AGAIN = "Save it again with `tritoncompat report --json` or `tritoncompat check --json`."
 
 _DEEPEST = 32
-_FORMAT = files.Format("report", "targets", SCHEMA_VERSION, largest=16 * 2**20, cure=_SAVE_AGAIN)
-# The parts that `diff` reads. The key `str` stands for every key.
+_VERSION = max(report.SCHEMA_VERSION, check.SCHEMA_VERSION)
+_FORMAT = files.Format("report or check", "targets", _VERSION, 16 * 2**20, _SAVE_AGAIN, began_unversioned=True)
+# The parts that `diff` reads. The key `str` stands for every key, and a list has the shape of each item.
 _SHAPE = {
     "triton": dict,
     "torch": dict,
@@ -20,13 +21,25 @@ _SHAPE = {
     "environment": dict,
     "targets": {str: {"limits": dict, "enabled": dict, "options": dict | None, "features": {str: {"status": str}}}},
 }
+_LAUNCH = {
+    **dict.fromkeys(("name", "file", "called_from", "status", "config"), str),
+    **dict.fromkeys(("line", "configs", "fit"), int),
+    **dict.fromkeys(("need", "limit", "registers", "spills"), int | None),
+    **dict.fromkeys(("error", "error_at", "resource", "arguments", "cure"), str | None),
+}
+_COLUMN = {"problem": str, "launches": [_LAUNCH], "stopped": [{"error": str, "at": str}]}
+_CHECK_SHAPE = {"triton": dict | None, "torch": dict | None, "targets": {str: _COLUMN}}
 
 
-def load(path: str) -> Report:
+def is_check(data: dict[str, Any]) -> bool:
+    return "failures" in data
+
+
+def load(path: str) -> dict[str, Any]:
     data = files.read(path, _FORMAT)
     if _depth(data) > _DEEPEST:
         raise InputError(f"{path} is nested too deeply to be a tritoncompat report. {_SAVE_AGAIN}")
-    _check(path, data, _SHAPE, "")
+    _check(path, data, _CHECK_SHAPE if is_check(data) else _SHAPE, "")
     return data
 
 
@@ -39,8 +52,11 @@ def _depth(data: object) -> int:
 
 
 def _check(path: str, value: Any, shape: Any, where: str) -> None:
-    if not isinstance(value, dict if isinstance(shape, dict) else shape):
-        raise InputError(f"{path} is a damaged report: {where[1:]} is missing or of the wrong type. {_SAVE_AGAIN}")
+    kind: Any = type(shape) if isinstance(shape, dict | list) else shape
+    if not isinstance(value, kind):
+        raise InputError(f"{path} is damaged: {where[1:]} is missing or of the wrong type. {_SAVE_AGAIN}")
+    for index, item in enumerate(value) if isinstance(shape, list) else ():
+        _check(path, item, shape[0], f"{where}[{index}]")
     for key, inner in shape.items() if isinstance(shape, dict) else ():
         for name in value if key is str else [key]:
             _check(path, value.get(name), inner, f"{where}.{name}")

@@ -17,7 +17,7 @@ from tritoncompat._model.protocols import ConfigLike
 from tritoncompat._select.candidates import Candidate
 from tritoncompat._select.policy import Selection
 from tritoncompat._select.selector import ConfigSelector
-from tritoncompat._triton.compile import c_modules, identity
+from tritoncompat._triton.compile import c_modules, identity, needs
 from tritoncompat._triton.launch_rules import Refusal
 from tritoncompat._triton.tuner import stock
 from tritoncompat.errors import CompilerCrashError
@@ -82,6 +82,8 @@ class LaunchReport:
             error_at=error_at,
             registers=result.registers,
             spills=result.spills,
+            tensor_cores=needs.uses("tensor_cores", result.asm),
+            tma=needs.uses("tma", result.asm),
         )
 
 

@@ -16,7 +16,7 @@ from typing import Any
 
 from tritoncompat._autotune import offers
 from tritoncompat._autotune.tuner import Tuner
-from tritoncompat._capture import specs
+from tritoncompat._capture import cases, entries, specs
 from tritoncompat._capture.recorder import Recorder
 from tritoncompat._dry_run import launch_reports, records, stops
 from tritoncompat._dry_run.calls import LOAD_ONLY, Call, is_reachable
@@ -24,6 +24,7 @@ from tritoncompat._dry_run.launch_reports import Launcher, LaunchReport
 from tritoncompat._dry_run.records import Defined, Launched
 from tritoncompat._dry_run.settings import DryRunSettings
 from tritoncompat._model import settings as variables
+from tritoncompat._model.cases import FOLDER, Case
 from tritoncompat._model.launches import LaunchArgs, LaunchSpec
 from tritoncompat._model.protocols import Arguments, ConfigLike, Kernel, Timing
 from tritoncompat._process import cores
@@ -58,14 +59,13 @@ class Observer:
     def launched(self, function: Kernel, arguments: LaunchArgs, grid: object, *, loads: bool) -> None:
         if self._recorder is not None:
             self._recorder.record(function, arguments.args, {**arguments.kwargs, "grid": grid, "warmup": not loads})
-        self._consider(
-            ConfigSelector(specs.plain(function, arguments, self._settings.target)), "plain", grid, loads=loads
-        )
+        selector = ConfigSelector(specs.plain(function, arguments, self._settings.target))
+        self._consider(selector, arguments, "plain", grid, loads=loads)
 
     def loaded(self, function: Kernel, arguments: LaunchArgs) -> None:
         """Report on a kernel that the program loads by hand, perhaps after a `warmup` with types for tensors."""
         selector = ConfigSelector(specs.plain(function, arguments, self._settings.target))
-        self._consider(selector, "plain", LOAD_ONLY, loads=True)
+        self._consider(selector, arguments, "plain", LOAD_ONLY, loads=True)
 
     def launched_binary(self, grid: object, args: Sequence[object], options: Arguments) -> None:
         """Hold a launch of a `CompiledKernel` to the launcher's rules. What it breaks is raised at once."""
@@ -87,7 +87,7 @@ class Observer:
             self._recorder.record(tuner, args, kwargs)
         selector = ConfigSelector(launch, offers.options_of(tuner))
         launcher: Launcher = "ours" if isinstance(tuner, Tuner) else "stock"
-        self._consider(selector, launcher, kwargs.get("grid"), loads=not kwargs.get("warmup"))
+        self._consider(selector, launch.arguments, launcher, kwargs.get("grid"), loads=not kwargs.get("warmup"))
         tuner.best_config = winner = _first_that_fits(selector)
         return simulated.unbuilt(tuner.fn, lambda: launch.arguments.adding(winner.all_kwargs()), self)
 
@@ -111,7 +111,9 @@ class Observer:
             raise stock.NoConfigsError(f"The pruner of {kernels.name_of(tuner)} returned no configs.")
         return LaunchSpec(tuner.fn, LaunchArgs.of_run(args, kwargs), configs, self._settings.target)
 
-    def _consider(self, selector: ConfigSelector, launcher: Launcher, grid: object, *, loads: bool) -> None:
+    def _consider(
+        self, selector: ConfigSelector, as_written: LaunchArgs, launcher: Launcher, grid: object, *, loads: bool
+    ) -> None:
         launch = selector.launch
         call = Call(launch, grid, self._settings, loads=loads)
         if loads:
@@ -120,7 +122,8 @@ class Observer:
         if identity in self._settled:
             return
         place, count = simulated.place_of(kernels.function_of(launch.kernel)), len(launch.configs)
-        blank = Launched(selector.name, *place, stops.caller(), "unknown", count, 0)
+        words = entries.in_words(launch.kernel, as_written, launch.configs[0])
+        blank = Launched(selector.name, *place, stops.caller(), "unknown", count, 0, arguments=words)
         report = functools.partial(self._report, selector, launcher, call, blank)
         if blank.kernel_place not in self._settings.raising:
             self._settled.add(identity)
@@ -166,6 +169,12 @@ class Observer:
             traceback.print_exc()
             self._write(replace(blank, status="error", error=summary(error), error_at=blank.kernel_place))
             return None
+        if folder := os.environ.get(FOLDER):
+            case = Case(blank.name, blank.file, blank.line, blank.arguments, str(self._settings.target))
+            # Where a launch leaves its stages open, each release has its own default.
+            is_open = launcher == "plain" and "num_stages=" not in blank.arguments
+            config = stock.config_of_stages(None) if is_open else report.candidate.config
+            cases.leave_without_data(folder, case, selector.launch, config)
         error_at = None if report.error is None else blank.called_from if report.refusal else blank.kernel_place
         if report.error is not None and (place := simulated.place_of_error(report.error, self._functions)):
             error_at = "{}:{}".format(*place)

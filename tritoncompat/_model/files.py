@@ -21,13 +21,17 @@ IO_ATTEMPTS = 3
 
 @dataclass(frozen=True)
 class Format:
-    """A kind of file. `field` is one that only its files have, and `cure` says what to do about a bad one."""
+    """A kind of file. `field` is one that only its files have, and `cure` says what to do about a bad one.
+
+    If it `began_unversioned`, a file with no `schema_version` is of version 1.
+    """
 
     noun: str
     field: str
     version: int
     largest: int
     cure: str
+    began_unversioned: bool = False
 
 
 def read(path: str, kind: Format) -> dict[str, Any]:
@@ -41,7 +45,7 @@ def read(path: str, kind: Format) -> dict[str, Any]:
     if max(size, len(content)) > kind.largest:
         raise InputError(f"{path} is over {kind.largest // 2**20} MiB, the limit for a {kind.noun}. {kind.cure}")
     data = _parse(path, content, kind)
-    version = data.get("schema_version") if isinstance(data, dict) else None
+    version = data.get("schema_version", 1 if kind.began_unversioned else None) if isinstance(data, dict) else None
     if type(version) is not int or version < 1 or (kind.field not in data and version <= kind.version):
         raise InputError(f"{path} is JSON, but not a tritoncompat {kind.noun}. {kind.cure}")
     if version > kind.version:

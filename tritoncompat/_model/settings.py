@@ -121,7 +121,7 @@ def _number(value: object) -> float:
 
 
 def _timeout(variable: str) -> float | None:
-    text = os.environ.get(variable)
+    text = _read(variable)
     if not text:
         return None
     seconds = _number(text)

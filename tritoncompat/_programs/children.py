@@ -36,7 +36,7 @@ def command_line(program: Sequence[str]) -> list[str]:
     return [sys.executable, *program]
 
 
-def environment(startup: str, options: Mapping[str, object]) -> dict[str, str]:
+def environment(startup: str, options: Mapping[str, object], base: Mapping[str, str] = os.environ) -> dict[str, str]:
     """Return the variables under which every Python first calls `start` of the module `startup`."""
-    path = os.pathsep.join(filter(None, [_BOOT, os.environ.get("PYTHONPATH")]))
-    return {**os.environ, "PYTHONPATH": path, PROGRAM: json.dumps({"startup": startup, "options": options})}
+    path = os.pathsep.join(filter(None, [_BOOT, base.get("PYTHONPATH")]))
+    return {**base, "PYTHONPATH": path, PROGRAM: json.dumps({"startup": startup, "options": options})}

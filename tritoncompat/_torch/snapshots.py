@@ -67,6 +67,12 @@ class Storage:
             self.reached = again if self.reached is None else self.reached | again
             self._keep(doubted & ~again, values)
 
+    def note_reached(self, content: Tensor) -> None:
+        """Count the words that differ in `content` among those that the kernel writes."""
+        if not content.equal(self.before):
+            changed = self._words(content) != self._words(self.before)
+            self.reached = changed if self.reached is None else self.reached | changed
+
     def _keep(self, marks: Tensor, values: Tensor) -> None:
         self._in_doubt = None
         for content in (self.live, self.before):
@@ -135,8 +141,21 @@ class Snapshot:
             storage.judge_after_launch()
         return {storage: storage.live.clone() for storage in self._storages if storage.has_changed}
 
-    def distance(self, view: View, first: Outputs, second: Outputs, *, in_any_order: bool) -> float:
-        """Return how far two results are apart, relative to their size, over the elements that either has written."""
+    def adopt(self, outputs: Outputs) -> None:
+        """Take the outputs of a launch that another process has made, where only the kernel can have written."""
+        for storage, content in outputs.items():
+            outside = content.clone()
+            for view in (view for view in self.views if view.storage is storage):
+                view.bytes_in(outside).copy_(view.bytes_in(storage.before))
+            storage.note_reached(outside)
+
+    def distance(
+        self, view: View, first: Outputs, second: Outputs, *, in_any_order: bool, is_strict: bool = False
+    ) -> float:
+        """Return how far two results are apart, relative to their size, over the elements that either has written.
+
+        Unless it `is_strict`, a difference far below the inputs counts as none.
+        """
         before = view.storage.before
         one, other = first.get(view.storage, before), second.get(view.storage, before)
         if one is other or one.equal(other):
@@ -145,7 +164,7 @@ class Snapshot:
         inputs = [each for each in self.views if each.storage not in first and each.storage not in second]
         sizes = [distances.typical_size(each.elements_in(each.storage.before)) for each in inputs]
         floor = _CANCELLATION * min((size for size in sizes if 0 < size < math.inf), default=0.0)
-        distance = distances.between(start, one, other, floor=floor)
+        distance = distances.between(start, one, other, floor=0.0 if is_strict else floor)
         if in_any_order and distance > view.tolerance:
             distance = min(distance, distances.between_sorted(start, one, other))
         return distance

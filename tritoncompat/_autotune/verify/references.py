@@ -38,8 +38,8 @@ class ReferenceBuilds:
 
     def all_for(self, config: ConfigLike) -> list[ConfigLike]:
         """The plain builds that settle a doubt, the nearest first."""
-        counts = [config.num_warps] if "num_warps" in self._fixed else [config.num_warps, *_other_warps(config)]
-        return self._allowed([self._plainest(config, warps) for warps in counts])
+        others = () if "num_warps" in self._fixed else other_warps(config.num_warps or 4)
+        return self._allowed([self._plainest(config, warps) for warps in (config.num_warps, *others)])
 
     def to_compile_ahead(self, workers: int) -> list[ConfigLike]:
         """Return each family's first reference, if compiling those now is cheaper than waiting for one later."""
@@ -96,9 +96,8 @@ class ReferenceBuilds:
         return plain
 
 
-def _other_warps(config: ConfigLike) -> tuple[int, int]:
+def other_warps(warps: int) -> tuple[int, int]:
     """Where there can be, one count is below 4, at which Hopper's compiler takes other matrix instructions."""
-    warps = config.num_warps or 4
     return {1: (2, 4), 2: (4, 1), 4: (8, 2)}.get(warps, (warps // 2, 2))
 
 

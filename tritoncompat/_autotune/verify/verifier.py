@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import logging
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -20,19 +19,12 @@ from tritoncompat._process import cores
 from tritoncompat._select.candidates import Candidate
 from tritoncompat._torch import snapshots
 from tritoncompat._torch.snapshots import Outputs, Snapshot, View
-from tritoncompat._triton.compile import disk_cache, identity
+from tritoncompat._triton.compile import disk_cache, identity, needs
 from tritoncompat._triton.tuner import stock
 from tritoncompat._triton.tuner.timing import is_out_of_memory
 from tritoncompat.errors import UnsupportedError
 
 _log = logging.getLogger("tritoncompat")
-
-_ATOMICS = re.compile(r"atomic_|descriptor_reduce|tma_reduce|\b(atom|red)\.")
-# Pointers that are made from integers or loaded, descriptors that lie in a tensor, and assembly that stores.
-_OTHER_MEMORY = re.compile(
-    r"tt\.int_to_ptr|ptr<!tt\.ptr|reinterpret_tensor_descriptor|experimental_descriptor_store %arg"
-    r"|inline_asm.*\b(st|atom|red|\w+_store_\w+)\b[. ]"
-)
 
 
 @dataclass(frozen=True)
@@ -133,10 +125,10 @@ class Verifier:
         if code is None:
             self.skip("Triton keeps only its binary, so it is unknown which memory it reaches")
             return None
-        if _OTHER_MEMORY.search(code):
+        if needs.reaches_other_memory(code):
             self.skip("it reaches memory that is not among its arguments, which a further launch would change again")
             return None
-        self._has_atomics = _ATOMICS.search(code) is not None
+        self._has_atomics = needs.has_atomics(code)
         runs = self._run_twice(suspect)
         if runs is None:
             self.skip(f"{label(config)} cannot be launched apart from the program ({suspect.verdict.reason})")

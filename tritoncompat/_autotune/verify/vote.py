@@ -9,7 +9,7 @@ from typing import Generic, Literal, TypeVar
 R = TypeVar("R")
 
 # How many times the distance between two runs of one build a difference must be, to count as more than noise.
-_ABOVE_NOISE = 5
+ABOVE_NOISE = 5
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def vote(
     """
     spreads = [distance(runs.first, runs.second) for runs in plain]
     others = [spread for runs, spread in zip(plain, spreads, strict=True) if runs is not suspect]
-    tolerance = max(tolerance, _ABOVE_NOISE * (max if atomics else min)(others, default=0.0))
+    tolerance = max(tolerance, ABOVE_NOISE * (max if atomics else min)(others, default=0.0))
     steady = [index for index, spread in enumerate(spreads) if spread <= tolerance]
     camps = {
         tuple(other for other in steady if distance(plain[index].first, plain[other].first) <= tolerance)

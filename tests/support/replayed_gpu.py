@@ -1,0 +1,121 @@
+"""Two releases for `compare` with no GPU: the running Triton, each with a stand-in that has its own faults and speed.
+
+Launches are bound and compiled for real. What a kernel then does to its tensors is written here in torch.
+"""
+
+import importlib.util
+import os
+import shutil
+import time
+from pathlib import Path
+
+PROGRAM = """
+import torch, triton, triton.language as tl
+device = "cuda" if torch.cuda.is_available() else "cpu"
+
+@triton.jit
+def slowed(X, Y):
+    tl.store(Y, tl.load(X) + 1)
+
+@triton.jit
+def miscompiled(X, Y):
+    tl.store(Y, tl.load(X) * 2)
+
+@triton.jit
+def mended(X, Y):
+    tl.store(Y, tl.load(X) * 2)
+
+@triton.jit
+def faulting(X, Y):
+    tl.store(Y, tl.load(X) * 2)
+
+@triton.jit
+def rounded(X, Y, seed):
+    tl.store(Y, tl.load(X) * 2)
+
+@triton.jit
+def racing(X, Y):
+    tl.atomic_add(Y, tl.load(X))
+
+@triton.jit
+def by_table(Table):
+    tl.store(tl.load(Table).to(tl.pointer_type(tl.float32)), 1.0)
+
+@triton.autotune([triton.Config({"B": size}) for size in (8, 16)], [])
+@triton.jit
+def retuned(X, Y, B: tl.constexpr):
+    tl.store(Y + tl.arange(0, B), tl.load(X) * 2)
+
+@triton.autotune([triton.Config({"B": size}) for size in (8, 16)], [])
+@triton.jit
+def idle(X, Y, B: tl.constexpr):
+    tl.store(Y + tl.arange(0, B), tl.load(X) * 2)
+
+x = torch.arange(1.0, 65.0, device=device)
+both = x.clone().view(8, 8)
+for _ in range(3):
+    slowed[(1,)](both[1:, 1], both[1:, 2])
+for kernel in (faulting, miscompiled, mended, racing, retuned, idle):
+    kernel[(1,)](x, torch.zeros_like(x))
+for seed in range(2, 8):
+    rounded[(1,)](x, torch.zeros_like(x), seed)
+by_table[(1,)](torch.tensor([x.data_ptr()], device=device))
+"""
+
+# Milliseconds on the old release and on the new, by kernel and block size. All else takes 0.01.
+COSTS = {("slowed", None): (0.02, 0.05), ("retuned", 8): (0.01, 0.04), ("retuned", 16): (0.03, 0.0115)}
+
+
+def release(folder, name):
+    """Return a folder whose Triton has the stand-in `name`, which is "old" or "new"."""
+    from tests.support import build
+
+    source = Path(importlib.util.find_spec("triton").submodule_search_locations[0])
+    package = folder / name / "triton"
+    package.mkdir(parents=True)
+    for entry in source.iterdir():
+        if entry.name not in ("__init__.py", "__pycache__"):
+            (package / entry.name).symlink_to(entry)
+    (info,) = source.parent.glob(f"{build.DISTRIBUTION.replace('-', '_')}-*.dist-info")
+    # With no list of its files, it goes by the name of its folder.
+    shutil.copytree(info, package.parent / info.name, ignore=shutil.ignore_patterns("RECORD"))
+    start = f"\nfrom {__name__} import start as _start\n_start({name!r})\n"
+    (package / "__init__.py").write_text((source / "__init__.py").read_text() + start)
+    return package.parent
+
+
+def start(name):
+    if "_dry_run" not in os.environ.get("TRITONCOMPAT_PROGRAM", ""):
+        import triton
+
+        from tests.support import stand_in
+
+        triton.runtime.driver.set_active(behave(stand_in.Driver("sm_90"), name))
+
+
+def behave(driver, name):
+    is_new = name == "new"
+    driver.cost = lambda launch: COSTS.get((launch.name, getattr(launch, "B", None)), (0.01, 0.01))[is_new]
+    driver.effect = lambda launch, tensors: _effect(launch, tensors, is_new)
+    return driver
+
+
+def _effect(launch, tensors, is_new):
+    import torch
+
+    name, x, y = launch.name, tensors[0], tensors[-1]
+    if is_new and name == "faulting":
+        raise RuntimeError("Triton Error [CUDA]: an illegal memory access was encountered")
+    if is_new and name == "crashing":
+        os.abort()
+    if is_new and name == "hanging":
+        time.sleep(600)
+    if name == "slowed":
+        # Only a replay that keeps both views in one storage, at their offsets, passes this.
+        assert (x.data_ptr() % 16, y.data_ptr() - x.data_ptr(), x.stride(), x[0]) == (4, 4, (8,), 10)
+        y.add_(x)
+    elif name == "racing":
+        y.add_(x * (1 + 0.1 * torch.randn_like(x)))
+    elif name != "by_table" and not (name == "idle" and is_new):
+        is_wrong = launch.num_stages > 1 and name == ("miscompiled" if is_new else "mended")
+        y.copy_(x * (3 if is_wrong else 2 + 1e-5 * (is_new and name == "rounded")))

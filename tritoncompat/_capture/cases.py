@@ -1,0 +1,101 @@
+"""Make the case of a live launch."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from tritoncompat._capture import hooks, values
+from tritoncompat._model import cases
+from tritoncompat._model.cases import Call, Case
+from tritoncompat._model.configs import label
+from tritoncompat._model.launches import LaunchArgs, LaunchSpec
+from tritoncompat._model.protocols import ConfigLike
+from tritoncompat._model.tensors import TensorSpec
+from tritoncompat._probes import cache
+from tritoncompat._torch import storages
+from tritoncompat._triton import kernels, launch_rules
+from tritoncompat._triton.standalone import Writer
+from tritoncompat.errors import UnsupportedError, summary
+
+# Options that a release's `Config` passes unasked, and that another release may refuse. These values mean "unset".
+_UNSET = {
+    "num_ctas": 1,
+    "num_buffers_warp_spec": 0,
+    "num_consumer_groups": 0,
+    "reg_dec_producer": 0,
+    "reg_inc_consumer": 0,
+}
+
+
+class CaseWriter:
+    """Writes a jitted function and calls of it. `tensors` collects those among the arguments, by name."""
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+        self._kernel = Writer(cases.RESERVED)
+        self._symbol = self._kernel.kernel(function)
+        self._arguments = Writer(self._kernel.names, self._name_tensor)
+        self.calls: list[Call] = []
+        self.tensors: dict[str, Any] = {}
+
+    def add(self, arguments: LaunchArgs, grid: object, config: str) -> None:
+        """Add a call with the arguments that reach the jitted function, unless it is there already."""
+        parameters = self._function.signature.parameters
+        named = {name: each.default for name, each in parameters.items() if each.default is not inspect.Parameter.empty}
+        named.update((name, value) for name, value in arguments.named(list(parameters)).items() if name in parameters)
+        counts = launch_rules.grid_of(grid, named)
+        if isinstance(counts, launch_rules.Refusal):
+            raise counts.error
+        write = self._arguments.expression
+        args = [write(value, name) for name, value in zip(parameters, arguments.args, strict=False)]
+        kwargs = {
+            name: write(value, name)
+            for name, value in arguments.kwargs.items()
+            if name in parameters or (value is not None and value != _UNSET.get(name))
+        }
+        if not any((each.args, each.kwargs) == (args, kwargs) for each in self.calls):
+            self.calls.append(Call(config, list(counts), args, kwargs))
+
+    def add_configs(self, launch: LaunchSpec, configs: Sequence[ConfigLike], grid: object) -> None:
+        """Add the call that each config would make, after its `pre_hook` and the heuristics under its tuner."""
+        hooked = hooks.after_hooks(launch.arguments, configs, launch.kernel.arg_names)
+        for config, arguments in zip(configs, hooked, strict=True):
+            if isinstance(arguments, Exception):
+                raise arguments
+            kwargs = kernels.with_heuristics(launch.kernel, arguments.adding(config.all_kwargs()))
+            self.add(LaunchArgs(arguments.args, kwargs), grid, label(config))
+
+    def fill(self, blank: Case) -> Case:
+        source, definitions = self._kernel.text, self._arguments.text
+        return replace(blank, symbol=self._symbol, source=source, definitions=definitions, calls=self.calls)
+
+    def _name_tensor(self, tensor: object, hint: str) -> str:
+        names = itertools.chain([hint], (f"{hint} ({number})" for number in itertools.count(2)))
+        name = next(name for name in names if self.tensors.setdefault(name, tensor) is tensor)
+        return f"tensors[{name!r}]"
+
+
+def leave_without_data(folder: str, blank: Case, launch: LaunchSpec, config: ConfigLike) -> None:
+    """In a dry run: write a case that compiles as this launch does, or why there can be none."""
+    try:
+        writer = CaseWriter(kernels.function_of(launch.kernel))
+        writer.add_configs(launch, [config], (1,))
+        case = writer.fill(blank)
+        for index, (name, tensor) in enumerate(writer.tensors.items()):
+            data = values.encode(tensor)
+            spec = TensorSpec(data["shape"], "int8", strides=data.get("strides"), offset=data.get("offset", 0))
+            size = max(spec.storage_bytes * getattr(tensor.dtype, "itemsize", 8), data.get("storage_bytes", 0))
+            case.storages.append(cases.Storage(storages.padded(size), "meta"))
+            case.tensors[name] = cases.Tensor(index, data["tensor"], data["shape"], list(spec.strides), spec.offset)
+    except Exception as error:
+        case = replace(blank, problem=reason(error))
+    case.write(os.path.join(folder, cache.key(case.target, case.place, case.arguments)))
+
+
+def reason(error: Exception) -> str:
+    return str(error) if isinstance(error, UnsupportedError) else summary(error)

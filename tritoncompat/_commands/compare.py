@@ -1,0 +1,168 @@
+"""`compare`: what does another Triton do to a program?"""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+from tritoncompat import __version__
+from tritoncompat._commands.report import DEFAULT_TARGETS
+from tritoncompat._compare import joining, releases, scripts
+from tritoncompat._compare.findings import Finding, merged
+from tritoncompat._compare.on_gpu import GpuComparison, Side
+from tritoncompat._compare.releases import Release
+from tritoncompat._compare.runs import Runs
+from tritoncompat._compare.scripts import Scripts
+from tritoncompat._dry_run import runner, sandbox
+from tritoncompat._dry_run.runner import Options
+from tritoncompat._host import driver
+from tritoncompat._model import cases
+from tritoncompat._model.targets import Target
+from tritoncompat._process import cores
+from tritoncompat.errors import UnsupportedError
+
+SCHEMA_VERSION = 1
+
+Comparison = dict[str, Any]
+"""The JSON that docs/compare.md describes."""
+Progress = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Request:
+    """The command's arguments. `max_disk` is in bytes."""
+
+    tritons: Sequence[str]
+    targets: Sequence[str]
+    options: Options
+    slower_than: float
+    max_disk: int
+    reproduce: str | None
+
+
+def compare(request: Request, status_line: contextlib.AbstractContextManager[Progress]) -> Comparison:
+    """Bad input is found before anything is installed."""
+    wanted = [releases.parse(text) for text in request.tritons]
+    runner.command_line(request.options.program, request.options.launches)
+    for spelling in request.targets:
+        Target.parse(spelling)
+    gpu = None if request.targets or not request.options.program else next(iter(driver.devices()), None)
+    missing = [name for name in ("torch", "safetensors", "numpy") if gpu and importlib.util.find_spec(name) is None]
+    if missing:
+        raise UnsupportedError(
+            f"A replay on the GPU needs {' and '.join(missing)}. Install torch and `tritoncompat[compare]`, or name a "
+            "--target to compare without the GPU."
+        )
+    if request.reproduce is not None:
+        scripts.check_folder(request.reproduce)
+    with _scratch() as folder:
+        found = releases.provide(wanted, folder)
+        with status_line as progress:
+            return _compare(request, found, gpu, folder, progress)
+
+
+def _compare(
+    request: Request, found: Sequence[Release], gpu: driver.Device | None, folder: str, progress: Progress
+) -> Comparison:
+    runs = Runs(folder, request.options, request.targets if gpu is None else [f"cuda:{gpu.index}"])
+    writer = None if request.reproduce is None else Scripts(request.reproduce, found, gpu.name if gpu else "")
+    recorded, stop = runs.new_folder("recorded"), ""
+    if gpu is not None:  # first, so that the checks leave alone the files that it writes
+        progress(f"Running the program on {found[0].label}")
+        stop = runs.record(found[0], recorded, request.max_disk)
+    progress(f"Checking the program on {', '.join(release.label for release in found)}")
+    targets = 1 if gpu else len(request.targets or DEFAULT_TARGETS)
+    sides = _check(runs, found, max(1, cores.available() // targets), keeps_cases=bool(gpu or writer))
+    findings = [
+        each for side in sides[1:] for each in _join(runs, sides[0], side, bool(request.targets or gpu), writer)
+    ]
+    on_gpu = None
+    if gpu is not None:
+        replays = GpuComparison(recorded, next(iter(sides[0].checked.data["targets"])), sides)
+        replays.run(runs, request.slower_than, writer, progress)
+        findings += replays.findings
+        on_gpu = {"name": gpu.name, "disk_limit": request.max_disk, **replays.as_json()}
+        if stop or not on_gpu["launches"]:
+            findings += _without_whole_run(replays, sides, stop)
+    if writer is not None:
+        progress("Trying the scripts")
+        writer.confirm(runs)
+    return _as_json(request, sides, merged(findings), on_gpu)
+
+
+def _check(runs: Runs, found: Sequence[Release], at_once: int, *, keeps_cases: bool) -> list[Side]:
+    def check(release: Release) -> Side:
+        folder = runs.new_folder("cases")
+        checked = runs.check(release, folder if keeps_cases else None)
+        return Side(release, checked, list(cases.in_folder(folder).values()))
+
+    with ThreadPoolExecutor(at_once) as threads:
+        return list(threads.map(check, found))
+
+
+def _join(runs: Runs, old: Side, new: Side, were_named: bool, writer: Scripts | None) -> list[Finding]:
+    findings = joining.join(old.checked, new.checked, were_named=were_named)
+    runs.mark_fixable(new.release, [each for each in findings if each.kind == "fails"])
+    for finding in findings:
+        if writer is not None and finding.blames:
+            bad, good = (old, new) if finding.kind == "cured" else (new, old)
+            writer.of_check(finding, bad.cases, good.cases)
+    return findings
+
+
+def _without_whole_run(replays: GpuComparison, sides: Sequence[Side], stop: str) -> list[Finding]:
+    """Report a run on the GPU that has stopped early, or in which no launch was seen."""
+    baseline, statuses = sides[0].release.label, [side.checked.data["status"] for side in sides]
+    if not stop:
+        has_launched = any(status != 2 for status in statuses)
+        return [replays.about_program("no launch was seen on the GPU", "", baseline)] * has_launched
+    finding = replays.about_program("the run on the GPU stopped early", stop, baseline)
+    # A program that only the baseline cannot run has nothing to lose.
+    finding.is_failure = statuses[0] == 0 or any(statuses[1:])
+    return [finding]
+
+
+def _as_json(
+    request: Request, sides: Sequence[Side], findings: Sequence[Finding], on_gpu: dict[str, Any] | None
+) -> Comparison:
+    checks = [side.checked.data for side in sides]
+    columns = [column for data in checks for column in data["targets"].values()]
+    kernels = {(each["name"], each["file"], each["line"]) for column in columns for each in column["launches"]}
+    unseen = {tuple(each.items()): each for column in columns for each in column["not_seen"]}
+    stale = {tuple(each.items()): each for data in checks for each in data.get("launch_list", {}).get("stale", ())}
+    status = int(any(each.is_failure for each in findings))
+    return {
+        "schema_version": SCHEMA_VERSION,
+        "tritoncompat": __version__,
+        "status": status or (0 if kernels or (on_gpu and on_gpu["launches"]) else 2),
+        "releases": [{"label": side.release.label, **side.checked.data["triton"]} for side in sides],
+        "torch": checks[0]["torch"],
+        "targets": list(checks[0]["targets"]),
+        "kernels": len(kernels),
+        "slower_than": request.slower_than,
+        "findings": [finding.as_json() for finding in findings],
+        "not_seen": list(unseen.values()),
+        "stale": list(stale.values()),
+        "gpu": on_gpu,
+    }
+
+
+@contextlib.contextmanager
+def _scratch() -> Iterator[str]:
+    """Yield a folder that is removed however the command ends. A signal ends its processes, and then the command."""
+
+    def end(number: int, frame: object) -> None:
+        sandbox.kill(box.folder)
+        raise SystemExit(128 + number)
+
+    with sandbox.opened() as box:  # which puts the handlers back
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
+            if threading.current_thread() is threading.main_thread() and signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, end)
+        yield box.folder

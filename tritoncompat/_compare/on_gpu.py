@@ -1,0 +1,138 @@
+"""Take a program's recorded launches through every release, and add up what comes of them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from tritoncompat._compare.findings import PROGRAM, Finding
+from tritoncompat._compare.joining import Checked
+from tritoncompat._compare.numbers import Numbers
+from tritoncompat._compare.releases import Release
+from tritoncompat._compare.replay import Replay, Replayed, Rival, Subject
+from tritoncompat._compare.replayer import Build, Replayer, ReplayError
+from tritoncompat._compare.runs import Runs
+from tritoncompat._compare.scripts import Scripts
+from tritoncompat._model import cases, settings
+from tritoncompat._model.cases import Case
+from tritoncompat.errors import UnsupportedError
+
+# Compiles and launches have deadlines of their own. This is for a call that has hundreds of them.
+_CALL_SECONDS = 24 * 3600
+
+
+@dataclass(frozen=True)
+class Side:
+    """A release, its check, and the cases that the check has left."""
+
+    release: Release
+    checked: Checked
+    cases: Sequence[Case]
+
+
+class GpuComparison:
+    """The cases in `folder`, which were recorded for `target` on the first of `sides`."""
+
+    def __init__(self, folder: str, target: str, sides: Sequence[Side]) -> None:
+        self._folder, self._target, self._sides = folder, target, sides
+        self._cases = cases.in_folder(folder)
+        self._replayable = {stem: case for stem, case in self._cases.items() if not case.problem}
+        self._disk_bytes = sum(os.path.getsize(cases.data_of(stem)) for stem in self._replayable)
+        self._results: list[Replayed] = []
+        self.findings = [self._passed_over(stem, case) for stem, case in self._cases.items() if case.problem]
+
+    def run(self, runs: Runs, slower_than: float, scripts: Scripts | None, progress: Callable[[str], None]) -> None:
+        if not self._replayable:
+            return
+        variables = {name: text for case in self._replayable.values() for name, text in case.variables.items()}
+        with contextlib.ExitStack() as stack:
+            stack.callback(settings.override({"PROBE_TIMEOUT": _CALL_SECONDS}))
+            rivals: list[Rival] = []
+            for side in self._sides:
+                progress(f"Compiling {len(self._replayable)} launches on {side.release.label}")
+                replayer = Replayer(side.release, runs.environment(side.release) | variables, self._sources(side))
+                stack.callback(replayer.stop)
+                rival = Rival(replayer, side.checked.launches(self._target))
+                try:
+                    rival.usable = replayer.compile_ahead(self._builds(tunes=bool(rivals)))
+                except (UnsupportedError, ReplayError) as error:
+                    summary = f"nothing was replayed on {replayer.label}"
+                    self.findings.append(self.about_program(summary, str(error), replayer.label))
+                    if not rivals:
+                        return
+                else:
+                    rivals.append(rival)
+            baseline = rivals.pop(0).replayer
+            for number, (stem, case) in enumerate(self._replayable.items() if rivals else (), 1):
+                progress(f"Replaying {case.name}, launch {number} of {len(self._replayable)}")
+                subject = Subject(stem, case, _count(stem), Numbers(stem, case), self._target)
+                for rival in rivals:
+                    replay = Replay(subject, baseline, rival, slower_than, scripts)
+                    replay.run()
+                    self.findings += replay.findings
+                    self._results.append(replay.result)
+                os.unlink(cases.data_of(stem))
+
+    def about_program(self, summary: str, detail: str, label: str) -> Finding:
+        return Finding("not compared", PROGRAM, summary, label, True, self._target, detail=detail, topic=summary)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "target": self._target,
+            "distinct_launches": len(self._cases),
+            "launches": sum(map(_count, self._cases)),
+            "similar_launches": _count(os.path.join(self._folder, cases.SIMILAR)),
+            "disk_bytes": self._disk_bytes,
+            "kernel_time": {side.release.label: self._total(side.release.label) for side in self._sides[1:]},
+            "replayed": [asdict(result) for result in self._results],
+        }
+
+    def _total(self, label: str) -> dict[str, float] | None:
+        """Return the time of all launches that were timed. A change within the noise adds nothing."""
+        rows = [
+            (each.launches, each.baseline_microseconds, each.ratio)
+            for each in self._results
+            if each.release == label and each.baseline_microseconds is not None and each.ratio is not None
+        ]
+        before = sum(count * time for count, time, _ in rows)
+        after = sum(count * time * ratio for count, time, ratio in rows)
+        if not before:
+            return None
+        launches = sum(count for count, _, _ in rows)
+        return {"launches": launches, "baseline_microseconds": before, "microseconds": after, "ratio": after / before}
+
+    def _builds(self, *, tunes: bool) -> Mapping[str, Sequence[Build]]:
+        """Return each case's own call and, if the release `tunes`, all calls of the first case of each key."""
+        firsts = {case.tuning_key: stem for stem, case in reversed(self._replayable.items())}
+        return {
+            stem: [(call, 0) for call in range(len(case.calls) if tunes and stem in firsts.values() else 1)]
+            for stem, case in self._replayable.items()
+        }
+
+    def _sources(self, side: Side) -> dict[str, tuple[str, str]]:
+        """A library may choose its helpers by the release. Its check has seen which it takes on this one."""
+
+        def variants(of: Side, case: Case) -> set[tuple[str, str]]:
+            own = [each for each in of.cases if each.place == case.place and not each.problem]
+            return {(each.symbol, each.source) for each in [e for e in own if e.arguments == case.arguments] or own}
+
+        found = {
+            stem: (variants(side, case), variants(self._sides[0], case)) for stem, case in self._replayable.items()
+        }
+        return {stem: min(own) for stem, (own, baselines) in found.items() if len(own) == 1 and own != baselines}
+
+    def _passed_over(self, stem: str, case: Case) -> Finding:
+        summary, label = case.problem.partition(",")[0], self._sides[0].release.label
+        place = self._target, case.file, case.line, case.arguments
+        detail = f"It was not replayed: {case.problem}."
+        return Finding(
+            "not compared", case.name, summary, label, True, *place, detail, launches=_count(stem), topic=stem
+        )
+
+
+def _count(stem: str) -> int:
+    path = cases.tally_of(stem)
+    return os.path.getsize(path) if os.path.exists(path) else 0
