@@ -45,8 +45,8 @@ def itself(runs: str) -> None:
         timed = [each for each in data["gpu"]["replayed"] if each["ratio"] is not None]
         gaps = [abs(each["microseconds"] / each["baseline_microseconds"] - 1) for each in timed]
         print(
-            f"{len(data['findings'])} findings and status {data['status']} in {seconds:.0f} s. Of {len(timed)} launches, "
-            f"the times furthest apart differ by {max(gaps):.1%}.",
+            f"{len(data['findings'])} findings and status {data['status']} in {seconds:.0f} s. Of {len(timed)} "
+            f"launches, the times furthest apart differ by {max(gaps):.1%}.",
             *(f"{each['kind']} {each['kernel']}: {each['summary']}" for each in data["findings"]),
             sep="\n",
             flush=True,
