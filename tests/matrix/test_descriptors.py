@@ -1,3 +1,4 @@
+import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,11 +7,13 @@ import torch
 import triton
 
 import tritoncompat as tc
+from tests.support import generated
 from tests.support.build import since
 
 X = torch.zeros(64, 512, dtype=torch.float16)
 
 
+@pytest.mark.once
 @pytest.mark.parametrize(
     ("tensor", "block", "rules"),
     [
@@ -59,6 +62,45 @@ def test_a_host_descriptor_is_tritons_or_names_the_feature():
             tc.tensor_descriptor(X, (8, 16))
 
 
+MADE = "make_tensor_descriptor({}, [N, 64], [64, 1], [8, 32])"
+
+
+def choosing(first, second):
+    """A kernel that makes its descriptor anew in nested branches and loops."""
+    body = f"""\
+        d = {first}
+        for i in range(N):
+            if i % 2 == 0:
+                d = {second}
+            tl.store(X + i, tl.sum(d.load([i * 8, 0])))
+        if N > 3:
+            while tl.load(X) > 0:
+                d = {second}
+        tl.store(X, tl.sum(d.load([0, 0])))
+    """
+    source = f"@triton.jit\ndef helper(X, N):\n    return {MADE.format('X')}\n@triton.jit\ndef kernel(X, Y, N):\n"
+    return generated.kernel(source + textwrap.indent(textwrap.dedent(body), "    "))
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_90"])
+def test_a_descriptor_is_made_anew_in_nested_branches_and_loops(target):
+    code = tc.compile(choosing(MADE.format("X"), MADE.format("Y")), (X, X, 37), target=target).asm
+    assert ("cp.async.bulk.tensor" in code["ptx"]) == (target == "sm_90" and since(3, 3))
+    assert "scf.if" in code["ttir"] or "arith.select" in code["ttir"]
+
+
+@pytest.mark.skipif(since(3, 4), reason="any descriptor can be chosen")
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [(MADE.format("X"), "helper(Y, N)"), ("helper(X, N)", MADE.format("Y"))],
+    ids=["later", "first"],
+)
+def test_choosing_a_helpers_result_gives_the_rule(first, second):
+    with pytest.raises(triton.CompilationError, match=r"cannot choose the descriptor d .* not from a helper's result"):
+        tc.compile(choosing(first, second), (X, X, 37), target="sm_90")
+
+
+@pytest.mark.once
 def test_the_decorator_passes_arguments_and_results():
     assert tc.scratch_allocator()(lambda a, b: a - b)(3, b=1) == 2
 

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import ast
 import copy
+import functools
 import inspect
+import re
 import sys
 import traceback
 from collections.abc import Callable, Mapping, Sequence
@@ -19,6 +21,8 @@ from triton.compiler.code_generator import CodeGenerator
 
 from tritoncompat._triton.language.builtin import STATE, builtin
 from tritoncompat._triton.rebinding import rebind
+
+_CHANGED_TYPE = re.compile(r"(?:carried variable|initial value for|Mismatched type for) `?(\w+)")
 
 
 @builtin
@@ -36,14 +40,26 @@ class _Carrier:
         self._set, generator.set_value = generator.set_value, self._set_parts
         self._get, generator.dereference_name = generator.dereference_name, self._get_whole
         self._call, generator.call_JitFunction = generator.call_JitFunction, self._call_with_parts
+        self._descriptors: set[str] = set()
+        for method in ("visit_If", "visit_For", "visit_While"):
+            setattr(generator, method, functools.partial(self._with_the_rule, getattr(generator, method)))
+
+    def _with_the_rule(self, visit: Callable[[ast.AST], object], node: ast.AST) -> object:
+        """Triton's own complaint about a variable's type speaks of the parts, which the user never sees."""
+        try:
+            return visit(node)
+        except AssertionError as error:
+            named = _CHANGED_TYPE.search(str(error))
+            if named and named[1] in self._descriptors:
+                raise _cannot_choose(named[1]) from None
+            raise
 
     def _set_parts(self, name: str, value: Any) -> None:
+        if _is_descriptor(value):
+            self._descriptors.add(name)
         for variable, part in _spread(name, value).items():
             if getattr(getattr(part, "type", None), "cannot_be_chosen", False) and self._is_choosing():
-                raise TypeError(
-                    f"This Triton cannot choose the descriptor {name} at run time in this way. Assign it from "
-                    "make_tensor_descriptor in each branch of an `if` statement, and not from a helper's result."
-                )
+                raise _cannot_choose(name)
             self._set(variable, part)
 
     def _is_choosing(self) -> bool:
@@ -55,17 +71,29 @@ class _Carrier:
 
     def _get_whole(self, name: str) -> Any:
         value = self._get(name)
-        if not isinstance(value, tl.tensor) or not hasattr(value.type, "further_parts"):
+        if not _is_descriptor(value):
             return value
         further = [self._get(_part_name(name, number)) for number in range(value.type.further_parts)]
         return value.type.assemble(value, further, {STATE: self._generator.builder})
 
     def _call_with_parts(self, helper: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        if not any(map(_parts, (*args, *kwargs.values()))):
+        if not any(map(_is_descriptor, (*args, *kwargs.values()))):
             return self._call(helper, args, kwargs)
         given = inspect.signature(helper.fn).bind(*args, **kwargs).arguments
         spread = {variable: part for name, value in given.items() for variable, part in _spread(name, value).items()}
         return self._call(_widened(helper, [name for name in spread if name not in given]), [], spread)
+
+
+def _cannot_choose(name: str) -> TypeError:
+    return TypeError(
+        f"This Triton cannot choose the descriptor {name} at run time in this way. Before and inside a loop or an `if` "
+        "statement, assign it straight from make_tensor_descriptor, with the same block, type and padding, and not "
+        "from a helper's result or from `a if test else b`."
+    )
+
+
+def _is_descriptor(value: object) -> bool:
+    return isinstance(value, tl.tensor) and hasattr(value.type, "further_parts")
 
 
 def _parts(value: object) -> Sequence[tl.tensor]:

@@ -58,7 +58,7 @@ class DescriptorType(tl.pointer_type):  # type: ignore[misc]
     def __hash__(self) -> int:
         return hash(str(self))
 
-    def _unflatten_ir(self, handles: Sequence[Any], cursor: int) -> tuple[Descriptor, int]:
+    def _unflatten_ir(self, handles: Sequence[Any], cursor: int) -> tuple[tl.tensor, int]:
         return Descriptor(handles[cursor], self), cursor + 1
 
 
@@ -73,6 +73,10 @@ class HeadType(DescriptorType):
         rank = len(self.block_shape)
         shape, strides = further[:rank], [*further[rank:], scalar(1, tl.int64, state)]
         return _whole(head.handle, self, shape, strides, state)
+
+    def _unflatten_ir(self, handles: Sequence[Any], cursor: int) -> tuple[tl.tensor, int]:
+        # 3.3 compares a variable's class before and after each branch and loop, and a head starts as a plain tensor.
+        return tl.tensor(handles[cursor], self), cursor + 1
 
 
 class Descriptor(tl.tensor):  # type: ignore[misc]
