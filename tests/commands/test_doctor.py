@@ -189,6 +189,53 @@ def test_the_variable_that_names_a_bad_ptxas(environment, tmp_path, script, word
     assert re.search(r"\| Unset TRITON_PTXAS(_BLACKWELL)?_PATH, or correct it.$", found)
 
 
+@pytest.mark.skipif(not build.since(3, 7), reason="no ptxas of CUDA 13 comes with it")
+def test_tools_that_are_too_new_for_the_gpu(environment):
+    """NVIDIA's release notes: CUDA 13 has dropped Volta, and renamed sm_101. LLVM 21 has dropped gfx940."""
+    variables = {"TRITON_PTXAS_PATH": environment.site / "triton/backends/nvidia/bin/ptxas-blackwell"}
+    targets = [word for name in ("V100", "sm_101", "gfx940", "gfx803") for word in ("--target", name)]
+    checks = json.loads(environment.command("doctor", "--json", *targets, env=variables).stdout)["checks"]
+    found = [check for check in checks if check["level"] == "fault"]
+    assert [check["message"].partition(":")[0] for check in found] == [
+        "The ptxas is too new for sm_70",
+        "The ptxas is too new for sm_101",
+        "The LLVM is too new for gfx940",
+        "This Triton compiles for the later gfx908, but not for gfx803",
+    ]
+    assert not any("upgrade" in check["cure"].lower() for check in found)
+
+
+@pytest.mark.skipif(not build.since(3, 4), reason="it reads no entry points")
+@pytest.mark.parametrize("code", [None, "", "import os; os.abort()"], ids=["no module", "no backend", "crash"])
+def test_another_packages_entry_point_breaks_the_import(environment, code):
+    for name, entry in (("npu-plugin", "[triton.backends]\nnpu = npu_backend"), ("idle", "[triton.other]\na = b")):
+        info = environment.with_metadata(name, "1.2").site / f"{name.replace('-', '_')}-1.2.dist-info"
+        (info / "entry_points.txt").write_text(entry)
+    if code is not None:
+        (environment.site / "npu_backend").mkdir()
+        for module in ("compiler", "driver"):
+            (environment.site / "npu_backend" / f"{module}.py").write_text(code)
+    found = faults(environment)["triton"]
+    assert "imports without the entry points of npu-plugin 1.2 (triton.backends: npu = npu_backend)" in found
+    assert found.endswith("pip uninstall -y npu-plugin")
+
+
+@pytest.mark.parametrize(
+    ("file", "code", "words"),
+    [
+        ("extra.py", "raise SystemExit('no licence')", "arises in culprit 0.1, at"),
+        ("extra.py", "import os; os.abort()", "arises in culprit 0.1, at"),
+        ("extra.py", "", "arises in culprit 0.1, at"),
+        ("triton/tools/patch.py", "1 / 0", "which culprit 0.1 has put into Triton's folder"),
+    ],
+    ids=["exit", "crash", "lacks a name", "inside"],
+)
+def test_another_packages_code_breaks_the_import(environment, file, code, words):
+    (environment.with_metadata("culprit", "0.1", files=[file]).site / file).write_text(code)
+    environment.append("triton/__init__.py", f"\nfrom {file.removesuffix('.py').replace('/', '.')} import thing\n")
+    assert words in faults(environment)["triton"]
+
+
 def test_a_python_whose_syntax_triton_cannot_read(environment):
     """As 3.5.1 on Python 3.14, which has no `ast.Num`."""
     file = environment.site / "triton/compiler/code_generator.py"

@@ -25,6 +25,15 @@ def torch() -> metadata.Distribution | None:
     return next(iter(metadata.distributions(name="torch")), None)
 
 
+def has_installed(distribution: metadata.Distribution, path: Path) -> bool:
+    """Say whether a distribution's record lists this file, or one in this folder."""
+    site = Path(str(distribution.locate_file("")))
+    if not path.is_relative_to(site):
+        return False
+    name, record = path.relative_to(site).as_posix(), "\n" + (distribution.read_text("RECORD") or "")
+    return f"\n{name}," in record or f"\n{name}/" in record
+
+
 def _lists_triton(distribution: metadata.Distribution) -> bool:
     if (top_level := distribution.read_text("top_level.txt")) is not None and "triton" not in top_level.split():
         return False

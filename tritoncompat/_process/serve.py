@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import json
-import os
 import sys
 import traceback
 
@@ -14,7 +14,7 @@ MARK = "\x1etritoncompat "
 
 
 def main() -> None:
-    if os.name == "posix":
+    with contextlib.suppress(ImportError):  # Windows has none
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a crash is an answer here, and needs no core file
@@ -23,7 +23,7 @@ def main() -> None:
         module, _, function = name.partition(":")
         try:
             reply = {"value": getattr(importlib.import_module(module), function)(*args)}
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             traceback.print_exc()
             reply = {"error": summary(error)}
         sys.stderr.flush()

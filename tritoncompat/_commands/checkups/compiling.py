@@ -5,22 +5,18 @@ from __future__ import annotations
 import glob
 import os
 import platform
-import re
 import shutil
 import subprocess
 import sys
 import sysconfig
 from collections.abc import Iterator
 
-from tritoncompat._commands.checkups import variables
-from tritoncompat._commands.checkups.checks import UNKNOWN, Check
+from tritoncompat._commands.checkups import tools, variables
+from tritoncompat._commands.checkups.checks import UNKNOWN, Check, unsetting
 from tritoncompat._commands.checkups.installation import Installation
-from tritoncompat._model import hardware, settings
+from tritoncompat._model import settings
 from tritoncompat._model.targets import Target
 from tritoncompat._probes.session import Record, Session
-
-_OLD_PTXAS = re.compile(r"not defined for option 'gpu-name'|Unsupported \.version|PTX version")
-_OLD_LLVM = re.compile(r"not a recognized processor|[Uu]nsupported target|[Uu]nknown (GPU|arch)|unsupported AMDGPU")
 
 
 def c_compiler(installation: Installation) -> Check:
@@ -85,7 +81,7 @@ def target(gpu: Target, installation: Installation) -> Iterator[Check]:
     if dot["status"] == "unsupported":
         message = f"An fp16 tl.dot fails for {gpu} on this Triton: {dot['reason']}."
         if guilty := variables.guilty(gpu, installation, "dot.fp16"):
-            message, cure = f"{message} It compiles without {guilty}.", variables.cure(guilty)
+            message, cure = f"{message} It compiles without {guilty}.", unsetting(guilty)
         yield Check("dot", "fault", message, cure)
     elif dot["status"] == "emulated":
         yield Check("dot", "remark", f"This Triton does not use matrix units for an fp16 tl.dot on {gpu}.", cure)
@@ -95,18 +91,13 @@ def _cause_of(control: Record, gpu: Target, installation: Installation) -> Check
     reason = control["reason"]
     if gpu.backend not in ("cuda", "hip"):
         return Check("target", "remark", f"Whether a kernel compiles for {gpu} is unknown: {reason}.")
-    evidence = f"{reason}\n{control['evidence']}"
-    tool = "ptxas" if _OLD_PTXAS.search(evidence) else "LLVM" if _OLD_LLVM.search(evidence) else None
+    mismatch = tools.mismatch(f"{reason}\n{control['evidence']}", gpu, installation)
     if control["status"] == "unknown":
         message = f"Whether a kernel compiles for {gpu} is unknown: {reason}."
     else:
-        message = f"The {tool} is too old for {gpu}: {reason}." if tool else f"No kernel compiles for {gpu}: {reason}."
+        message = f"{mismatch.finding if mismatch else f'No kernel compiles for {gpu}'}: {reason}."
     if guilty := variables.guilty(gpu, installation):
-        return Check("target", "fault", f"{message} A kernel compiles without {guilty}.", variables.cure(guilty))
+        return Check("target", "fault", f"{message} A kernel compiles without {guilty}.", unsetting(guilty))
     if damage := installation.damage():
         return Check("target", "fault", f"{message} {damage[0]}", damage[1])
-    if tool and str(gpu) not in hardware.SHARED_MEMORY:
-        return Check(
-            "target", "fault", message, f"Check the name {gpu}. If it is right, only a later Triton can know it."
-        )
-    return Check("target", "fault", message, installation.upgrade() if tool else UNKNOWN)
+    return Check("target", "fault", message, mismatch.cure if mismatch else UNKNOWN)

@@ -9,12 +9,14 @@ import sys
 from collections.abc import Collection, Iterator
 from importlib import metadata
 from importlib.machinery import PathFinder
+from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from tritoncompat._commands import packages
+from tritoncompat._commands.checkups import broken_import
 from tritoncompat._commands.checkups.checks import UNKNOWN, Check, pip
 from tritoncompat._commands.layout import counted
 from tritoncompat._host import install
@@ -88,12 +90,17 @@ class Installation:
             )
             return Check("shadow", "fault", f"In place of Triton, {found.problem}.", cure)
         # Never from the cache: what breaks an import may lie outside Triton's folder.
-        outcome = self.ask("build", None)
+        with self.child(PYTHONFAULTHANDLER="1") as child:  # so that a crash shows its place too
+            outcome = child.call("tritoncompat._probes.worker:run", "build", {}, None)
         if outcome.kind != "returned":
-            cure = self._single_owner() if len(self.owners) > 1 else UNKNOWN
+            message = f"The Triton at {found.path} does not import: {outcome.problem}"
             if "No module named 'setuptools'" in outcome.problem:
-                cure = pip("install", "setuptools")
-            return Check("triton", "fault", f"The Triton at {found.path} does not import: {outcome.problem}", cure)
+                return Check("triton", "fault", message, pip("install", "setuptools"))
+            if len(self.owners) > 1:
+                return Check("triton", "fault", message, self._single_owner())
+            if cause := broken_import.cause(outcome, Path(str(found.path)), self.owners, self.child):
+                return Check("triton", "fault", f"{message.rstrip('.')}. {cause[0]}", cause[1])
+            return Check("triton", "fault", message, UNKNOWN)
         if found.state == "stand-in":
             return Check("triton", "fault", f"Triton is not whole: {found.problem}.", self._single_owner())
         if problem := outcome.value["problem"]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator
 
 from tritoncompat._autotune.winners import file
 from tritoncompat._capture import launch_list
-from tritoncompat._commands.checkups.checks import Check
+from tritoncompat._commands.checkups.checks import Check, fewest, unsetting
 from tritoncompat._commands.checkups.installation import Installation
 from tritoncompat._model import settings
 from tritoncompat._model.targets import Target
@@ -18,10 +18,6 @@ from tritoncompat.errors import InputError
 
 _NAME_A_CLASS = ("TRITON_CACHE_MANAGER", "TRITON_REMOTE_CACHE_BACKEND")
 _NAME_AN_OUTPUT = ("TRITON_REPRODUCER_PATH",)
-
-
-def cure(names: str) -> str:
-    return f"Unset {names}, or correct it."
 
 
 def tritons(installation: Installation) -> Iterator[Check]:
@@ -43,7 +39,7 @@ def tritons(installation: Installation) -> Iterator[Check]:
         elif value and (problem := _problem_with(name, value, installation)):
             faults[name] = problem
     for name, problem in faults.items():
-        yield Check("variables", "fault", f"{name} {problem}.", cure(name))
+        yield Check("variables", "fault", f"{name} {problem}.", unsetting(name))
     if not faults:
         yield Check("variables", "ok", "No Triton variable is set in vain.")
 
@@ -73,7 +69,7 @@ def ours() -> Iterator[Check]:
         try:
             read()
         except InputError as error:
-            yield Check("variables", "fault", str(error), cure(name))
+            yield Check("variables", "fault", str(error), unsetting(name))
     named_files: dict[str, tuple[str | None, Callable[[str], object]]] = {
         "TRITONCOMPAT_WINNERS": (settings.winners(), file.read),
         "TRITONCOMPAT_LAUNCHES": (settings.launches(), lambda path: launch_list.at(path).read()),
@@ -83,10 +79,10 @@ def ours() -> Iterator[Check]:
             if path is not None:
                 load(path)
         except InputError as error:
-            yield Check("variables", "fault", f"{name} names a file that does not load. {error}", cure(name))
+            yield Check("variables", "fault", f"{name} names a file that does not load. {error}", unsetting(name))
     if (bundle := settings.bundle()) is not None and not os.path.isdir(bundle):
         message = f"TRITONCOMPAT_BUNDLE names {bundle}, which is no folder."
-        yield Check("variables", "fault", message, cure("TRITONCOMPAT_BUNDLE"))
+        yield Check("variables", "fault", message, unsetting("TRITONCOMPAT_BUNDLE"))
 
 
 def guilty(gpu: Target, installation: Installation, feature: str | None = None) -> str:
@@ -100,10 +96,4 @@ def guilty(gpu: Target, installation: Installation, feature: str | None = None) 
         return outcome.kind == "returned" and outcome.value["status"] in ("native", "emulated")
 
     suspects = [name for name in (*knobs.variables(), "TMPDIR") if name in os.environ and name != "TRITON_CACHE_DIR"]
-    if not suspects or not compiles_without(suspects):
-        return ""
-    for name in list(suspects):
-        others = [other for other in suspects if other != name]
-        if others and compiles_without(others):
-            suspects = others
-    return " and ".join(suspects)
+    return " and ".join(fewest(suspects, compiles_without))
