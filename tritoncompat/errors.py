@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 
 _NOT_THE_CALLERS = ("tritoncompat", "triton", "contextlib", "functools")
 _DIAGNOSTIC = re.compile(r"\berror\b *:|LLVM ERROR|Assertion|UNREACHABLE|not a recognized processor")
+_HEADING = re.compile(r"^\s*$|^\W*-{8}.*-{8}\W*$|encounters error:$")  # as Ascend's fork frames an error
 
 MACHINE_TROUBLE = re.compile(
     "No space left|Disk quota|Cannot allocate memory|[Oo]ut of memory|bad_alloc|Resource temporarily unavailable"
@@ -150,8 +151,10 @@ def diagnostics(output: str) -> list[str]:
 
 def summary(error: BaseException) -> str:
     """One line for an error: its innermost cause, without the source excerpt that Triton puts first."""
-    error = causes(error)[-1]
+    chain = causes(error)
+    # A tool's exit status says less than the error that Triton has made of its output.
+    error = next((each for each in reversed(chain) if not hasattr(each, "returncode")), chain[-1])
     text = str(getattr(error, "error_message", None) or error).strip()
-    lines = text.splitlines() or [""]
+    lines = [line for line in text.splitlines() if not _HEADING.search(line)] or [text]
     line = next((line for line in lines if "; error" in line or "fatal" in line), lines[0])
     return f"{type(error).__name__}: {' '.join(line.split())}".removesuffix(": ")

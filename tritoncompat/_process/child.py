@@ -138,7 +138,7 @@ class Child:
         process, self._process = self._process, None
         if process is None:
             return
-        if process.poll() is None and os.name == "posix":
+        if process.poll() is None and hasattr(os, "killpg"):
             with contextlib.suppress(OSError):
                 os.killpg(process.pid, signal.SIGKILL)  # with any ptxas that it started
         process.kill()
