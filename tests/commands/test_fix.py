@@ -1,13 +1,16 @@
 """`scan --fix`. What it writes is compiled on every build, and the rest is tested where block pointers are gone."""
 
+import ast
 import json
 import subprocess
+import sys
 import textwrap
 
 import pytest
 
 from tests.support import build
 from tests.support.processes import command, script
+from tritoncompat._scan import findings
 
 pytestmark = pytest.mark.skipif(not build.BUILD, reason="needs Triton")
 without_block_pointers = pytest.mark.skipif(not build.since(3, 9), reason="there would be nothing to fix")
@@ -218,3 +221,150 @@ class TestEdits:
         path.write_text(source)
         assert command("scan", "--fix", path).stdout.startswith("Fixed 1. No findings left in 1 file")
         assert path.read_text() == patched != source
+
+
+KERNEL = "@triton.jit\ndef kernel(X):\n    {}\n"
+SCALED = f"{HEADER}SCALE: tl.constexpr = 2.0\n" + KERNEL.format("return X * SCALE")
+TANH = KERNEL.format("return tl.math.tanh(X)")
+LIGERS = """\
+if compare_version("triton", operator.ge, "3.0.0") and not is_npu_available():
+    from triton.language.extra.libdevice import tanh
+else:
+    from triton.language.math import tanh
+"""
+
+
+def under(opening, text):
+    return f"{opening}\n{textwrap.indent(text, '    ')}"
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+# By a part of the reason: kern.py, which alone is scanned, and the files around it.
+LEFT = {
+    "main.py:2 assigns SCALE": {"kern.py": SCALED, "main.py": "import kern\nkern.SCALE = 8.0"},
+    "run.py:1 may assign any global of kern": {
+        "src/pkg/kern.py": SCALED,
+        "src/pkg/__init__.py": "",
+        "pyproject.toml": "",
+        "tools/run.py": "import pkg.kern; configure(pkg.kern)",
+    },
+    "try.ipynb assigns SCALE": {
+        "kern.py": SCALED,
+        "try.ipynb": json.dumps({"cells": [{"cell_type": "code", "source": "%time 1\nk.SCALE = 1"}]}),
+    },
+    "new.py may assign SCALE, and does not parse": {"kern.py": SCALED, "new.py": "kern.SCALE = $"},
+    "may have no value": {"kern.py": f"{HEADER}if big:\n    N = 1\n" + KERNEL.format("return N")},
+    "defined in a loop": {"kern.py": f"{HEADER}N = 1\n" + under("for _ in y:", KERNEL.format("return N"))},
+    "may not be imported": {
+        "kern.py": under("try:", HEADER)
+        + "except ImportError:\n    tl = None\nN = 1\n"
+        + under("def make():", KERNEL.format("return N"))
+    },
+    "lacks the attributes": {"kern.py": f"{HEADER}N = 1\n" + KERNEL.format("return N.real")},
+    "Python's math": {"kern.py": f"{HEADER}from math import log\nN = 1\n" + KERNEL.format("return log(N + 1)")},
+    "go to another target": {"kern.py": HEADER + KERNEL.format("a, b = c = X, X, X")},
+    "is not Triton's may give": {"kern.py": f"{HEADER}@my.autotune([], ['gone'])\n" + KERNEL.format("pass")},
+    "would change when it tunes": {"kern.py": f"{HEADER}@triton.autotune([], ('XY'))\n" + KERNEL.format("pass")},
+    "bound on lines 2 and 4": {"kern.py": "if a:\n    from mine import tanh\nelse:\n" + LIGERS.splitlines(True)[-1]},
+    "line 3 may keep this for another": {"kern.py": HEADER + under("if device == 'npu':", TANH)},
+    "line 4 may keep this for another": {"kern.py": HEADER + "\n" + under("if torch.__version__ < '2.4':", TANH)},
+    "another platform (ascend)": {"ops/_ascend/kern.py": HEADER + TANH, "ops/__init__.py": ""},
+    "another platform (npu)": {"kern.py": f"import torch_npu\n{HEADER}{TANH}"},
+    "puts its own tanh": {"kern.py": HEADER + TANH, "shim.py": f"{HEADER}tl.math.tanh = mine"},
+    "may not be Triton's own": {"kern.py": "from compat import tl\ntl.math.tanh"},
+}
+
+
+@pytest.mark.once
+@without_block_pointers
+class TestMeaning:
+    @pytest.mark.parametrize("reason", LEFT)
+    def test_a_fix_that_could_change_it_is_left_with_the_reason(self, tmp_path, reason):
+        write(tmp_path, LEFT[reason])
+        result = findings.scan([str(next(tmp_path.rglob("kern.py")))])
+        assert (result.repairs, [reason in finding["reason"] for finding in result.findings]) == ([], [True])
+
+    def test_the_text_gives_the_reason_and_says_what_was_searched(self, tmp_path):
+        write(tmp_path, LEFT["main.py:2 assigns SCALE"])
+        assert "--fix leaves it: main.py:2 assigns SCALE" in command("scan", "--fix", ".", cwd=tmp_path).stdout
+        (tmp_path / "main.py").write_text("import kern\nprint(kern.SCALE, getattr(kern, 'x'))\nself.SCALE = 1")
+        words = " ".join(command("scan", "--fix", "kern.py", cwd=tmp_path).stdout.split())
+        assert f"a copy of SCALE, made at import. No later assignment was found in {tmp_path}. Code elsewhere" in words
+
+    def test_only_code_for_this_triton_is_fixed(self, tmp_path):
+        files = {
+            "geglu.py": LIGERS,
+            "gpu.py": HEADER + under("if not is_npu_available():", TANH),
+            "new.py": HEADER + under("if Version(triton.__version__) >= Version('3.0'):", TANH),
+            "common.py": HEADER,
+            "shimmed.py": "from common import tl\ntl.math.tanh",
+        }
+        write(tmp_path, files)
+        assert fix(tmp_path)["findings"] == []
+        changed = {name for name, text in files.items() if (tmp_path / name).read_text() != text}
+        assert changed == {"gpu.py", "new.py", "shimmed.py"}
+
+    def test_odd_layouts(self, tmp_path):
+        before = f'''{HEADER}from triton.language.math import exp, \\
+    pow
+N = 1
+TEXT = """
+# no comment"""
+@(
+    triton.autotune([], key=[("Z"), ((
+        "Y")), "X"
+        , "W"]))
+@triton.autotune([], ("Z"))
+@triton.autotune([], (("Z"),))
+@triton.jit
+def kernel(X):
+    a, b = N, (X), (N)
+'''
+        (tmp_path / "code.py").write_text(before)
+        assert fix(tmp_path)["findings"] == []
+        after = f'''{HEADER}from triton.language.math import exp
+from triton.language.extra.libdevice import pow
+N = 1
+TEXT = """
+# no comment"""
+N_CONSTEXPR = tl.constexpr(N)
+@triton.autotune([], key=["X"])
+@triton.autotune([], [])
+@triton.autotune([], [])
+@triton.jit
+def kernel(X):
+    a, b = N_CONSTEXPR, X
+'''
+        assert ast.dump(ast.parse((tmp_path / "code.py").read_text())) == ast.dump(ast.parse(after))
+
+    @pytest.mark.parametrize("tool", [["patch", "-p0"], ["git", "apply", "-p0"]], ids=["patch", "git"])
+    def test_a_patch_applies_whatever_the_path(self, tmp_path, tool):
+        names = ["my kernels/a b.py", 'quo"te\\.py', "tab\t.py", " é.py"]
+        write(tmp_path, dict.fromkeys(names, HEADER + TANH))
+        (tmp_path / "link.py").symlink_to(names[0])
+        patch = command("scan", "--diff", tmp_path, cwd=tmp_path).stdout
+        subprocess.run(tool, input=patch, text=True, cwd=tmp_path, check=True)
+        assert [(tmp_path / name).read_text().count("libdevice") for name in names] == [2] * 4
+
+    @pytest.mark.parametrize("globals_", ["N", "N{}"], ids=["one global", "one each"])
+    def test_the_work_is_linear_in_the_kernels(self, tmp_path, globals_):
+        def calls(count):
+            names = [globals_.format(number) for number in range(count)]
+            kernel = "@triton.jit\ndef k{}(X, S: tl.constexpr):\n    return {} + S.value\n"
+            text = "".join(f"{name} = 1\n" for name in set(names))
+            (tmp_path / "code.py").write_text(HEADER + text + "".join(map(kernel.format, range(count), names)))
+            events = []
+            sys.setprofile(lambda *_: events.append(None))
+            try:
+                assert findings.scan([str(tmp_path)]).repairs[0].count == count
+            finally:
+                sys.setprofile(None)
+            return len(events)
+
+        _, few, more, most = map(calls, (1, 50, 100, 200))  # the first asks Triton
+        assert most - more < 2.1 * (more - few)

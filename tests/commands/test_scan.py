@@ -35,9 +35,11 @@ def test_what_breaks_on_each_build(tmp_path):
         from triton.compiler.compiler import triton_key  # ! since(3, 5)
         from triton.language.extra.libdevice import tanh
         from triton.runtime.driver import driver
+        import triton.runtime.driver as the_driver
         import triton.ops  # ! since(3, 2)
 
         triton.runtime.driver.active.get_current_target()
+        the_driver.active.get_current_target()
         triton.Config({}, num_consumer_groups=2)  # ! since(3, 4) and not fb or not since(3, 2)
         triton.autotune([], [], cache_results=True)  # ! not since(3, 4)
         triton.autotune([], [], do_bench=print)  # ! not since(3, 3)
@@ -79,6 +81,7 @@ def test_language_rules_are_found_where_they_fail(tmp_path):
             tl.store(X, SHAPE.value[0])  # ! since(3, 8)
             pair = (X, X)
             pair[0] = X  # ! since(3, 5) or not since(3, 3)
+            first, *rest = X, X, X
 
         @triton.jit
         def shadows(PLAIN):

@@ -11,6 +11,7 @@ import functools
 from collections import defaultdict
 
 from tritoncompat._scan.edits import Fix, Left
+from tritoncompat._scan.guards import last_name
 from tritoncompat._scan.problems import File
 from tritoncompat._scan.project import Project
 from tritoncompat._scan.uses import Kernel, parts
@@ -32,6 +33,8 @@ class GlobalFixes:
             return Left("the place of the name in the text is not known")
         if isinstance(self._scopes.links[read].parent, ast.Attribute):
             return Left(f"a constexpr lacks the attributes of {name}")
+        if any(self._is_pythons_math(parent) for parent, _ in self._scopes.ancestors(read)):
+            return Left("some releases cannot pass a constexpr to Python's math")
         if name not in self._changes:
             self._changes[name] = self._change(name)
         if self._changes[name]:
@@ -44,6 +47,13 @@ class GlobalFixes:
         copy = file.editor.free_name(f"{name}_CONSTEXPR", f"{name}_CONSTEXPR")
         definition = file.editor.before(self._holder(first), f"{copy} = {_language_in(first)}.constexpr({name})")
         return Fix([file.editor.replacing(read, copy), definition], copied=name)
+
+    def _is_pythons_math(self, node: ast.AST) -> bool:
+        if not isinstance(node, ast.Call):
+            return False
+        bindings = self._scopes.bindings(last_name(getattr(node.func, "value", node.func)))
+        statements = [(each, self._scopes.statement_of(each)) for each in bindings if isinstance(each, ast.alias)]
+        return any(getattr(statement, "module", alias.name) == "math" for alias, statement in statements)
 
     def _change(self, name: str) -> str:
         """Say what gives a global a value, other than a plain statement of its own module."""
