@@ -83,13 +83,13 @@ def environment(tmp_path):
 
 
 @needs_triton
-def test_with_triton_the_names_are_its_own(tmp_path):
+def test_with_triton_the_names_are_its_own():
     import triton
 
     assert (tc.optional.HAS_TRITON, tc.optional.triton, tc.optional.tl) == (True, triton, triton.language)
 
 
-@needs_triton
+@pytest.mark.skipif(not build.since(3, 4), reason="needs a Triton whose own tuner can be made with no torch and no GPU")
 @pytest.mark.once
 def test_the_values_that_the_library_has_with_triton(environment):
     assert environment.with_triton().script(VALUES) == PRINTED

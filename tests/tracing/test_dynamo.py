@@ -32,7 +32,7 @@ def _dynamo_sees_triton(monkeypatch):
     import torch.utils._triton
 
     torch._dynamo.reset()
-    monkeypatch.setattr(torch.utils._triton, "has_triton", lambda: True)  # it wants a GPU
+    monkeypatch.setattr(torch.utils._triton, "has_triton", lambda **_: True)  # it wants a GPU
     with stand_in.gpu("sm_80", 9000):
         yield
 

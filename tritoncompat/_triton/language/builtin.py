@@ -69,6 +69,8 @@ class KernelFunction(JITFunction, tl.constexpr):  # type: ignore[misc]
         placeholder = rebind(_placeholder, {})
         placeholder.__name__ = placeholder.__qualname__ = self.__name__ = function.__name__
         JITFunction.__init__(self, placeholder)
+        # torch 2.16 binds the kernel's name for a helper to this one, which must not hide another, such as `range`.
+        placeholder.__name__ = f"tritoncompat_{function.__name__}"
         self.value = self.__wrapped__ = builtin(function)
         self.__doc__ = function.__doc__
         self.__module__ = f"_{self._home}"  # 3.0 and 3.1 hash no helper whose module starts with "triton"
@@ -82,7 +84,8 @@ class KernelFunction(JITFunction, tl.constexpr):  # type: ignore[misc]
         """What Inductor copies, under a `@triton.jit`, into the module that it generates and into its own cache key."""
         # It assumes that a helper goes by its own name, so take the kernel's name for it from its loop.
         alias = sys._getframe(1).f_locals.get("symbol_name", self.__name__)
-        return f"def {alias}():\n    pass  # {self._digest}\nfrom {self._home} import {self.__name__} as {alias}\n"
+        imports = "".join(f"from {self._home} import {self.__name__} as {name}\n" for name in (alias, self.fn.__name__))
+        return f"def {alias}():\n    pass  # {self._digest}\n{imports}"
 
     @src.setter
     def src(self, text: str) -> None:
