@@ -2,6 +2,7 @@
 
 import ast
 import json
+import runpy
 import subprocess
 import sys
 import textwrap
@@ -308,6 +309,11 @@ class TestMeaning:
         assert fix(tmp_path)["findings"] == []
         changed = {name for name, text in files.items() if (tmp_path / name).read_text() != text}
         assert changed == {"gpu.py", "new.py", "shimmed.py"}
+
+    @pytest.mark.parametrize("other", ["from json import *", "if not triton:\n    import triton.language as tl"])
+    def test_a_copy_uses_a_name_that_is_sure_to_be_imported(self, tmp_path, other):
+        fixed(tmp_path, f"import triton\n{other}\nN = 1\n" + KERNEL.format("return N"))
+        assert runpy.run_path(str(tmp_path / "code.py"))["N_CONSTEXPR"].value == 1
 
     def test_odd_layouts(self, tmp_path):
         before = f'''{HEADER}from triton.language.math import exp, \\

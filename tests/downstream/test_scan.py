@@ -56,6 +56,13 @@ def test_no_finding_is_false(package):
     print(f"{package}: {len(result['findings'])} findings in {result['files']} files, all confirmed")
 
 
+def test_ligers_imports_for_other_tritons_are_left_alone():
+    ops = Path(importlib.util.find_spec("liger_kernel").submodule_search_locations[0]) / "ops"
+    files = list(ops.rglob("geglu.py"))
+    assert sum("from triton.language.math import tanh" in file.read_text() for file in files) >= 2
+    assert command("scan", "--diff", *files).stdout == ""
+
+
 @pytest.mark.slow
 def test_a_release_full_of_block_pointers_works_after_one_fix(tmp_path):
     assert (

@@ -10,6 +10,7 @@ import ast
 import functools
 from collections import defaultdict
 
+from tritoncompat._scan.aliases import tritons_path
 from tritoncompat._scan.edits import Fix, Left
 from tritoncompat._scan.guards import last_name
 from tritoncompat._scan.problems import File
@@ -45,7 +46,7 @@ class GlobalFixes:
             if obstacle := self._obstacle(name, kernel):
                 return Left(obstacle)
         copy = file.editor.free_name(f"{name}_CONSTEXPR", f"{name}_CONSTEXPR")
-        definition = file.editor.before(self._holder(first), f"{copy} = {_language_in(first)}.constexpr({name})")
+        definition = file.editor.before(self._holder(first), f"{copy} = {self._language(first)}.constexpr({name})")
         return Fix([file.editor.replacing(read, copy), definition], copied=name)
 
     def _is_pythons_math(self, node: ast.AST) -> bool:
@@ -87,24 +88,33 @@ class GlobalFixes:
             return "the kernel is defined in a loop"
         if not scopes.has_run(statements, holder):
             return f"{name} may have no value where the kernel is defined"
-        if not self._has_language(kernel, holder):
+        if not self._language(kernel):
             return "triton.language may not be imported where the kernel is defined"
         return ""
 
-    def _has_language(self, kernel: Kernel, holder: ast.stmt) -> bool:
-        scopes, name = self._scopes, _language_in(kernel).partition(".")[0]
-        imports = kernel.scope[name].imports if name else ()
-        if not imports or imports[0].lineno > holder.lineno or scopes.scope_of(name, kernel.node) is not self._tree:
-            return False
-        if any(scopes.statement_of(node).lineno > holder.lineno for node in scopes.bindings(name)):
+    def _language(self, kernel: Kernel) -> str:
+        """Return a spelling of `triton.language` that is sure to work where a kernel is defined, or ""."""
+        for path, suffix in ((["triton", "language"], ""), (["triton"], ".language")):
+            for name, alias in kernel.scope.items():
+                if parts(alias.path) == path and self._is_imported(name, kernel):
+                    return name + suffix
+        return ""
+
+    def _is_imported(self, name: str, kernel: Kernel) -> bool:
+        scopes, holder, imports = self._scopes, self._holder(kernel), kernel.scope[name].imports
+        if not imports or not all(any(tritons_path(each, alias) for alias in each.names) for each in imports):
+            return False  # a project's shim may supply a placeholder, and a star import nothing
+        lines = [scopes.statement_of(node).lineno for node in scopes.bindings(name)]
+        if not lines or max(lines) > holder.lineno or scopes.scope_of(name, kernel.node) is not self._tree:
             return False
         if scopes.has_run(imports, holder):
             return True
-        # Where a real `triton.jit` runs, the import has worked.
-        names = {
-            node.id for each in kernel.node.decorator_list for node in ast.walk(each) if isinstance(node, ast.Name)
-        }
-        return holder is kernel.node and all(map(self._has_no_substitute, {name} | names.intersection(kernel.scope)))
+        if holder is not kernel.node or not self._has_no_substitute(name):
+            return False
+        # Where a real `triton.jit` runs, the imports beside that of `triton` have run too.
+        jit = ast.unparse(kernel.node.decorator_list[-1]).partition("(")[0].partition(".")[0]
+        beside = kernel.scope[jit].imports if jit in kernel.scope and self._has_no_substitute(jit) else ()
+        return {scopes.links[each] for each in beside} == {scopes.links[each] for each in imports}
 
     def _has_no_substitute(self, name: str) -> bool:
         statements = map(self._scopes.statement_of, self._scopes.bindings(name))
@@ -125,10 +135,3 @@ class GlobalFixes:
             for name in {mark.id for mark, _ in kernel.marks if isinstance(mark, ast.Name)}:
                 found[name].append(kernel)
         return found
-
-
-def _language_in(kernel: Kernel) -> str:
-    """Return how the file spells `triton.language`, or ""."""
-    spellings = {tuple(parts(alias.path)): name for name, alias in reversed(kernel.scope.items())}
-    package = spellings.get(("triton",))
-    return spellings.get(("triton", "language")) or (f"{package}.language" if package else "")
