@@ -236,6 +236,15 @@ def test_another_packages_code_breaks_the_import(environment, file, code, words)
     assert words in faults(environment)["triton"]
 
 
+def test_a_backend_that_breaks_the_import_is_no_fault_of_the_driver(environment):
+    (environment.site / "triton/backends/npu").mkdir()
+    (environment.site / "triton/backends/npu/driver.py").write_text("1 / 0")
+    environment.append("triton/__init__.py", "\nimport triton.backends.npu.driver\n")
+    found = faults(environment)
+    assert list(found) == ["triton"]
+    assert found["triton"].endswith(f"Remove {environment.site}/triton/backends/npu.")
+
+
 def test_a_python_whose_syntax_triton_cannot_read(environment):
     """As 3.5.1 on Python 3.14, which has no `ast.Num`."""
     file = environment.site / "triton/compiler/code_generator.py"

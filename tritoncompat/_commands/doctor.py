@@ -29,7 +29,9 @@ def examine(targets: Sequence[Target] = ()) -> dict[str, Any]:
             *variables.tritons(installation),
             running.interpreter(installation),
         ]
-    if device_problem:
+    if device_problem and not usable and "import triton" in device_problem:  # another vendor's GPU is found through it
+        checks.append(Check("gpu", "remark", "Whether there is a GPU is unknown until Triton imports."))
+    elif device_problem:
         checks.append(Check("gpu", "fault", device_problem, "Repair or reinstall the GPU's driver."))
     elif not live:
         checks.append(Check("gpu", "remark", "No GPU was found. Probing and compiling for a named target need none."))
