@@ -14,7 +14,7 @@ settings.load_profile("seeded")
 
 _HAS_KERNELS = build.BUILD is not None and importlib.util.find_spec("torch") is not None
 collect_ignore = [] if _HAS_KERNELS else ["matrix", "tuning", "tracing", "ranks", "gpu"]
-collect_ignore.append("downstream")  # tox names its files, where the libraries are installed
+collect_ignore += ["downstream", "inductor"]  # tox names their files, where it has installed what they need
 pytest_plugins = ["pytester"]
 
 

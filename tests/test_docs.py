@@ -71,7 +71,7 @@ def test_the_reference_has_every_public_name_with_its_signature():
     assert rows.keys() == values.keys()
     del values["tc.language.libdevice"]
     for name, value in values.items():
-        spelt = re.sub(r", \*, _.*", ")", surface.describe(name, value))  # without what Triton's compiler passes
+        spelt = re.sub(r"(, )?\*, _.*", ")", surface.describe(name, value))  # without what Triton's compiler passes
         heading, bracket, members = spelt.rpartition(")") if "(" in spelt else spelt.partition(":")
         assert rows[name].startswith(f"| `{heading}{bracket.strip(':')}` |")
         for member in set(members.replace(".", "").split()) - {"TritonCompatError"}:

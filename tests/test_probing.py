@@ -253,7 +253,7 @@ def test_no_triton(tmp_path):
     source = """
         import tritoncompat as tc
         try:
-            tc.Config({})
+            tc.backend_options("sm_90")
         except tc.UnsupportedError as error:
             print(tc.current_target(), "not installed" in str(error))
     """

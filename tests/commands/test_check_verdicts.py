@@ -11,9 +11,9 @@ pytestmark = [pytest.mark.once, pytest.mark.slow, pytest.mark.skipif(not build.s
 FINE = "fill[(1,)](a, 5, B=8)\n"
 
 
-def page(folder, *parts, target="sm_86"):
+def page(folder, *parts, target="sm_86", options=()):
     programs.write(folder, HEAD, CUDA, *parts)
-    done = command("check", "--target", target, "--", "program.py", cwd=folder)
+    done = command("check", "--target", target, *options, "--", "program.py", cwd=folder)
     return done.returncode, " ".join(done.stdout.split())
 
 
@@ -133,13 +133,13 @@ def test_the_page_says_what_was_not_seen(tmp_path):
         torch.library.Library("aten", "IMPL").impl("abs", lambda x: x, "CUDA")
         __import__("subprocess").Popen([sys.executable, "-c", "import time; time.sleep(600)"])
     """
-    status, text = page(tmp_path, FINE, source, target="RTX A2000")
+    status, text = page(tmp_path, FINE, source, target="RTX A2000", options=["--no-compile"])
     assert (status, "Every launch" in text) == (0, False)
     assert "1 place read values that a kernel or a skipped operator would have written: program.py:8." in text
     assert "1 operator had no CPU kernel and gave zeros: aten::mm.dtype." in text
     assert "which was not called: aten::abs." in text
     assert "1 Python outlived the program" in text
-    assert "1 region of torch.compile ran eagerly" in text
+    assert "1 region of torch.compile ran eagerly for --no-compile" in text
     assert "had to be made up: clock_rate." in text
     assert "in place of RTX A2000" in text
 

@@ -10,6 +10,8 @@ from typing import Any
 
 from tritoncompat.errors import GPU_LIBRARY, UnsupportedError
 
+_NOT_THE_PROGRAMS = ("torch", "triton", "__triton_launcher", "cuda_utils", "hip_utils")
+
 
 def stand_in_for_those_that_cannot_load(note: Callable[[str], None]) -> None:
     """Let the import of an extension pass where only the GPU's libraries are missing. Calling into it raises."""
@@ -19,7 +21,7 @@ def stand_in_for_those_that_cannot_load(note: Callable[[str], None]) -> None:
         try:
             return create(loader, spec)
         except ImportError as error:
-            if not re.search(GPU_LIBRARY, str(error)) or spec.name.partition(".")[0] in ("torch", "triton"):
+            if not re.search(GPU_LIBRARY, str(error)) or spec.name.partition(".")[0] in _NOT_THE_PROGRAMS:
                 raise
         note(spec.name)
         return _StandIn(spec.name)

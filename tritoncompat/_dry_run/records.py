@@ -8,6 +8,8 @@ import typing
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
+InductorKind = Literal["", "generated", "template", "user"]
+
 
 @dataclass(frozen=True)
 class Defined:
@@ -46,7 +48,7 @@ class Launched:
     arguments: str = ""
     tensor_cores: bool | None = None
     tma: bool | None = None
-    inductor: Literal["", "generated", "template", "user"] = ""
+    inductor: InductorKind = ""
 
     @property
     def may_be_caught(self) -> bool:

@@ -40,6 +40,11 @@ _OUTPUT_LINES = 12
 _MOST_RERUNS = 6
 _POLL_SECONDS = 0.02
 _GRACE_SECONDS = 10.0  # for the compiles that are under way when a run is cut short
+# Inductor must generate each kernel anew, in the program's process, and share nothing with a server.
+_INDUCTOR = {
+    "TORCHINDUCTOR_COMPILE_THREADS": "1",
+    **{f"TORCHINDUCTOR_{name}_CACHE": "0" for name in ("AUTOGRAD", "AUTOGRAD_REMOTE", "AUTOTUNE_REMOTE")},
+}
 
 
 @dataclass(frozen=True)
@@ -111,7 +116,8 @@ def run_all(
     """Run the program for each target. After a signal, return what the runs have found so far."""
     variables = {
         "PYTEST_PLUGINS": ",".join(filter(None, [os.environ.get("PYTEST_PLUGINS"), f"{__package__}.under_pytest"])),
-        "TORCHDYNAMO_DISABLE": "1",
+        **({"TORCHDYNAMO_DISABLE": "1"} if options.no_compile else {}),
+        **_INDUCTOR,
         "TRITON_INTERPRET": "0",
         **dict.fromkeys((*VISIBLE_DEVICES, "TRITONCOMPAT_BUNDLE", "TRITONCOMPAT_LAUNCHES"), ""),
         **(variables or {}),
@@ -121,6 +127,7 @@ def run_all(
         "cache": cache,
         "launches": os.path.abspath(options.launches) if options.program and options.launches else None,
         "shapes_only": options.shapes_only,
+        "no_compile": options.no_compile,
         "protects_up_to": None if options.allow_writes else overlay.birth(box.folder),
     }
     all_settings = [

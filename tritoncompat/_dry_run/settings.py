@@ -31,6 +31,7 @@ class DryRunSettings:
     cache: str | None = None
     launches: str | None = None
     shapes_only: bool = False
+    no_compile: bool = False
     protects_up_to: int | None = None
     raising: Sequence[str] = ()
     uncaught: Sequence[str] = ()

@@ -59,10 +59,20 @@ def _note_extension(settings: DryRunSettings, name: str) -> None:
 
 
 def _simulate_in_torch(settings: DryRunSettings) -> None:
-    from tritoncompat._torch.simulated import cuda, marks
+    from tritoncompat._torch.simulated import compiling, cuda, marks
 
     marks.listeners.append(stops.note_unseen)
     cuda.simulate(settings.target, settings.card, settings.shared_memory, shapes_only=settings.shapes_only)
+    if settings.no_compile:
+        compiling.run_eagerly()
+    else:
+        compiling.simulate(os.path.join(settings.folder, "inductor"), functools.partial(_check_graphs, settings))
+
+
+def _check_graphs(settings: DryRunSettings) -> None:
+    from tritoncompat._dry_run import graph_reports
+
+    graph_reports.watch(_patches, settings)
 
 
 def _simulate_in_triton(settings: DryRunSettings) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 from collections.abc import Sequence
 
 from tritoncompat import _ranks
@@ -12,6 +13,8 @@ from tritoncompat._host import install as triton_install
 from tritoncompat._model import settings
 from tritoncompat._model.locks import ForkSafeLock
 from tritoncompat._model.protocols import Arguments, Kernel
+from tritoncompat._process.imports import ImportWatch
+from tritoncompat._torch import compiled
 from tritoncompat.errors import InputError, as_guest
 
 Path = str | os.PathLike[str]
@@ -50,6 +53,7 @@ def install(
         plain.rescues_at_once = not patches.overflows(undo, plain.replacement)
         patches.default_timer(undo)
         patches.cache_misses(undo)
+        _follow_inductor(undo)
         if (launch_list := _path("launches", launches) or settings.launches()) is not None:
             _follow_launches(undo, launch_list)
         _undo.push(undo.pop_all())
@@ -68,6 +72,20 @@ def take_over_code(undo: contextlib.ExitStack) -> None:
     if not block_pointers.ARE_TRITONS:
         names = ("make_block_ptr", "advance", "load", "store")
         patches.language(undo, {name: getattr(pointer_functions, name) for name in names})
+
+
+def _follow_inductor(undo: contextlib.ExitStack) -> None:
+    patched = undo.enter_context(contextlib.ExitStack())  # `undo` is emptied before the import may come
+
+    def take_over() -> None:
+        from tritoncompat._programs import compiled_regions
+
+        compiled_regions.take_over(patched)
+
+    if compiled.COMPILER in sys.modules:
+        take_over()
+    else:
+        undo.callback(ImportWatch([compiled.COMPILER], lambda name: take_over()).stop)
 
 
 def _follow_launches(undo: contextlib.ExitStack, path: str) -> None:

@@ -1,7 +1,7 @@
 """The one policy that keeps, drops or reduces configs.
 
-A config is kept unless it is known not to launch. Only if none is left do they get fewer stages. Tile sizes are never
-changed, since the result may depend on them.
+A config is kept unless it is known not to launch. Only if none is left do they get fewer stages. A kernel's result
+may depend on its tile sizes, so they are changed only where the rules name them, as for Inductor's templates.
 """
 
 from __future__ import annotations
@@ -18,6 +18,8 @@ from tritoncompat._model.results import table
 from tritoncompat._select.candidates import Candidate
 from tritoncompat._triton import errors, kernels
 
+_SMALLEST_TILE = 16  # that `tl.dot` takes
+
 Assess = Callable[[Sequence[ConfigLike]], list[Candidate]]
 """Gives configs to the compiler, and returns a candidate for each."""
 
@@ -27,12 +29,14 @@ class Rules:
     """What the policy may change in a config.
 
     `argument` names a kernel argument that holds a stage count, which is reduced before `num_stages`. The launch itself
-    may have fixed that. With `fit_each`, a config that is too big is reduced even if others fit.
+    may have fixed that. With `fit_each`, a config that is too big is reduced even if others fit. One that is too big
+    with one stage has its `tiles` halved.
     """
 
     argument: str | None = None
     has_fixed_stages: bool = False
     fit_each: bool = False
+    tiles: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,7 @@ def select(given: Sequence[Candidate], assess: Assess, rules: Rules) -> Selectio
     has_fit = any(candidate.may_launch for candidate in given)
     reduced = {each: each for each in given if not has_fit or (rules.fit_each and each.is_too_big)}
     while True:
-        fewer = {first: _one_stage_fewer(last, rules) for first, last in reduced.items()}
+        fewer = {first: _one_stage_fewer(last, rules) or _smaller_tiles(last, rules) for first, last in reduced.items()}
         retry = {first: config for first, config in fewer.items() if config is not None}
         if not retry:
             return Selection(given, reduced)
@@ -87,6 +91,17 @@ def _one_stage_fewer(candidate: Candidate, rules: Rules) -> ConfigLike | None:
     if stages in (None, 1) or rules.has_fixed_stages:
         return None
     return with_stages(config, stages - 1 if stages else 1)  # AMD pipelines with 0 stages up to 3.1, and not with 1
+
+
+def _smaller_tiles(candidate: Candidate, rules: Rules) -> ConfigLike | None:
+    """Halve the largest tiles. Among powers of two, what divided a tile or a mask's block before still does."""
+    sizes = {name: size for name in rules.tiles if isinstance(size := candidate.config.kwargs.get(name), int)}
+    cap = max(sizes.values(), default=0) // 2
+    if not candidate.is_too_big or cap < _SMALLEST_TILE:
+        return None
+    changed = copy_of(candidate.config)
+    changed.kwargs.update({name: min(size, cap) for name, size in sizes.items()})
+    return changed
 
 
 def _distinct(candidates: Sequence[Candidate], beside: Sequence[Candidate] = ()) -> list[Candidate]:

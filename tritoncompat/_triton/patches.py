@@ -25,9 +25,10 @@ from tritoncompat._triton.tuner import hooks, timing
 from tritoncompat.errors import did_you_mean, warn
 
 
-def _wrap(undo: ExitStack, owner: object, name: str, around: Callable[..., Any]) -> None:
+def wrap(undo: ExitStack, owner: object, name: str, around: Callable[..., Any]) -> None:
     """Have a function call `around(original, *args)`. If someone wraps ours in turn, it stays and passes calls on."""
-    original = vars(owner)[name]
+    member = vars(owner)[name]
+    original = member.__func__ if isinstance(member, staticmethod) else member
     in_force = True
 
     @functools.wraps(original)
@@ -37,10 +38,11 @@ def _wrap(undo: ExitStack, owner: object, name: str, around: Callable[..., Any])
     def unwrap() -> None:
         nonlocal in_force
         in_force = False
-        if vars(owner)[name] is wrapper:
-            setattr(owner, name, original)
+        if vars(owner)[name] is ours:
+            setattr(owner, name, member)
 
-    setattr(owner, name, wrapper)
+    ours = wrapper if member is original else staticmethod(wrapper)
+    setattr(owner, name, ours)
     undo.callback(unwrap)
 
 
@@ -69,7 +71,7 @@ def tuners(undo: ExitStack, adopt: Callable[[Any], None]) -> None:
             adopt(tuner)  # our class has the plain look-up again
         return object.__getattribute__(tuner, name)
 
-    _wrap(undo, Autotuner, "__init__", construct)
+    wrap(undo, Autotuner, "__init__", construct)
     _set(undo, Autotuner, "__getattribute__", look_up)
 
 
@@ -92,7 +94,7 @@ def default_timer(undo: ExitStack) -> None:
             return args[0].result()
         return original(*args, **kwargs)
 
-    _wrap(undo, triton.testing, "do_bench", do_bench)
+    wrap(undo, triton.testing, "do_bench", do_bench)
     _set(undo, triton.testing.do_bench, timing.ANSWERS_FROM_RACE, triton.testing.do_bench)
 
 
@@ -124,7 +126,7 @@ def overflows(undo: ExitStack, replacement: Callable[[Any], Any | None]) -> bool
         return original(compiled)
 
     if "_init_handles" in vars(CompiledKernel):
-        _wrap(undo, CompiledKernel, "_init_handles", load)
+        wrap(undo, CompiledKernel, "_init_handles", load)
     return "_init_handles" in vars(CompiledKernel)
 
 
@@ -140,7 +142,7 @@ def launches(undo: ExitStack, launched: Callable[[Kernel, object, tuple[Any, ...
             launched(function, compiled, args, kwargs)
         return compiled
 
-    _wrap(undo, JITFunction, "run", run)
+    wrap(undo, JITFunction, "run", run)
 
 
 def cache_misses(undo: ExitStack) -> None:
@@ -151,8 +153,8 @@ def cache_misses(undo: ExitStack) -> None:
         return original(manager, name) if not found and bundled.supply(manager, name) else found
 
     for manager in (cache.FileCacheManager, cache.RemoteCacheManager):
-        _wrap(undo, manager, "get_group", find)
-        _wrap(undo, manager, "get_file", find)
+        wrap(undo, manager, "get_group", find)
+        wrap(undo, manager, "get_file", find)
 
 
 def language(undo: ExitStack, functions: Mapping[str, KernelFunction]) -> None:

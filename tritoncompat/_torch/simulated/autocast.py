@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+import sys
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -16,6 +17,7 @@ from tritoncompat._torch.simulated import marks
 
 # The program's own autocast for the CPU goes to a switch that nothing reads.
 _SWITCHES = {"cuda": "cpu", "cpu": "xpu"}
+_HEADER = "include/ATen/autocast_mode.h"
 _get_dtype = torch.get_autocast_dtype
 
 
@@ -35,6 +37,8 @@ def simulate() -> None:
     torch.get_autocast_dtype = lambda device_type: _get_dtype(_switch(device_type))
     torch.set_autocast_dtype = lambda device_type, dtype: set_dtype(_switch(device_type), dtype)
     torch.get_autocast_gpu_dtype = lambda: _get_dtype("cpu")
+    for getter in (torch.is_autocast_enabled, torch.get_autocast_dtype, torch.get_autocast_gpu_dtype):
+        vars(getter)["_dynamo_marked_constant"] = True  # as torch's own are, or each call would break the graph
 
 
 def _switch(device_type: str) -> str:
@@ -44,7 +48,9 @@ def _switch(device_type: str) -> str:
 @functools.cache
 def _use_cudas_rules() -> object:
     """Replace the CPU's rules. torch has CUDA's only in C++, so they are read from the header that it ships."""
-    header = Path(torch.__file__).parent / "include/ATen/autocast_mode.h"
+    header = Path(torch.__file__).parent / _HEADER
+    if not header.exists():  # conda keeps headers apart
+        header = Path(sys.prefix, _HEADER)
     rules = _rules(header.read_text(encoding="utf-8")) if header.exists() else {}
     if not rules:
         marks.note("autocast", f"{header} does not list them")

@@ -88,7 +88,8 @@ class _Properties:
     def __getattr__(self, name: str) -> int:
         if name not in _GUESSES:
             raise AttributeError(f"'torch._C._CudaDeviceProperties' object has no attribute {name!r}")
-        marks.note("property", name)
+        if torch._guards.TracingContext.try_get() is None:  # Inductor only adds or reorders configs by them
+            marks.note("property", name)
         return _GUESSES[name]
 
 
@@ -144,7 +145,6 @@ def simulate(target: Target, card: Card, shared_memory: int, *, shapes_only: boo
     _simulate_accelerator()
     _map_generators()
     _map_streams()
-    _note_compiled_regions()
     autocast.simulate()
     operators.fall_back_on_meta()
     _map_custom_operators()
@@ -183,15 +183,19 @@ def _simulate_shortcuts() -> None:
 def _simulate_accelerator() -> None:
     module_of = torch.get_device_module
     torch.get_device_module = functools.wraps(module_of)(lambda device=None: module_of(device or "cuda"))
+    vars(torch.get_device_module)["__wrapped__"] = lambda device=None: module_of(device or "cuda")  # which Dynamo calls
     accelerator = getattr(torch, "accelerator", None)
     if accelerator is not None:
-        for name in set(accelerator.__all__) & set(torch.cuda.__all__):
-            setattr(accelerator, name, getattr(torch.cuda, name))
+        names = {name: name for name in set(accelerator.__all__) & set(torch.cuda.__all__)}
+        names.update(current_device_index="current_device", set_device_index="set_device")
+        names.update(device_index="device", get_memory_info="mem_get_info")
+        vars(accelerator).update({name: _alias(getattr(torch.cuda, cudas)) for name, cudas in names.items()})
         accelerator.current_accelerator = _always("current_accelerator", torch.device("cuda"))
-        accelerator.current_device_index = torch.cuda.current_device
-        accelerator.set_device_index = torch.cuda.set_device
-        accelerator.device_index = torch.cuda.device
-        accelerator.get_memory_info = torch.cuda.mem_get_info
+
+
+def _alias(function: Callable[..., object]) -> Callable[..., object]:
+    """Dynamo has a rule for each function by its identity, so two names cannot share one."""
+    return function if isinstance(function, type) else lambda *args, **kwargs: function(*args, **kwargs)
 
 
 def _map_generators() -> None:
@@ -245,35 +249,6 @@ def _by_device(real: type, make: Callable[..., object], on_gpu: type) -> type:
 
     mapped: type = Maker(real.__name__, (real,), {"__module__": "torch"})
     return mapped
-
-
-def _note_compiled_regions() -> None:
-    """Dynamo is off, so each region runs as it is written."""
-    compile = torch.compile
-
-    @functools.wraps(compile)
-    def eagerly(model: Any = None, **options: Any) -> Any:
-        if model is None:
-            return functools.partial(eagerly, **options)
-        if options.get("disable") or options.get("backend", "inductor") != "inductor" or isinstance(model, type):
-            return model
-        name = getattr(model, "__qualname__", type(model).__name__)
-        if isinstance(model, torch.nn.Module):
-            model.register_forward_pre_hook(functools.partial(_note_compiled, name))
-            return model
-
-        @functools.wraps(model)
-        def region(*args: Any, **kwargs: Any) -> Any:
-            _note_compiled(name)
-            return model(*args, **kwargs)
-
-        return region
-
-    torch.compile = eagerly
-
-
-def _note_compiled(name: str, *_: object) -> None:
-    marks.note("compiled", name)
 
 
 def _map_custom_operators() -> None:

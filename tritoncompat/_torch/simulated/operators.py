@@ -53,33 +53,53 @@ def or_from_meta(kernel: Callable[..., Any], namespace: str, name: str) -> Calla
 
 def _from_meta(operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     with torch._C.DisableTorchFunction():
-        result = _blanks(*_on_meta(operator, args, kwargs)) if operator._schema.returns else None
+        result = zeros_for(operator, args, kwargs) if operator._schema.returns else None
     marks.note("operator", operator.name())
     marks.put([result, _written(operator, args, kwargs)], "made_up")
     return result
+
+
+def zeros_for(operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Return zeros in the shapes of an operator's result."""
+    return blanks(*_on_meta(operator, args, kwargs))
 
 
 class _Mode(TorchDispatchMode):  # type: ignore[misc]
     supports_higher_order_operators = True
 
     @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True  # or Dynamo would trace nothing
+
+    @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # or the first operator would import it
 
 
-class AnyType(_Mode):
+class _AnyType(_Mode):
     """Treats an operator whose CPU kernel lacks a type like one that has no CPU kernel."""
 
     def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         try:
             return operator(*args, **(kwargs or {}))
         except RuntimeError as error:
-            if not lacks_type(error):
+            if not _lacks_type(error):
                 raise
         return _without_cpu_kernel(operator, *args, **(kwargs or {}))
 
 
-def lacks_type(error: Exception) -> bool:
+def with_any_type(call: Callable[[], Any]) -> Any:
+    """Make a call, and again under `_AnyType` if a CPU kernel lacks one of its types."""
+    try:
+        return call()
+    except RuntimeError as error:
+        if not _lacks_type(error):
+            raise
+    with _AnyType():
+        return call()
+
+
+def _lacks_type(error: Exception) -> bool:
     return " not implemented for '" in str(error)
 
 
@@ -114,7 +134,7 @@ class ShapesOnly(_Mode):
         sizes += [tensor.untyped_storage().nbytes() for tensor in written]
         if max(sizes, default=0) <= _LARGEST_WITH_DATA:
             return operator(*args, **kwargs)
-        result = _blanks(result, originals)
+        result = blanks(result, originals)
         marks.put([result, written], "made_up")
         return result
 
@@ -154,7 +174,7 @@ def _on_meta(operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tupl
     return operator(*args, **kwargs), originals
 
 
-def _blanks(result: Any, originals: dict[Any, Any]) -> Any:
+def blanks(result: Any, originals: dict[Any, Any]) -> Any:
     def blank(twin: Any) -> Any:
         if twin in originals:
             return originals[twin] if originals[twin].shape == twin.shape else originals[twin].resize_(twin.shape)

@@ -6,10 +6,11 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
+import torch._guards
 import torch.utils._device
 import torch.utils.checkpoint
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -33,8 +34,10 @@ _READS = {
 }
 _READS |= {f"__{name}__" for name in ("bool", "int", "float", "index", "array", "contains")}
 _FACTORIES = torch.utils._device._device_constructors()
+_stock_default_device = torch.utils._device.DeviceContext.__torch_function__
 
 _modes: list[Callable[[], Any]] = []
+_entered = contextlib.ExitStack()  # torch 2.9 frees a mode that it pops, unless someone else holds it
 
 
 def current_device() -> int:
@@ -48,6 +51,8 @@ class OnGpu(TorchFunctionMode):  # type: ignore[misc]
     """
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if torch.compiler.is_dynamo_compiling():  # which has its own hooks
+            return function(*args, **(kwargs or {}))
         name = getattr(function, "__name__", "")
         if name == "__get__":
             return _attribute(function, args[0])
@@ -89,13 +94,8 @@ def _call(function: Any, name: str, args: Any, kwargs: dict[str, Any], inputs: l
         device = torch.utils._device.CURRENT_DEVICE
     if device is not None:
         kwargs["device"] = "cpu" if is_gpu(device) else device
-    try:
-        result = function(*args, **kwargs)
-    except RuntimeError as error:
-        if not operators.lacks_type(error) or all(map(_is_host, inputs)):
-            raise
-        with operators.AnyType():
-            result = function(*args, **kwargs)
+    call = functools.partial(function, *args, **kwargs)
+    result = call() if all(map(_is_host, inputs)) else operators.with_any_type(call)
     result = _placed(result, name, device, inputs)
     return _pinned(result) if pins else result
 
@@ -177,18 +177,30 @@ def in_mode(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         with contextlib.ExitStack() as stack:
-            for mode in _modes:
+            is_tracing = torch._guards.TracingContext.try_get() is not None
+            for mode in [] if is_tracing else _modes:
                 stack.enter_context(mode())
             return function(*args, **kwargs)
 
     return call
 
 
+@contextlib.contextmanager
+def outside_modes() -> Iterator[None]:
+    """Let torch's own code see the CPU, and mark nothing."""
+    stack = [torch.overrides._pop_mode() for _ in range(torch._C._len_torch_function_stack())]
+    try:
+        yield
+    finally:
+        for mode in reversed(stack):
+            torch.overrides._push_mode(mode)
+
+
 def enter(*, shapes_only: bool) -> None:
     """For this thread, every later one, and backward passes."""
     _modes.extend([OnGpu, _shapes_only_once] if shapes_only else [OnGpu])
     for mode in _modes:
-        mode().__enter__()
+        _entered.enter_context(mode())
     threading.Thread._bootstrap_inner = in_mode(threading.Thread._bootstrap_inner)  # type: ignore[attr-defined]
     torch.autograd._engine_run_backward = in_mode(torch.autograd._engine_run_backward)
     torch.utils._device.DeviceContext.__torch_function__ = _apply_default_device
@@ -213,6 +225,8 @@ def _shapes_only_once() -> Any:
 
 def _apply_default_device(mode: Any, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
     """`with torch.device(...)` puts its mode above `OnGpu`. `set_default_device` puts it below, where "cuda" fails."""
+    if torch.compiler.is_dynamo_compiling():
+        return _stock_default_device(mode, function, types, args, kwargs)
     kwargs = dict(kwargs or {})
     is_mapped = any(isinstance(each, OnGpu) for each in torch.overrides._get_current_function_mode_stack())
     if is_mapped and function in _FACTORIES and kwargs.get("device") is None:

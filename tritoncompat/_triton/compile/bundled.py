@@ -20,6 +20,7 @@ from triton.runtime.cache import FileCacheManager
 from tritoncompat._model import bundles, files, settings
 from tritoncompat._model.results import Resources
 from tritoncompat._model.targets import Target
+from tritoncompat._triton import knobs
 from tritoncompat._triton.compile import identity
 from tritoncompat.errors import InputError, printable, warn
 
@@ -29,6 +30,7 @@ class _Bundle:
         self._folder = os.path.realpath(folder)
         self._has_warned = False
         self._misses: collections.Counter[str] = collections.Counter()
+        self.used_by_inductor: set[str] = set()
         self.manifest = bundles.Manifest("")
         try:
             self.manifest = bundles.read(folder)
@@ -58,9 +60,13 @@ class _Bundle:
         return True
 
     def note_miss(self, name: str, target: Target) -> None:
-        if not self._misses and (difference := self._difference(target)):
-            self._warn(difference)
+        if not self._misses:
+            self.warn_of_difference(target)
         self._misses[name] += 1
+
+    def warn_of_difference(self, target: Target) -> None:
+        if difference := self._difference(target):
+            self._warn(difference)
 
     def _driver_module(self, name: str) -> str:
         """Return its folder, or "". Newer releases put the machine's library folders in its key, to no effect on it."""
@@ -104,8 +110,15 @@ class _Bundle:
             warn(f"The bundle {self._folder} {problem} What it cannot supply is compiled.")
 
     def _report_misses(self) -> None:
-        if self._misses and not self._has_warned and sys.stderr is not None:
-            folder = printable(self._folder)
+        if self._has_warned or sys.stderr is None:
+            return
+        folder, used = printable(self._folder), self.used_by_inductor
+        if (had := len(used & self.manifest.entries.keys())) < len(used):
+            print(
+                f"tritoncompat: the bundle {folder} has {had} of the {len(used)} kernels of Inductor's.",
+                file=sys.stderr,
+            )
+        if self._misses:
             names = ", ".join(f"{name} ({count})" for name, count in self._misses.most_common())
             print(
                 f"tritoncompat: {self._misses.total()} kernel(s) were compiled because the bundle {folder} lacks "
@@ -136,6 +149,26 @@ def supply(manager: Any, wanted: str = "") -> bool:
     if bundle is None or not hasattr(local, "key") or getattr(local, "lock_path", "") is None:
         return False
     return bundle.supply(manager, local.key, wanted)
+
+
+def supply_named(name: str, cache: str) -> None:
+    """Copy every kernel of this name into the cache in a folder."""
+    if (bundle := _in_use()) is None:
+        return
+    group = f"{name}.json"
+    for key in [key for key, entry in bundle.manifest.entries.items() if entry.group == group]:
+        with knobs.switched(None if cache == knobs.cache_directory() else "TRITON_CACHE_DIR", cache):
+            manager = FileCacheManager(key)
+        if not manager.has_file(f"__grp__{group}"):
+            bundle.supply(manager, key)
+
+
+def note_use(key: str, target: Target) -> None:
+    """Count a kernel of Inductor's. One line at exit gives the share that the bundle has, unless that is all."""
+    if (bundle := _in_use()) is not None:
+        if not bundle.used_by_inductor:
+            bundle.warn_of_difference(target)
+        bundle.used_by_inductor.add(key)
 
 
 def note_miss(name: str, target: Target) -> None:

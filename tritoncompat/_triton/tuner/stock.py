@@ -77,6 +77,12 @@ def config_of_stages(stages: int | None) -> ConfigLike:
     return bare
 
 
+def config_of(kwargs: Arguments, warps: int, stages: int) -> ConfigLike:
+    config = config_of_stages(stages)
+    vars(config).update(kwargs=dict(kwargs), num_warps=warps)
+    return config
+
+
 def fields_of(config: ConfigLike) -> Arguments | None:
     """A copy of all that decides a config's `all_kwargs`. None for a subclass, where anything may."""
     if type(config) is not triton.Config:

@@ -1,0 +1,102 @@
+"""A template that does not fit: what stock torch does, what `check` says of it, and what `install` makes of it."""
+
+import json
+import re
+
+import pytest
+
+from tests.inductor.test_check import HEAD
+from tests.support import processes, programs
+
+# On sm_86 the forward fits with two stages, and the backward only with smaller tiles.
+PROGRAM = """
+from tests.support.inductor import outcome
+inputs = [rand(1, 1, 128, 256, grad=True) for _ in range(3)]
+forward = {"fwd_BLOCK_M": 32, "fwd_BLOCK_N": 64, "fwd_num_warps": 4, "fwd_num_stages": 3}
+def attend(options=forward, mode=None):
+    return torch.compile(flex_attention, mode=mode)(*inputs, kernel_options=options)
+def train(options=forward):
+    attend(options).sum().backward()
+def tune():
+    with torch.no_grad():
+        attend({"BLOCK_M": 64, "BLOCK_N": 128, "num_stages": 1}, "max-autotune")
+
+if not os.path.exists("outcomes.json"):
+    found = {"stock": outcome(train), "installed": outcome(train, installed=True), "stock again": outcome(train)}
+    advised = {}
+    for message in found["installed"][1]:
+        advised.update(json.loads(message[message.index("{") : message.index("}") + 1]))
+    found["advised"] = outcome(lambda: train({**forward, **advised}), installed=True)
+    json.dump(found, open("outcomes.json", "w"))
+torch.compiler.reset()
+try:
+    train()
+except Exception:
+    pass
+tune()
+"""
+
+
+@pytest.fixture(scope="module")
+def found(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("rescue")
+    done = processes.run("-c", _CHECK_ONCE, programs.write(folder, HEAD, PROGRAM), cwd=folder)
+    launches = programs.launches(json.loads(done.stdout))
+    return json.loads((folder / "outcomes.json").read_text()), launches
+
+
+# Reruns would only find out which failures are caught, which has a test of its own.
+_CHECK_ONCE = """
+import sys
+from tritoncompat import cli
+from tritoncompat._dry_run import runner
+runner._MOST_RERUNS = 0
+cli.main(["check", "--json", "--target", "sm_86", "--", sys.argv[1]])
+"""
+
+
+def test_check_gives_the_verdict_and_the_figure_of_stock(found):
+    outcomes, launches = found
+    need = int(re.search(r"out of resource.*Required: (\d+)", outcomes["stock"][0])[1])
+    forward, (backward,) = launches["flex_attention"][0], launches["flex_attention_backward"]
+    if forward["status"] == "ok":  # from 2.13, torch retries with one stage
+        assert (forward["stages"], need) == (1, 114_688)
+    else:
+        assert (forward["need"], forward["stages"]) == (need, 2) == (151_552, 2)
+    assert backward["status"] == "too big"
+    assert '"bwd_BLOCK_M1": 32, "bwd_BLOCK_N1": 32, "bwd_BLOCK_M2": 32, "bwd_BLOCK_N2": 32' in backward["cure"]
+
+
+def test_install_rescues_what_check_says_with_options_that_need_no_rescue(found):
+    outcomes, launches = found
+    error, warnings = outcomes["installed"]
+    failing = [each for each in (launches["flex_attention"][0], *launches["flex_attention_backward"]) if each["cure"]]
+    assert error == ""
+    assert [re.search("{.*}", each)[0] for each in warnings] == [re.search("{.*}", each["cure"])[0] for each in failing]
+    assert outcomes["advised"] == ["", []]
+
+
+def test_a_rescue_leaves_nothing_in_the_caches_of_stock(found):
+    assert found[0]["stock again"] == found[0]["stock"]
+
+
+def test_with_no_valid_choice_the_users_own_tiles_shrink(found):
+    tuned = found[1]["flex_attention"][-1]
+    assert (tuned["status"], tuned["fit"], tuned["configs"] > 1) == ("too big", 0, True)
+    assert '"fwd_BLOCK_M": 64, "fwd_BLOCK_N": 64' in tuned["cure"]
+
+
+WITHOUT_A_HOOK = """
+import warnings, torch, tritoncompat as tc
+from torch._inductor import compile_fx, select_algorithm
+stock = compile_fx._compile_fx_inner
+with tc.install():
+    print(compile_fx._compile_fx_inner is stock)
+del select_algorithm.TritonTemplate.generate
+with warnings.catch_warnings(record=True) as given, tc.install():
+    print(compile_fx._compile_fx_inner is stock, ["TritonTemplate.generate" in str(each.message) for each in given])
+"""
+
+
+def test_a_torch_without_a_hook_is_left_as_it_is_with_one_warning(tmp_path):
+    assert processes.script(tmp_path, WITHOUT_A_HOOK) == ["False", "True", "[True]"]

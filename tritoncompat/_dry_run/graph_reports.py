@@ -1,0 +1,211 @@
+"""In the program of a dry run: would each kernel that Inductor generates for a graph compile and load?"""
+
+from __future__ import annotations
+
+import functools
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from tritoncompat._dry_run import launch_reports, records, stops
+from tritoncompat._dry_run.launch_reports import LaunchReport
+from tritoncompat._dry_run.records import Bundled, InductorKind, Launched
+from tritoncompat._dry_run.settings import DryRunSettings
+from tritoncompat._model.compiles import Goal
+from tritoncompat._model.protocols import ConfigLike
+from tritoncompat._probes.targets import limits
+from tritoncompat._select import inductor
+from tritoncompat._select.candidates import Candidate
+from tritoncompat._select.inductor import Pair, Reduced
+from tritoncompat._torch.compiled import graphs, hooks
+from tritoncompat._torch.compiled.kernels import InductorKernel, Load
+from tritoncompat._torch.compiled.templates import Choice, Offer
+from tritoncompat._torch.simulated import compiling, dynamo, tensors
+from tritoncompat._torch.simulated import inductor as simulated
+from tritoncompat._triton import knobs
+from tritoncompat._triton.compile import c_modules, identity, registers
+from tritoncompat._triton.simulated import place_of
+from tritoncompat.errors import summary
+
+if TYPE_CHECKING:
+    from torch.fx import GraphModule, Node
+
+_callers: dict[object, str] = {}  # of each graph's forward, whose backward is compiled elsewhere
+_has_built_modules = False
+
+
+def watch(undo: ExitStack, settings: DryRunSettings) -> None:
+    """Call this once Inductor is imported."""
+    if problem := hooks.missing(simulated.HOOKS):
+        torch._dynamo.config.disable = True
+        compiling.run_eagerly("region", problem)
+        stops.note_unseen("region", problem)
+        return
+    simulated.prepare(undo)
+    hooks.wrap(undo, graphs.COMPILE, functools.partial(_compile, settings))
+
+
+def _compile(
+    settings: DryRunSettings, original: Callable[..., Any], graph: GraphModule, inputs: Any, **options: Any
+) -> Any:
+    from tritoncompat._torch.simulated.eager import Eager
+
+    number = options.get("graph_id")
+    caller = _callers[number] if options.get("is_backward") and number in _callers else ""
+    if not options.get("is_backward"):
+        caller = _callers[number] = "" if dynamo.is_compiling_for_host() else stops.caller() or "?:0"
+    options["cudagraphs"] = torch._inductor.utils.BoxedBool(False)
+    with tensors.outside_modes():
+        if caller:
+            _GraphReport(settings, caller, functools.partial(original, **options)).write(graph, inputs)
+        return Eager(graph)
+
+
+class _GraphReport:
+    """Writes a record for each kernel of a graph, and for each template that is timed or has no config that fits."""
+
+    def __init__(self, settings: DryRunSettings, caller: str, compile: Callable[..., object]) -> None:
+        self._settings, self._caller, self._compile = settings, caller, compile
+        self._limits = replace(limits(settings.target), shared_memory=settings.shared_memory)
+        self._is_for_bundle = settings.cache is not None
+        self._templates: dict[str, str] = {}  # by the name of the node
+        self._failed: set[str] = set()
+        self._found: list[tuple[Launched, Exception | None]] = []
+
+    def write(self, graph: GraphModule, inputs: Sequence[object]) -> None:
+        """Raise what the compile would on the GPU, if this run is to find out whether the program catches that."""
+        try:
+            with knobs.cache_in(self._settings.cache) if self._settings.cache else ExitStack():
+                self._examine(graph, inputs)
+        except Exception as error:
+            traceback.print_exc()
+            stops.note_unseen("region", summary(getattr(error, "inner_exception", error)), self._caller)
+        for record, failure in self._found:
+            raises = (
+                record.kernel_place in self._settings.raising and record.launch_place not in self._settings.uncaught
+            )
+            records.write(self._settings.records, replace(record, caught=raises and failure is not None))
+            if raises and failure is not None:
+                raised = torch._inductor.exc.InductorError(failure, None)
+                vars(raised)[stops.RAISED_FOR] = record.launch_place
+                raise raised
+
+    def _examine(self, graph: GraphModule, inputs: Sequence[object]) -> None:
+        generated = simulated.generate(self._compile, graph, inputs, self._choose)
+        # One batch keeps all cores busy. Each kernel then finds its results in the service's cache.
+        self._assess([(each.kernel, config) for each in generated for config in each.kernel.configs])
+        for each in generated:
+            self._report_kernel(each)
+        if self._is_for_bundle and self._failed:  # `run` first compiles the graph as it is
+            as_given = simulated.generate(self._compile, graph, inputs, _first_template)
+            self._assess([(each.kernel, config) for each in as_given for config in each.kernel.configs])
+
+    def _assess(self, pairs: Sequence[Pair]) -> list[Candidate]:
+        return inductor.assess(pairs, "cache" if self._is_for_bundle else "assembly", self._limits)
+
+    def _choose(self, offer: Offer) -> Choice | None:
+        """Nothing can be timed. So a kernel of ATen's wins, or else the first template that loads."""
+        is_timed = len(offer.choices) > 1 or offer.has_others
+        goal: Goal = "cache" if self._is_for_bundle and is_timed else "resources"
+        given = inductor.assess_choices(offer.choices, goal, self._limits)
+        name = self._templates[offer.node.name] = offer.choices[0].name
+        blank, report = (
+            self._blank(name, [offer.node], len(given), "template"),
+            launch_reports._as_given(given, "plain"),
+        )
+        loading = [choice for choice, each in zip(offer.choices, given, strict=True) if each.may_launch]
+        if not loading and not offer.has_others:
+            assess = functools.partial(inductor.assess, goal=goal, limits=self._limits)
+            loading = [each for each in offer.choices if self._load(each.kernel, assess).status == "ok"]
+        if not loading and not offer.has_others:
+            self._failed.add(offer.node.name)
+            return self._report_failure(blank, report, inductor.reduce(offer.choices, given)) or offer.choices[0]
+        if is_timed:
+            self._found.append((replace(report.as_record(blank, None), status="ok", cure="", error=None), None))
+        return None if offer.has_others else loading[0]
+
+    def _report_failure(self, blank: Launched, report: LaunchReport, reduced: Reduced | None) -> Choice | None:
+        """Return the choice that `run` would take. The graph's other kernels are checked beside that."""
+        stages = None if reduced is None else reduced.choice.config.num_stages
+        if reduced is not None and self._is_for_bundle:
+            report = LaunchReport("ok", reduced.candidate, 0)
+        record = replace(report.as_record(blank, blank.called_from if report.error else None), stages=stages)
+        if report.status == "too big":
+            record = replace(record, cure=f"It fits with {reduced.options}." if reduced else "No smaller config fits.")
+        self._found.append((record, report.raised))
+        return None if reduced is None else reduced.choice
+
+    def _report_kernel(self, generated: simulated.Generated) -> None:
+        kernel, nodes, count = generated.kernel, generated.nodes, len(generated.kernel.configs)
+        report = self._load(kernel, self._assess)
+        if self._is_for_bundle:
+            self._note_bundled(report.candidate, has_launcher=generated.function is not None)
+        template = next((node for node in nodes if node.name in self._templates and "_tem_" in kernel.name), None)
+        if template is not None and template.name in self._failed:
+            return
+        if template is not None:
+            blank = self._blank(self._templates[template.name], [template], count, "template")
+        elif generated.function is not None:
+            file, line = place_of(generated.function)
+            blank = replace(self._blank(kernel.name, nodes, count, "user"), file=file, line=line)
+        else:
+            blank = self._blank(kernel.name, nodes, count, "generated")
+        record = report.as_record(blank, blank.called_from if report.error else None)
+        cure = record.cure if blank.inductor == "user" else ""  # nobody sets the stages of a generated kernel
+        if "fp8" in (record.error or "") and (types := graphs.float8_types(nodes)):
+            cure = f"The region uses {' and '.join(types)} there. Take a type that this GPU has."
+        self._found.append((replace(record, cure=cure), report.raised))
+
+    def _load(self, kernel: InductorKernel, assess: Callable[[Sequence[Pair]], list[Candidate]]) -> LaunchReport:
+        """Let this torch decide what becomes of a kernel, from what the compile service says of each config."""
+        given = assess([(kernel, config) for config in kernel.configs])
+        seen = {id(each.config): each for each in given}
+
+        def load(config: ConfigLike) -> Load:
+            if id(config) not in seen:
+                (seen[id(config)],) = assess([(kernel, config)])
+            candidate = seen[id(config)]
+            if candidate.is_too_big:
+                return Load(load_error=LaunchReport("too big", candidate, 0).raised)
+            return Load(candidate.result.error, registers=self._registers(candidate))
+
+        report = launch_reports._as_given(given, "plain")
+        try:
+            first = seen[id(kernel.loaded(load)[0])]
+        except Exception as error:
+            if failed := [each for each in seen.values() if each.result.error is error]:
+                return LaunchReport("error", failed[0], report.fit)
+            if report.status == "ok":
+                raise  # no verdict of torch's, but a fault in following it
+            return report
+        return report if report.status == "ok" else LaunchReport("ok", first, 0, first.config.num_stages)
+
+    def _registers(self, candidate: Candidate) -> int | None:
+        """By them, Inductor adds a config to a reduction."""
+        if not self._is_for_bundle or candidate.request is None or candidate.result.status != "compiled":
+            return candidate.result.registers
+        compiled = candidate.request.compile()
+        return registers.of(compiled.kernel, compiled.asm.get("amdgcn", ""))[0]
+
+    def _blank(self, name: str, nodes: Sequence[Node], count: int, kind: InductorKind) -> Launched:
+        place = graphs.place_of(nodes) or self._caller
+        file, _, line = place.rpartition(":")
+        arguments = graphs.describe_inputs(nodes)
+        return Launched(name, file, int(line), place, "unknown", count, 0, arguments=arguments, inductor=kind)
+
+    def _note_bundled(self, candidate: Candidate, *, has_launcher: bool) -> None:
+        """Inductor launches its own kernels itself. They need only the driver's C module, which is built once."""
+        global _has_built_modules
+        problem, target = "", self._settings.target
+        if candidate.request and candidate.result.status == "compiled" and (has_launcher or not _has_built_modules):
+            problem, _has_built_modules = c_modules.build_all(candidate.request), True
+        build = identity.build_name(), identity.path(), identity.toolchain(target), identity.variables()
+        records.write(self._settings.records, Bundled(*build, {}, problem))
+
+
+def _first_template(offer: Offer) -> Choice | None:
+    return None if offer.has_others else offer.choices[0]

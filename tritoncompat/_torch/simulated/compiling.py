@@ -1,0 +1,74 @@
+"""`torch.compile` on the simulated GPU: traced and handed to Inductor, or else run eagerly with a note."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from tritoncompat._process.imports import after_import
+from tritoncompat._torch import compiled
+from tritoncompat._torch.simulated import marks
+
+_compile = torch.compile
+
+
+def run_eagerly(kind: marks.Unseen = "compiled", reason: str = "") -> None:
+    """From now on, each region runs as it is written."""
+
+    @functools.wraps(_compile)
+    def eagerly(model: Any = None, **options: Any) -> Any:
+        if model is None:
+            return functools.partial(eagerly, **options)
+        if options.get("disable") or options.get("backend", "inductor") != "inductor" or isinstance(model, type):
+            return model
+        name = getattr(model, "__qualname__", type(model).__name__)
+
+        def note(*_: object) -> None:
+            marks.note(kind, f"{name} ({reason})" if reason else name)
+
+        if isinstance(model, torch.nn.Module):
+            model.register_forward_pre_hook(note)
+            return model
+
+        @functools.wraps(model)
+        def region(*args: Any, **kwargs: Any) -> Any:
+            note()
+            return model(*args, **kwargs)
+
+        return region
+
+    torch.compile = eagerly
+
+
+def simulate(cache: str, on_inductor: Callable[[], None]) -> None:
+    """Have Dynamo see the GPU, and Inductor keep its files in `cache`. Nothing is imported before the program does."""
+
+    @functools.wraps(_compile)
+    def first_compile(*args: Any, **options: Any) -> Any:
+        importlib.import_module("torch._dynamo")  # which may put another function in this one's place
+        return (_compile if torch.compile is first_compile else torch.compile)(*args, **options)
+
+    torch.compile = first_compile
+    after_import("torch._inductor.runtime.cache_dir_utils", functools.partial(_keep_files_in, cache))
+    after_import("torch._dynamo", _simulate_in_dynamo)
+    after_import(compiled.COMPILER, on_inductor)
+
+
+def _keep_files_in(cache: str) -> None:
+    """A variable would not do, since programs set that themselves."""
+    os.makedirs(cache, exist_ok=True)
+    vars(sys.modules["torch._inductor.runtime.cache_dir_utils"])["cache_dir"] = lambda: cache
+
+
+def _simulate_in_dynamo() -> None:
+    from tritoncompat._torch.simulated import dynamo
+
+    if problem := dynamo.simulate():
+        torch._dynamo.config.disable = True
+        run_eagerly("region", problem)
