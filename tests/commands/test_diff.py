@@ -89,6 +89,28 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path, content, cause):
     assert (done.returncode, "bad.json" in done.stderr, cause in done.stderr) == (2, True, True)
 
 
+CHECKS = [DATA / f"check-v1-{name}.json" for name in ("unversioned", "triton-3.6", "triton-3.9")]
+
+
+@pytest.mark.parametrize(("old", "build"), [(CHECKS[0], "not recorded"), (CHECKS[1], "triton 3.6.0")])
+def test_two_checks(old, build):
+    assert saved.load(str(old)) == json.loads(old.read_text())
+    found = [change[:3] for change in changes(old, CHECKS[2])]
+    assert found == [("fails", "blocks", "NotImplementedError"), ("changed", "product", "registers 162 -> 160")]
+    assert command("diff", old, CHECKS[2]).stdout.startswith(f"Old  {build}")
+
+
+def test_a_failure_of_both_checks_is_no_change():
+    assert changes(CHECKS[2], CHECKS[2]) == []
+
+
+def test_a_check_is_not_compared_with_a_report_or_when_damaged(tmp_path):
+    (damaged := tmp_path / "damaged.json").write_text(CHECKS[1].read_text().replace('"fit": 1', '"fit": "1"'))
+    for other, cause in ((OLD, "Name two of a kind"), (damaged, "targets.sm_90.launches[0].fit")):
+        done = command("diff", CHECKS[1], other)
+        assert (done.returncode, cause in done.stderr) == (2, True)
+
+
 def test_a_report_that_is_nested_too_deeply(tmp_path):
     text = (ROOT / "tests/data/report-v1-triton-3.9.json").read_text()
     (deep := tmp_path / "deep.json").write_text(

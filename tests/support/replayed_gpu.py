@@ -59,6 +59,7 @@ for kernel in (faulting, miscompiled, mended, racing, retuned, idle):
     kernel[(1,)](x, torch.zeros_like(x))
 for seed in range(2, 8):
     rounded[(1,)](x, torch.zeros_like(x), seed)
+rounded[(1,)](*torch.ones(2, 2**17, device=device), 2)
 by_table[(1,)](torch.tensor([x.data_ptr()], device=device))
 """
 

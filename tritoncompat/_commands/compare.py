@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -72,20 +73,17 @@ def _compare(
 ) -> Comparison:
     runs = Runs(folder, request.options, request.targets if gpu is None else [f"cuda:{gpu.index}"])
     writer = None if request.reproduce is None else Scripts(request.reproduce, found, gpu.name if gpu else "")
-    recorded, stop = runs.new_folder("recorded"), ""
-    if gpu is not None:  # first, so that the checks leave alone the files that it writes
+    if gpu is None:
+        at_once = cores.available() // len(request.targets or DEFAULT_TARGETS)
+        sides, findings = _check(runs, found, at_once, bool(request.targets), writer, progress)
+        on_gpu = None
+    else:
         progress(f"Running the program on {found[0].label}")
-        stop = runs.record(found[0], recorded, request.max_disk)
-    progress(f"Checking the program on {', '.join(release.label for release in found)}")
-    targets = 1 if gpu else len(request.targets or DEFAULT_TARGETS)
-    sides = _check(runs, found, max(1, cores.available() // targets), keeps_cases=bool(gpu or writer))
-    findings = [
-        each for side in sides[1:] for each in _join(runs, sides[0], side, bool(request.targets or gpu), writer)
-    ]
-    on_gpu = None
-    if gpu is not None:
-        replays = GpuComparison(recorded, next(iter(sides[0].checked.data["targets"])), sides)
-        replays.run(runs, request.slower_than, writer, progress)
+        recorded = runs.new_folder("recorded")
+        stop = runs.record(found[0], recorded, request.max_disk)  # first, so that the checks spare what it writes
+        with GpuComparison(recorded, str(Target.parse(f"cuda:{gpu.index}")), found, runs) as replays:
+            sides, findings = _check(runs, found, cores.available(), True, writer, progress)
+            replays.run(sides, request.slower_than, writer, progress)
         findings += replays.findings
         on_gpu = {"name": gpu.name, "disk_limit": request.max_disk, **replays.as_json()}
         if stop or not on_gpu["launches"]:
@@ -96,24 +94,28 @@ def _compare(
     return _as_json(request, sides, merged(findings), on_gpu)
 
 
-def _check(runs: Runs, found: Sequence[Release], at_once: int, *, keeps_cases: bool) -> list[Side]:
+def _check(
+    runs: Runs, found: Sequence[Release], at_once: int, were_named: bool, writer: Scripts | None, progress: Progress
+) -> tuple[list[Side], list[Finding]]:
+    """Check the program on each release, and join each check with the baseline's."""
+
     def check(release: Release) -> Side:
         folder = runs.new_folder("cases")
-        checked = runs.check(release, folder if keeps_cases else None)
-        return Side(release, checked, list(cases.in_folder(folder).values()))
+        return Side(release, runs.check(release, folder), list(cases.in_folder(folder).values()))
 
-    with ThreadPoolExecutor(at_once) as threads:
-        return list(threads.map(check, found))
-
-
-def _join(runs: Runs, old: Side, new: Side, were_named: bool, writer: Scripts | None) -> list[Finding]:
-    findings = joining.join(old.checked, new.checked, were_named=were_named)
-    runs.mark_fixable(new.release, [each for each in findings if each.kind == "fails"])
-    for finding in findings:
-        if writer is not None and finding.blames:
-            bad, good = (old, new) if finding.kind == "cured" else (new, old)
-            writer.of_check(finding, bad.cases, good.cases)
-    return findings
+    progress(f"Checking the program on {', '.join(release.label for release in found)}")
+    with ThreadPoolExecutor(max(1, at_once)) as threads:
+        old, *others = threads.map(check, found)
+    findings = []
+    for new in others:
+        own = joining.join(old.checked, new.checked, were_named=were_named)
+        runs.mark_fixable(new.release, [each for each in own if each.kind == "fails"])
+        for finding in own:
+            if writer is not None and finding.blames:
+                bad, good = (old, new) if finding.kind == "cured" else (new, old)
+                writer.of_check(finding, bad.cases, good.cases)
+        findings += own
+    return [old, *others], findings
 
 
 def _without_whole_run(replays: GpuComparison, sides: Sequence[Side], stop: str) -> list[Finding]:
@@ -141,7 +143,10 @@ def _as_json(
         "schema_version": SCHEMA_VERSION,
         "tritoncompat": __version__,
         "status": status or (0 if kernels or (on_gpu and on_gpu["launches"]) else 2),
-        "releases": [{"label": side.release.label, **side.checked.data["triton"]} for side in sides],
+        "releases": [
+            {"label": side.release.label, **side.checked.data["triton"], "path": os.path.realpath(side.release.package)}
+            for side in sides
+        ],
         "torch": checks[0]["torch"],
         "targets": list(checks[0]["targets"]),
         "kernels": len(kernels),

@@ -86,7 +86,7 @@ def _detail(finding: Json) -> str:
 
 
 def _totals(gpu: Json) -> list[tuple[str, str]]:
-    recorded = f"{gpu['distinct_launches']:,} distinct launches of {gpu['launches']:,}"
+    recorded = f"{gpu['distinct_launches']:,} distinct of {_launches(gpu['launches'])}"
     facts = [("Recorded", f"{recorded}, in {_size(gpu['disk_bytes'])} of the {_size(gpu['disk_limit'])} allowed")]
     if gpu["similar_launches"]:
         facts.append(("Not replayed", f"{gpu['similar_launches']:,} that differ from a recorded one only in scalars"))
@@ -107,10 +107,10 @@ def _totals(gpu: Json) -> list[tuple[str, str]]:
             )
         if total is not None:
             before, after = total["baseline_microseconds"] / 1e3, total["microseconds"] / 1e3
-            change = f"{before:.3g} -> {after:.3g} ms ({total['ratio'] - 1:+.1%})"
+            change = f"{before:,.3f} -> {after:,.3f} ms ({total['ratio'] - 1:+.1%})"
             if total["ratio"] == 1:
-                change = f"{before:.3g} ms, with no change above the noise"
-            facts.append((f"Kernel time on {label}", f"{change}, in {total['launches']:,} launches"))
+                change = f"{before:,.3f} ms, with no change above the noise"
+            facts.append((f"Kernel time on {label}", f"{change}, in {_launches(total['launches'])}"))
     return facts
 
 
@@ -119,6 +119,10 @@ def _unseen(data: Json) -> list[tuple[str, str]]:
     counts = ", ".join(f"{kind} ({count})" for kind, count in kinds.items())
     facts = [("Not seen", f"by the checks: {counts}. tritoncompat check explains each.")] * bool(kinds)
     return facts + [("Stale", f"{each['kernel']}: {each['reason']}.") for each in data["stale"]]
+
+
+def _launches(count: int) -> str:
+    return f"{count:,} {'launch' if count == 1 else 'launches'}"
 
 
 def _size(count: int) -> str:

@@ -28,6 +28,7 @@ _LAUNCH = {
     **dict.fromkeys(("error", "error_at", "resource", "arguments", "cure"), str | None),
 }
 _COLUMN = {"problem": str, "launches": [_LAUNCH], "stopped": [{"error": str, "at": str}]}
+_UNSEEN = [dict.fromkeys(("kind", "what", "at"), str)]
 _CHECK_SHAPE = {"triton": dict | None, "torch": dict | None, "targets": {str: _COLUMN}}
 
 
@@ -40,6 +41,8 @@ def load(path: str) -> dict[str, Any]:
     if _depth(data) > _DEEPEST:
         raise InputError(f"{path} is nested too deeply to be a tritoncompat report. {_SAVE_AGAIN}")
     _check(path, data, _CHECK_SHAPE if is_check(data) else _SHAPE, "")
+    for name, column in data["targets"].items():  # the first checks had no such list
+        _check(path, column.get("not_seen", []), _UNSEEN, f".targets.{name}.not_seen")
     return data
 
 

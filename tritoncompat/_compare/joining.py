@@ -70,15 +70,20 @@ class _Column:
         if before["problem"]:
             yield self._about("cured", "kernels compile now", before["problem"])
         yield from self._stops()
-        for checked, column in ((self._old, before), (self._new, after)):
-            for each in (each for each in column.get("not_seen", ()) if each["kind"] == "region"):
-                finding = self._about(
-                    "not compared", "a region of torch.compile was not checked", each["what"], each["at"]
-                )
-                finding.release, finding.is_failure = checked.label, checked is self._new
-                yield finding
+        yield from self._regions()
         for old, new in _pairs(self._old.launches(self._target), self._new.launches(self._target)):
             yield from self._of_launch(old, new)
+
+    def _regions(self) -> Iterator[Finding]:
+        before, after = (
+            {os.path.basename(each["at"]): each for each in column.get("not_seen") or () if each["kind"] == "region"}
+            for column in (self._before, self._after)
+        )
+        for place, region in (before | after).items():
+            summary = "a region of torch.compile was not checked"
+            finding = self._about("not compared", summary, region["what"], region["at"], is_failure=place in after)
+            finding.topic, finding.release = place, (self._old if place in before else self._new).label
+            yield self._shared(finding) if place in before and place in after else finding
 
     def _stops(self) -> Iterator[Finding]:
         def by_place(column: Json) -> dict[str, Json]:
@@ -110,7 +115,8 @@ class _Column:
                 self._shared(finding)
             yield finding
         elif unknown := next((each for each in (new, old) if each is not None and each.status == "unknown"), None):
-            yield self._about("not compared", "it could not be compiled", unknown.error or "", launch=unknown)
+            finding = self._about("not compared", "it could not be compiled", unknown.error or "", launch=unknown)
+            yield self._shared(finding) if old is not None and old.status == "unknown" else finding
         elif old is None or new is None:
             other, label = (self._before, self._new.label) if old is None else (self._after, self._old.label)
             if not other["stopped"] and not other["problem"]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -13,7 +14,7 @@ from tritoncompat._compare.joining import Checked
 from tritoncompat._compare.numbers import Numbers
 from tritoncompat._compare.releases import Release
 from tritoncompat._compare.replay import Replay, Replayed, Rival, Subject
-from tritoncompat._compare.replayer import Build, Replayer, ReplayError
+from tritoncompat._compare.replayer import Replayer, ReplayError
 from tritoncompat._compare.runs import Runs
 from tritoncompat._compare.scripts import Scripts
 from tritoncompat._model import cases, settings
@@ -34,47 +35,61 @@ class Side:
 
 
 class GpuComparison:
-    """The cases in `folder`, which were recorded for `target` on the first of `sides`."""
+    """The cases in `folder`, which were recorded for `target` on the first of `releases`.
 
-    def __init__(self, folder: str, target: str, sides: Sequence[Side]) -> None:
-        self._folder, self._target, self._sides = folder, target, sides
+    On entry, a worker for each release starts to compile them, so that this goes on beside the checks.
+    """
+
+    def __init__(self, folder: str, target: str, releases: Sequence[Release], runs: Runs) -> None:
+        self._folder, self._target, self._labels = folder, target, [release.label for release in releases]
         self._cases = cases.in_folder(folder)
         self._replayable = {stem: case for stem, case in self._cases.items() if not case.problem}
         self._disk_bytes = sum(os.path.getsize(cases.data_of(stem)) for stem in self._replayable)
+        variables = {name: text for case in self._replayable.values() for name, text in case.variables.items()}
+        self._replayers = [Replayer(release, runs.environment(release) | variables) for release in releases]
+        self._stack = contextlib.ExitStack()
+        self._compiling: list[Future[dict[str, list[int]]]] = []
         self._results: list[Replayed] = []
         self.findings = [self._passed_over(stem, case) for stem, case in self._cases.items() if case.problem]
 
-    def run(self, runs: Runs, slower_than: float, scripts: Scripts | None, progress: Callable[[str], None]) -> None:
-        if not self._replayable:
-            return
-        variables = {name: text for case in self._replayable.values() for name, text in case.variables.items()}
-        with contextlib.ExitStack() as stack:
-            stack.callback(settings.override({"PROBE_TIMEOUT": _CALL_SECONDS}))
-            rivals: list[Rival] = []
-            for side in self._sides:
-                progress(f"Compiling {len(self._replayable)} launches on {side.release.label}")
-                replayer = Replayer(side.release, runs.environment(side.release) | variables, self._sources(side))
-                stack.callback(replayer.stop)
-                rival = Rival(replayer, side.checked.launches(self._target))
-                try:
-                    rival.usable = replayer.compile_ahead(self._builds(tunes=bool(rivals)))
-                except (UnsupportedError, ReplayError) as error:
-                    summary = f"nothing was replayed on {replayer.label}"
-                    self.findings.append(self.about_program(summary, str(error), replayer.label))
-                    if not rivals:
-                        return
-                else:
-                    rivals.append(rival)
-            baseline = rivals.pop(0).replayer
-            for number, (stem, case) in enumerate(self._replayable.items() if rivals else (), 1):
-                progress(f"Replaying {case.name}, launch {number} of {len(self._replayable)}")
-                subject = Subject(stem, case, _count(stem), Numbers(stem, case), self._target)
-                for rival in rivals:
-                    replay = Replay(subject, baseline, rival, slower_than, scripts)
-                    replay.run()
-                    self.findings += replay.findings
-                    self._results.append(replay.result)
-                os.unlink(cases.data_of(stem))
+    def __enter__(self) -> GpuComparison:
+        self._stack.callback(settings.override({"PROBE_TIMEOUT": _CALL_SECONDS}))
+        threads = self._stack.enter_context(ThreadPoolExecutor(len(self._replayers)))
+        for replayer in self._replayers if self._replayable else ():
+            self._stack.callback(replayer.stop)
+            self._compiling.append(threads.submit(self._compile, replayer))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def run(
+        self, sides: Sequence[Side], slower_than: float, scripts: Scripts | None, progress: Callable[[str], None]
+    ) -> None:
+        rivals: list[Rival] = []
+        for side, replayer, compiling in zip(sides, self._replayers, self._compiling, strict=False):
+            progress(f"Compiling {len(self._replayable)} launches on {replayer.label}")
+            try:
+                usable = compiling.result()
+                if sources := self._sources(side, sides[0]):
+                    replayer.use_sources(sources)
+                    usable = self._compile(replayer)
+            except (UnsupportedError, ReplayError) as error:
+                summary = f"nothing was replayed on {replayer.label}"
+                self.findings.append(self.about_program(summary, str(error), replayer.label))
+                if not rivals:
+                    return
+            else:
+                rivals.append(Rival(replayer, side.checked.launches(self._target), usable))
+        for number, (stem, case) in enumerate(self._replayable.items() if rivals[1:] else (), 1):
+            progress(f"Replaying {case.name}, launch {number} of {len(self._replayable)}")
+            subject = Subject(stem, case, _count(stem), Numbers(stem, case), self._target)
+            for rival in rivals[1:]:
+                replay = Replay(subject, self._replayers[0], rival, slower_than, scripts)
+                replay.run()
+                self.findings += replay.findings
+                self._results.append(replay.result)
+            os.unlink(cases.data_of(stem))
 
     def about_program(self, summary: str, detail: str, label: str) -> Finding:
         return Finding("not compared", PROGRAM, summary, label, True, self._target, detail=detail, topic=summary)
@@ -86,7 +101,7 @@ class GpuComparison:
             "launches": sum(map(_count, self._cases)),
             "similar_launches": _count(os.path.join(self._folder, cases.SIMILAR)),
             "disk_bytes": self._disk_bytes,
-            "kernel_time": {side.release.label: self._total(side.release.label) for side in self._sides[1:]},
+            "kernel_time": {label: self._total(label) for label in self._labels[1:]},
             "replayed": [asdict(result) for result in self._results],
         }
 
@@ -104,28 +119,26 @@ class GpuComparison:
         launches = sum(count for count, _, _ in rows)
         return {"launches": launches, "baseline_microseconds": before, "microseconds": after, "ratio": after / before}
 
-    def _builds(self, *, tunes: bool) -> Mapping[str, Sequence[Build]]:
-        """Return each case's own call and, if the release `tunes`, all calls of the first case of each key."""
+    def _compile(self, replayer: Replayer) -> dict[str, list[int]]:
+        """Compile each case's own call. A release that must tune gets all calls of the first case of each key."""
         firsts = {case.tuning_key: stem for stem, case in reversed(self._replayable.items())}
-        return {
-            stem: [(call, 0) for call in range(len(case.calls) if tunes and stem in firsts.values() else 1)]
-            for stem, case in self._replayable.items()
-        }
+        tuned = () if replayer is self._replayers[0] else set(firsts.values())
+        counts = {stem: len(case.calls) if stem in tuned else 1 for stem, case in self._replayable.items()}
+        return replayer.compile_ahead({stem: [(call, 0) for call in range(count)] for stem, count in counts.items()})
 
-    def _sources(self, side: Side) -> dict[str, tuple[str, str]]:
+    def _sources(self, side: Side, baseline: Side) -> dict[str, tuple[str, str]]:
         """A library may choose its helpers by the release. Its check has seen which it takes on this one."""
 
         def variants(of: Side, case: Case) -> set[tuple[str, str]]:
             own = [each for each in of.cases if each.place == case.place and not each.problem]
-            return {(each.symbol, each.source) for each in [e for e in own if e.arguments == case.arguments] or own}
+            same = [each for each in own if each.arguments == case.arguments]
+            return {(each.symbol, each.source) for each in same or own}
 
-        found = {
-            stem: (variants(side, case), variants(self._sides[0], case)) for stem, case in self._replayable.items()
-        }
+        found = {stem: (variants(side, case), variants(baseline, case)) for stem, case in self._replayable.items()}
         return {stem: min(own) for stem, (own, baselines) in found.items() if len(own) == 1 and own != baselines}
 
     def _passed_over(self, stem: str, case: Case) -> Finding:
-        summary, label = case.problem.partition(",")[0], self._sides[0].release.label
+        summary, label = case.problem.partition(",")[0], self._labels[0]
         place = self._target, case.file, case.line, case.arguments
         detail = f"It was not replayed: {case.problem}."
         return Finding(

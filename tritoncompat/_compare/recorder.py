@@ -142,7 +142,8 @@ class CaseRecorder:
         self, stem: str, blank: Case, function: Any, arguments: LaunchArgs, grid: object, run: runs.Run | None
     ) -> Case:
         writer = CaseWriter(function)
-        writer.add(arguments, grid, "" if run is None else label(run.tuner.best_config))
+        options = [f"{name}={value}" for name, value in arguments.kwargs.items() if name not in function.arg_names]
+        writer.add(arguments, grid, " ".join(options) if run is None else label(run.tuner.best_config))
         if run is not None and len(vars(run.tuner)["configs"]) > 1 and kernels.is_compilable(run.tuner.fn):
             tuner = run.tuner
             with runs.inside(tuner, dict(zip(tuner.arg_names, run.args, strict=False))):

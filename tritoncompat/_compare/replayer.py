@@ -36,10 +36,11 @@ class Launch:
 
 
 class Replayer:
-    """Replays cases on one release. `sources` has the symbol and source of each kernel that is another there."""
+    """Replays cases on one release."""
 
-    def __init__(self, release: Release, environment: Mapping[str, str], sources: Mapping[str, Sequence[str]]) -> None:
-        self.release, self.label, self._sources = release, release.label, sources
+    def __init__(self, release: Release, environment: Mapping[str, str]) -> None:
+        self.label = release.label
+        self._sources: Mapping[str, tuple[str, str]] = {}
         before = list(sys.path)
         sys.path[:0] = release.path  # a child takes its parent's
         try:
@@ -49,6 +50,11 @@ class Replayer:
 
     def stop(self) -> None:
         self._child.stop()
+
+    def use_sources(self, sources: Mapping[str, tuple[str, str]]) -> None:
+        """Take the symbol and source of each case whose kernel is another on this release."""
+        self._sources = sources
+        self._call("start", sources)
 
     def compile_ahead(self, wanted: Mapping[str, Sequence[Build]]) -> dict[str, list[int]]:
         """Return the calls of each case that compile and fit."""

@@ -52,7 +52,7 @@ class Runs:
     def environment(self, release: Release) -> dict[str, str]:
         return {**release.environment, _OWNER: self.folder + os.sep, "TRITON_INTERPRET": "0"}
 
-    def check(self, release: Release, for_cases: str | None) -> Checked:
+    def check(self, release: Release, for_cases: str) -> Checked:
         options = self._options
         flags = {"--shapes-only": options.shapes_only, "--allow-writes": options.allow_writes}
         words = [flag for flag, is_given in {**flags, "--no-compile": options.no_compile}.items() if is_given]
@@ -61,7 +61,7 @@ class Runs:
             f"{flag}={value}" for flag, value in [*values, *(("--target", each) for each in self._targets)] if value
         ]
         # Its own temporary folder then goes with ours, also if it is killed.
-        variables = {"TMPDIR": self.folder, cases.FOLDER: for_cases or ""}
+        variables = {"TMPDIR": self.folder, cases.FOLDER: for_cases}
         data = self._command(release, ["check", "--json", *words, "--", *options.program], variables)
         release.confirm(data["triton"]["path"])
         return Checked(release.label, data)
