@@ -79,6 +79,11 @@ def test_each_finding_names_the_first_release_that_has_it():
     assert found == [("product", "c", ["c", "d"]), ("(program)", "d", ["d"])]
 
 
+def test_a_failure_of_another_kind_is_new():
+    (found,) = joined(check({"status": "error", "error": "KeyError: 1"}), check(TOO_BIG))
+    assert (found.release, found.summary) == ("b", "shared memory 262,144 > 232,448, where a has KeyError")
+
+
 def clock(*times):
     """It gives these in turn, after a first that only sizes the rounds. The last ones repeat."""
     stream = itertools.chain(times[:1], times, itertools.cycle(times[-2:]))

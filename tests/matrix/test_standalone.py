@@ -41,7 +41,10 @@ KERNELS = """
     def kernel(X, n, APPLY: tl.constexpr, KIND: tl.constexpr, LOW: tl.constexpr, B: tl.constexpr = 16):
         step = tl.arange(0, B)
         for _ in tl.range(0, n, num_stages=2):
-            tl.store(X + step, tl.maximum(APPLY(grow(helpers.step(tl.load(X + step)))), LOW).to(KIND))
+            x = grow(helpers.step(tl.load(X + step)))
+            if APPLY is not None:
+                x = APPLY(x)
+            tl.store(X + step, tl.maximum(x, LOW).to(KIND))
 """
 
 
@@ -61,7 +64,8 @@ def test_a_kernel_and_its_arguments_are_written_as_they_compile(tmp_path, monkey
     (tmp_path / "standalone_helpers.py").write_text(textwrap.dedent(HELPERS))
     monkeypatch.syspath_prepend(tmp_path)
     module = load(tmp_path / "original.py", KERNELS)
-    args, kwargs = (torch.zeros(16), 16, module["grow"]), {"KIND": tl.float16, "LOW": float("-inf")}
+    function = module["grow"] if since(3, 3) else None  # which earlier releases refuse as an argument
+    args, kwargs = (torch.zeros(16), 16, function), {"KIND": tl.float16, "LOW": float("-inf")}
     writer = CaseWriter(module["kernel"])
     writer.add(LaunchArgs(args, kwargs), lambda meta: (meta["B"],), "")
     case, expected = writer.fill(Case("", "", 0, "")), code(module["kernel"], args, kwargs)

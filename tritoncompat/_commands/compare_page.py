@@ -62,7 +62,7 @@ def findings(found: Sequence[Json], *, has_targets: bool, has_releases: bool) ->
 
 def _row(group: Sequence[Json]) -> list[str]:
     first = group[0]
-    change = first["summary"] + ", which scan --fix mends" * first["scan_fixes"]
+    change = first["summary"] + " (scan --fix mends it)" * first["scan_fixes"]
     if first["ratio"] is not None:
         change = f"{_bar(first['ratio'])} {first['ratio']:.2f}× time, {change}"
     targets = ", ".join(dict.fromkeys(each["target"] for each in group))

@@ -110,9 +110,13 @@ class _Column:
     def _of_launch(self, old: Launched | None, new: Launched | None) -> Iterator[Finding]:
         if new is not None and fails(new):
             finding = self._about("fails", *_failure(new), launch=new)
-            if old is not None and fails(old):
+            finding.topic = _cause(new)
+            if old is not None and fails(old) and _cause(old) == _cause(new):
                 finding.summary += ", on both"
                 self._shared(finding)
+            elif old is not None and fails(old):
+                finding.summary += f", where {self._old.label} has {_failure(old)[0]}"
+                finding.blames = [self._old.label, self._new.label]
             yield finding
         elif unknown := next((each for each in (new, old) if each is not None and each.status == "unknown"), None):
             finding = self._about("not compared", "it could not be compiled", unknown.error or "", launch=unknown)
@@ -191,6 +195,10 @@ def _failure(launch: Launched) -> tuple[str, str, str]:
     unit = next((each.unit for each in RESOURCES if each.name == launch.resource), launch.resource)
     detail = f"{config}It needs {launch.need:,} {unit}, and the limit is {launch.limit:,}. {launch.cure}"
     return f"{launch.resource} {launch.need:,} > {launch.limit:,}", detail.strip(), launch.called_from
+
+
+def _cause(launch: Launched) -> str:
+    return str(launch.resource if launch.status == "too big" else launch.error).partition(":")[0]
 
 
 def _figures(launch: Launched) -> dict[str, int | None]:

@@ -135,7 +135,8 @@ class Writer:
             raise UnsupportedError(f"{name} is a lambda, which cannot be written as source")
         node.name, node.decorator_list, node.returns = name, [], None
         for parameter in (each for each in ast.walk(node.args) if isinstance(each, ast.arg)):
-            if isinstance(text := function.__annotations__.get(parameter.arg), str):  # it was never evaluated
+            # One that was never evaluated stays text. 3.0 evaluates `tl.constexpr` itself, before a default.
+            if isinstance(text := function.__annotations__.get(parameter.arg), str) and text != "tl.constexpr":
                 parameter.annotation = ast.Constant(text)
         body = ast.unparse(_Globals(function, node, self._bind).visit(node))
         self._definitions.append(self._decorator(value) + body)
