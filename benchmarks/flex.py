@@ -5,6 +5,7 @@
 Each form runs forward and backward in processes of its own, with empty caches.
 """
 
+import collections
 import itertools
 import json
 import math
@@ -142,8 +143,14 @@ def main(numbers: list[int]) -> None:
     pairs = [(each["gpu"], each["check"]) for each in found.values()]
     fail = sum(bool(real["stock"]) for real, _ in pairs)
     agree = sum(bool(real["stock"]) == bool(checked["failures"]) == checked["status"] for real, checked in pairs)
-    right = sum(real["ours"] <= 2 * real["eager"] for real, _ in pairs)
-    print(f"{len(pairs)} forms. Stock fails on {fail}. check agrees on {agree}. Within twice eager's error: {right}.")
+    print(f"{len(pairs)} forms. Stock fails on {fail}. check agrees on {agree}.")
+    errors = collections.defaultdict(list)
+    for number, (real, _) in zip(found, pairs, strict=True):
+        errors[FORMS[number].dtype, "rescued" if real["rescues"] else "as on stock"].append(
+            real["ours"] / real["eager"]
+        )
+    for (dtype, kind), ratios in sorted(errors.items()):
+        print(f"{dtype}, {kind}: {len(ratios)} forms, {min(ratios):.2f} to {max(ratios):.2f} times eager's error")
 
 
 if __name__ == "__main__":

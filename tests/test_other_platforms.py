@@ -45,7 +45,7 @@ def test_ascends_error_is_a_compile_error_with_its_cause_in_the_summary():
     from triton.errors import TritonError
     from triton.runtime.errors import InterpreterError
 
-    from tritoncompat._triton.errors import is_compile_error
+    from tritoncompat._triton.tuner.stock import is_config_fault
 
     kind = type("MLIRCompilationError", (TritonError,), {"__module__": "triton.compiler.errors"})
     rule = "///------------------[ERROR][Triton][{}]------------------\n"
@@ -54,4 +54,4 @@ def test_ascends_error_is_a_compile_error_with_its_cause_in_the_summary():
     error.__cause__ = subprocess.CalledProcessError(1, "bishengir-compile")
     assert summary(error) == "MLIRCompilationError: error: strides must not be zero"
     errors = (error, CompilationError(None, None), InterpreterError("x"), ValueError())
-    assert list(map(is_compile_error, errors)) == [True, True, False, False]
+    assert list(map(is_config_fault, errors)) == [True, True, False, False]

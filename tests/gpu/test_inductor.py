@@ -16,4 +16,4 @@ def test_a_form_on_stock_under_check_and_under_install(form, fails):
     real, checked = flex.run(number, "gpu"), flex.run(number, "check")
     assert [bool(real[name]) for name in ("stock", "rescues", "stock_again")] == [fails] * 3
     assert checked["status"] == fails
-    assert real["ours"] <= 2 * real["eager"] or real["ours"] < 2e-3  # TF32's rounding
+    assert real["ours"] < 3e-3  # bf16 rounds to 8 bits, and Triton cuts TF32 to 11

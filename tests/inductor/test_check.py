@@ -104,10 +104,15 @@ def test_templates_on_amd_and_their_page(tmp_path):
 
 
 CAUGHT = """
+@triton.jit
+def needs_fp8(x):
+    tl.store(x, tl.load(x).to(tl.float8e4nv).to(tl.float32))
 def cast(x):
     return (x * 2).to(torch.float8_e4m3fn)  # cast
+def launch(x):
+    needs_fp8[(1,)](x)
 try:
-    torch.compile(cast)(rand(64))
+    torch.compile(cast if torch.__version__ < (2, 10) else launch)(rand(64))  # later releases cast in ATen
 except torch._inductor.exc.InductorError:
     torch.compile(lambda x: x.sin())(rand(64))
 """
@@ -116,9 +121,10 @@ except torch._inductor.exc.InductorError:
 def test_a_failure_that_the_program_catches_leads_to_its_other_branch(tmp_path):
     path = programs.write(tmp_path, HEAD, CAUGHT)
     status, data = programs.check(path)
-    cast, fallback = data["targets"]["sm_86"]["launches"]
-    assert (status, cast["status"], cast["caught"], cast["error_at"]) == (0, "error", True, line_of(path, "# cast"))
-    assert "torch.float8_e4m3fn" in cast["cure"]
+    failure, fallback = data["targets"]["sm_86"]["launches"]
+    assert (status, failure["status"], failure["caught"], "fp8e4nv" in failure["error"]) == (0, "error", True, True)
+    if failure["inductor"] == "generated":
+        assert (failure["error_at"], "torch.float8_e4m3fn" in failure["cure"]) == (line_of(path, "# cast"), True)
     assert ("sin" in fallback["name"], fallback["status"]) == (True, "ok")
 
 
@@ -133,6 +139,8 @@ with Mode():
 def refuse(graph):
     raise NotImplementedError("a pass of the user's")
 torch.compile(lambda x: x + 2, options={"post_grad_custom_post_pass": refuse})(rand(4))
+either = torch.compile(lambda x: x + 3)
+either(torch.ones(4)), either(torch.ones(4, device="cuda"))
 """
 
 
@@ -143,6 +151,7 @@ def test_a_region_that_is_not_checked_makes_the_check_incomplete(tmp_path):
     assert reasons == [
         ("region", "Dynamo made no graph of it"),
         ("region", "NotImplementedError: a pass of the user's"),
+        ("region", "it was traced with its tensors on other devices"),
     ]
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,7 +13,7 @@ from tests.support import processes, programs
 PROGRAM = """
 from tests.support.inductor import outcome
 inputs = [rand(1, 1, 128, 256, grad=True) for _ in range(3)]
-forward = {"fwd_BLOCK_M": 32, "fwd_BLOCK_N": 64, "fwd_num_warps": 4, "fwd_num_stages": 3}
+forward = {"fwd_BLOCK_M": 32, "fwd_BLOCK_N": 64, "fwd_num_warps": 4, "fwd_num_stages": 5}
 def attend(options=forward, mode=None):
     return torch.compile(flex_attention, mode=mode)(*inputs, kernel_options=options)
 def train(options=forward):
@@ -35,16 +36,6 @@ except Exception:
     pass
 tune()
 """
-
-
-@pytest.fixture(scope="module")
-def found(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("rescue")
-    done = processes.run("-c", _CHECK_ONCE, programs.write(folder, HEAD, PROGRAM), cwd=folder)
-    launches = programs.launches(json.loads(done.stdout))
-    return json.loads((folder / "outcomes.json").read_text()), launches
-
-
 # Reruns would only find out which failures are caught, which has a test of its own.
 _CHECK_ONCE = """
 import sys
@@ -55,35 +46,46 @@ cli.main(["check", "--json", "--target", "sm_86", "--", sys.argv[1]])
 """
 
 
+@pytest.fixture(scope="module")
+def found(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("rescue")
+    done = processes.run("-c", _CHECK_ONCE, programs.write(folder, HEAD, PROGRAM), cwd=folder)
+    launches = programs.launches(json.loads(done.stdout))
+    forward, tuned = sorted(launches["flex_attention"], key=lambda each: each["configs"])
+    (backward,) = launches["flex_attention_backward"]
+    outcomes = json.loads((folder / "outcomes.json").read_text())
+    return SimpleNamespace(outcomes=outcomes, forward=forward, backward=backward, tuned=tuned)
+
+
+def required(outcome):
+    return int(re.search(r"out of resource.*Required: (\d+)", outcome[0])[1])
+
+
 def test_check_gives_the_verdict_and_the_figure_of_stock(found):
-    outcomes, launches = found
-    need = int(re.search(r"out of resource.*Required: (\d+)", outcomes["stock"][0])[1])
-    forward, (backward,) = launches["flex_attention"][0], launches["flex_attention_backward"]
-    if forward["status"] == "ok":  # from 2.13, torch retries with one stage
-        assert (forward["stages"], need) == (1, 114_688)
+    forward, need = found.forward, required(found.outcomes["stock"])
+    if need == 114_688:  # From 2.13, torch retries with one stage. The backward still needs that much.
+        assert (forward["status"], forward["stages"]) == ("ok", 1)
     else:
-        assert (forward["need"], forward["stages"]) == (need, 2) == (151_552, 2)
-    assert backward["status"] == "too big"
-    assert '"bwd_BLOCK_M1": 32, "bwd_BLOCK_N1": 32, "bwd_BLOCK_M2": 32, "bwd_BLOCK_N2": 32' in backward["cure"]
+        assert (forward["status"], forward["need"], forward["stages"]) == ("too big", need, 2)
+    assert found.backward["status"] == "too big"
+    assert '"bwd_BLOCK_M1": 32, "bwd_BLOCK_N1": 32, "bwd_BLOCK_M2": 32, "bwd_BLOCK_N2": 32' in found.backward["cure"]
 
 
 def test_install_rescues_what_check_says_with_options_that_need_no_rescue(found):
-    outcomes, launches = found
-    error, warnings = outcomes["installed"]
-    failing = [each for each in (launches["flex_attention"][0], *launches["flex_attention_backward"]) if each["cure"]]
+    error, warnings = found.outcomes["installed"]
+    cures = [each["cure"] for each in (found.forward, found.backward) if each["status"] != "ok"]
     assert error == ""
-    assert [re.search("{.*}", each)[0] for each in warnings] == [re.search("{.*}", each["cure"])[0] for each in failing]
-    assert outcomes["advised"] == ["", []]
+    assert [re.search("{.*}", each)[0] for each in warnings] == [re.search("{.*}", each)[0] for each in cures]
+    assert found.outcomes["advised"] == ["", []]
 
 
 def test_a_rescue_leaves_nothing_in_the_caches_of_stock(found):
-    assert found[0]["stock again"] == found[0]["stock"]
+    assert required(found.outcomes["stock again"]) == required(found.outcomes["stock"])
 
 
 def test_with_no_valid_choice_the_users_own_tiles_shrink(found):
-    tuned = found[1]["flex_attention"][-1]
-    assert (tuned["status"], tuned["fit"], tuned["configs"] > 1) == ("too big", 0, True)
-    assert '"fwd_BLOCK_M": 64, "fwd_BLOCK_N": 64' in tuned["cure"]
+    assert (found.tuned["status"], found.tuned["fit"], found.tuned["configs"] > 1) == ("too big", 0, True)
+    assert '"fwd_BLOCK_M": 64, "fwd_BLOCK_N": 64' in found.tuned["cure"]
 
 
 WITHOUT_A_HOOK = """

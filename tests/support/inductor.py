@@ -7,7 +7,7 @@ import contextlib
 import warnings
 
 import torch
-from torch._inductor import compile_fx, config
+from torch._inductor import codecache, compile_fx, config
 
 import tritoncompat as tc
 from tritoncompat._torch.simulated import eager, inductor, tensors
@@ -15,9 +15,15 @@ from tritoncompat._torch.simulated import eager, inductor, tensors
 _STOCK = compile_fx._compile_fx_inner.__wrapped__
 
 
+def _forget():
+    """Be as a new process, with the caches on disk. A loaded kernel keeps the config that it fell back on."""
+    torch.compiler.reset()
+    codecache.PyCodeCache.cache_clear()
+
+
 @contextlib.contextmanager
 def as_on_a_gpu(*, installed=False):
-    torch.compiler.reset()
+    _forget()
     checking, compile_fx._compile_fx_inner = compile_fx._compile_fx_inner, _STOCK
     with tc.install() if installed else contextlib.nullcontext():
         compile_graph = compile_fx._compile_fx_inner
@@ -35,6 +41,7 @@ def as_on_a_gpu(*, installed=False):
         finally:
             compile_fx._compile_fx_inner = compile_graph
     compile_fx._compile_fx_inner = checking
+    _forget()
 
 
 def outcome(call, *, installed=False):

@@ -55,9 +55,9 @@ def _compile(
     from tritoncompat._torch.simulated.eager import Eager
 
     number = options.get("graph_id")
-    caller = _callers[number] if options.get("is_backward") and number in _callers else ""
-    if not options.get("is_backward"):
-        caller = _callers[number] = "" if dynamo.is_compiling_for_host() else stops.caller() or "?:0"
+    if not options.get("is_backward") or number not in _callers:
+        _callers[number] = "" if dynamo.is_compiling_for_host() else stops.caller() or "?:0"
+    caller = _callers[number]
     options["cudagraphs"] = torch._inductor.utils.BoxedBool(False)
     with tensors.outside_modes():
         if caller:

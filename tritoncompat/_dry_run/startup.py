@@ -63,10 +63,11 @@ def _simulate_in_torch(settings: DryRunSettings) -> None:
 
     marks.listeners.append(stops.note_unseen)
     cuda.simulate(settings.target, settings.card, settings.shared_memory, shapes_only=settings.shapes_only)
+    compiling.keep_files_in(os.path.join(settings.folder, "inductor"))
     if settings.no_compile:
         compiling.run_eagerly()
     else:
-        compiling.simulate(os.path.join(settings.folder, "inductor"), functools.partial(_check_graphs, settings))
+        compiling.simulate(functools.partial(_check_graphs, settings))
 
 
 def _check_graphs(settings: DryRunSettings) -> None:

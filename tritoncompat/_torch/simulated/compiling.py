@@ -15,6 +15,7 @@ from tritoncompat._process.imports import after_import
 from tritoncompat._torch import compiled
 from tritoncompat._torch.simulated import marks
 
+_CACHE_MODULE = "torch._inductor.runtime.cache_dir_utils"
 _compile = torch.compile
 
 
@@ -46,8 +47,8 @@ def run_eagerly(kind: marks.Unseen = "compiled", reason: str = "") -> None:
     torch.compile = eagerly
 
 
-def simulate(cache: str, on_inductor: Callable[[], None]) -> None:
-    """Have Dynamo see the GPU, and Inductor keep its files in `cache`. Nothing is imported before the program does."""
+def simulate(on_inductor: Callable[[], None]) -> None:
+    """Have Dynamo see the GPU. Neither it nor Inductor is imported before the program does that."""
 
     @functools.wraps(_compile)
     def first_compile(*args: Any, **options: Any) -> Any:
@@ -55,15 +56,14 @@ def simulate(cache: str, on_inductor: Callable[[], None]) -> None:
         return (_compile if torch.compile is first_compile else torch.compile)(*args, **options)
 
     torch.compile = first_compile
-    after_import("torch._inductor.runtime.cache_dir_utils", functools.partial(_keep_files_in, cache))
     after_import("torch._dynamo", _simulate_in_dynamo)
     after_import(compiled.COMPILER, on_inductor)
 
 
-def _keep_files_in(cache: str) -> None:
-    """A variable would not do, since programs set that themselves."""
+def keep_files_in(cache: str) -> None:
+    """Give Inductor another cache than the user's. A variable would not do, since programs set that themselves."""
     os.makedirs(cache, exist_ok=True)
-    vars(sys.modules["torch._inductor.runtime.cache_dir_utils"])["cache_dir"] = lambda: cache
+    after_import(_CACHE_MODULE, lambda: vars(sys.modules[_CACHE_MODULE]).update(cache_dir=lambda: cache))
 
 
 def _simulate_in_dynamo() -> None:

@@ -124,7 +124,7 @@ def _on_cpu(args: Any, kwargs: Any) -> tuple[Any, Any]:
     return args, {**kwargs, "device": _CPU} if tensors.is_gpu(kwargs.get("device")) else kwargs
 
 
-def _compile_graph(original: Callable[..., Any], output: object, graph: Any, *args: Any, **kwargs: Any) -> Any:
+def _compile_graph(original: Callable[..., Any], output: object, graph: Any, example_inputs: Any) -> Any:
     """Run what any backend makes of a graph outside the simulation, and then mark its results."""
     nodes = [
         node for module in graph.modules() if isinstance(module, torch.fx.GraphModule) for node in module.graph.nodes
@@ -135,12 +135,16 @@ def _compile_graph(original: Callable[..., Any], output: object, graph: Any, *ar
     _this_thread.is_on_host = all(marks.has(each, "host") for each in fakes)
     try:
         with tensors.outside_modes():
-            compiled = original(output, graph, *args, **kwargs)
+            compiled = original(output, graph, example_inputs)
     finally:
         _this_thread.is_on_host = False
 
+    traced_with = _places(example_inputs)
+
     def run(*inputs: Any, **named: Any) -> Any:
         _this_thread.runs = _runs() + 1
+        if _places(inputs) != traced_with:  # to Dynamo's guards, all are on the CPU
+            marks.note("region", "it was traced with its tensors on other devices")
         with tensors.outside_modes():
             values = compiled(*inputs, **named)
         if any(marks.has(each, "made_up") for each in marks.tensors_in(inputs)):
@@ -149,6 +153,10 @@ def _compile_graph(original: Callable[..., Any], output: object, graph: Any, *ar
         return values
 
     return run
+
+
+def _places(values: object) -> list[bool]:
+    return [marks.has(each, "host") for each in marks.tensors_in(values) if each.dim()]
 
 
 def is_compiling_for_host() -> bool:

@@ -12,7 +12,7 @@ from typing import Any
 
 import triton
 import triton.testing
-from triton.compiler.errors import CompilationError, CompileTimeAssertionFailure
+from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime import errors
 from triton.runtime.autotuner import Autotuner as Autotuner
 from triton.runtime.jit import MockTensor
@@ -20,6 +20,7 @@ from triton.runtime.jit import MockTensor
 from tritoncompat._host import driver
 from tritoncompat._model.protocols import Arguments, ConfigLike, Timing
 from tritoncompat._triton.compile import bundled, identity
+from tritoncompat._triton.errors import is_compile_error
 from tritoncompat._triton.rebinding import parameters
 from tritoncompat.errors import ConfigError
 
@@ -28,7 +29,6 @@ __all__ = ["Autotuner", "CompileTimeAssertionFailure", "OutOfResources"]
 Key = tuple[object, ...]
 
 OutOfResources: type[Exception] = errors.OutOfResources
-_CONFIG_FAULTS = (OutOfResources, CompilationError, getattr(errors, "PTXASError", CompilationError))
 
 # The errors that Triton's tuner survives are among the names that its methods mention.
 _TUNERS_NAMES = frozenset(
@@ -58,7 +58,8 @@ def is_tritons(function: object) -> bool:
 
 def is_config_fault(error: Exception) -> bool:
     """Whether a launch met an error that another config may not meet."""
-    return isinstance(error, _CONFIG_FAULTS) or (type(error) is RuntimeError and "PassManager::run" in str(error))
+    is_failed_pass = type(error) is RuntimeError and "PassManager::run" in str(error)
+    return isinstance(error, OutOfResources) or is_compile_error(error) or is_failed_pass
 
 
 def make_config(kwargs: Mapping[str, object], fields: Mapping[str, object]) -> ConfigLike:
