@@ -49,6 +49,13 @@ def test_bad_usage_is_refused_before_anything_is_installed(tmp_path, monkeypatch
     assert (status, cause in printed, "Installing" in printed) == (2, True, False)
 
 
+def test_a_triton_beside_the_script_is_not_taken_for_the_named_one(tmp_path, capsys):
+    (tmp_path / "triton").mkdir()
+    (tmp_path / "triton/__init__.py").touch()
+    words = ["compare", "--triton", INSTALLED, "--target", "sm_90", "--", str(programs.write(tmp_path, ""))]
+    assert (cli.main(words), "in place of" in capsys.readouterr().err) == (2, True)
+
+
 def test_a_release_is_installed_once_into_the_cache_with_the_installers_settings(tmp_path, monkeypatch):
     with zipfile.ZipFile(wheel := tmp_path / "other_triton-1.2-py3-none-any.whl", "w") as archive:
         archive.writestr("triton/__init__.py", "")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
-import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -143,10 +142,7 @@ def _as_json(
         "schema_version": SCHEMA_VERSION,
         "tritoncompat": __version__,
         "status": status or (0 if kernels or (on_gpu and on_gpu["launches"]) else 2),
-        "releases": [
-            {"label": side.release.label, **side.checked.data["triton"], "path": os.path.realpath(side.release.package)}
-            for side in sides
-        ],
+        "releases": [{"label": side.release.label, **side.checked.data["triton"]} for side in sides],
         "torch": checks[0]["torch"],
         "targets": list(checks[0]["targets"]),
         "kernels": len(kernels),

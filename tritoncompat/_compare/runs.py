@@ -54,6 +54,10 @@ class Runs:
 
     def check(self, release: Release, for_cases: str) -> Checked:
         options = self._options
+        for script in [word for word in options.program[:1] if os.path.isfile(word)]:  # its folder comes first
+            beside = os.path.join(os.path.dirname(os.path.realpath(script)), "triton")
+            if os.path.isfile(os.path.join(beside, "__init__.py")):
+                release.confirm(beside)
         flags = {"--shapes-only": options.shapes_only, "--allow-writes": options.allow_writes}
         words = [flag for flag, is_given in {**flags, "--no-compile": options.no_compile}.items() if is_given]
         values = [("--launches", options.launches), ("--timeout", options.timeout)]
@@ -121,8 +125,10 @@ class Runs:
 
     def _command(self, release: Release, words: Sequence[str], variables: Mapping[str, str]) -> dict[str, Any]:
         ended = self.run([sys.executable, "-m", "tritoncompat", *words], {**self.environment(release), **variables})
+        # The link to a release's folder will be gone when the user reads an error that names it.
+        link, real = (json.dumps(path)[1:-1] for path in (release.package, os.path.realpath(release.package)))
         try:
-            return dict(json.loads(ended.output[ended.output.find("{") :]))
+            return dict(json.loads(ended.output[ended.output.find("{") :].replace(link, real)))
         except ValueError:
             if ended.status == 2:
                 raise InputError(f"On {release.label}: {ended.last_words.rpartition(': error: ')[2]}") from None
