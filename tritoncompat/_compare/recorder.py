@@ -45,6 +45,8 @@ class CaseRecorder:
 
     def __init__(self, folder: str, limit: int, variables: list[str]) -> None:
         self._folder, self._limit, self._given = folder, limit, variables
+        # By identity, each with a name that every process gives it. They are kept, so that no identity is reused.
+        self._functions: dict[int, tuple[object, str]] = {}
         self._stems: dict[object, str] = {}
         self._variants: collections.defaultdict[object, list[str]] = collections.defaultdict(list)
         self._thread = threading.local()
@@ -87,6 +89,11 @@ class CaseRecorder:
         try:
             with torch_watching.unobserved():
                 exact, similar = _identities(function, arguments, grid)
+            if id(function) not in self._functions:
+                self._functions[id(function)] = (
+                    function,
+                    cache.key(simulated.place_of(function), source.digest(function)),
+                )
         except Exception as error:
             compiled = launch()  # which most likely fails, in Triton's own words
             self._pass_over(reason(error), function.__name__)
@@ -98,11 +105,10 @@ class CaseRecorder:
             if exact not in self._stems:
                 _count(os.path.join(self._folder, cases.SIMILAR))
             return compiled
-        place = simulated.place_of(function)
         if snapshots.is_capturing():
             self._pass_over("it was first launched into a CUDA graph, where tensors cannot be read", function.__name__)
             return launch()
-        stem = os.path.join(self._folder, cache.key(place, source.digest(function), repr(exact[1:]))[:24])
+        stem = os.path.join(self._folder, cache.key(self._functions[id(function)][1], repr(exact[1:]))[:24])
         is_ours = _claim(stem)
         compiled = self._record(stem, function, arguments, grid, run, launch) if is_ours else launch()
         self._stems[exact] = stem

@@ -87,7 +87,7 @@ class Runs:
         """Run the program on the GPU, leaving its cases in `folder`. Return why it stopped early, or ""."""
         own = self.environment(release)
         options = {"folder": folder, "limit": limit, "variables": [name for name in own if knobs.is_variable(name)]}
-        variables = children.environment("_compare.startup", options, own) | dict.fromkeys(_UNSET, "")
+        variables = children.environment(children.RECORD, options, own) | dict.fromkeys(_UNSET, "")
         if self._options.no_compile:
             variables["TORCHDYNAMO_DISABLE"] = "1"
         try:

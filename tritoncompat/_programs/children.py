@@ -13,7 +13,7 @@ from tritoncompat.errors import InputError
 
 _BOOT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot")
 
-RUN, DRY_RUN = "_programs.startup", "_dry_run.startup"
+RUN, DRY_RUN, RECORD = "_programs.startup", "_dry_run.startup", "_compare.startup"
 
 
 def command_line(program: Sequence[str]) -> list[str]:
