@@ -1,13 +1,15 @@
 """Time the first compiled training step of a small Llama on a GPU: stock, and from a bundle that was built without it.
 
-python -m benchmarks.compiled_step
+python -m benchmarks.compiled_step BUNDLE
+
+The bundle is built unless it is there.
 """
 
-import glob
 import os
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 from benchmarks.common import caches_in, python, seconds
 
@@ -29,31 +31,28 @@ def step() -> None:
     print(f"{time.time() - began:.1f} s from the call, loss {loss.item():.4f}")
 
 
-def main() -> None:
+def binaries(cache: str) -> dict[str, str]:
+    """Each kernel's name, by its key."""
+    return {path.parent.name: path.stem for path in Path(cache).glob("*/*.cubin")}
+
+
+def main(bundle: str) -> None:
     import tritoncompat as tc
 
-    program = ["-m", "benchmarks.compiled_step", "step"]
-    with tempfile.TemporaryDirectory() as folder:
-        warm = ["-m", "tritoncompat", "warm", "--target", str(tc.current_target()), "--output", f"{folder}/bundle"]
-        print(f"warm: {seconds(lambda: print(python(*warm, '--', *program, CUDA_VISIBLE_DEVICES=''))):.1f} s")
-        run = ["-m", "tritoncompat", "run"]
-        cases = {"stock": [], "run --bundle": [*run, "--bundle", f"{folder}/bundle", "--"], "run": [*run, "--"]}
-        for number, (name, command) in enumerate(cases.items()):
-            variables = {**caches_in(f"{folder}/{number}"), "TORCHINDUCTOR_CACHE_DIR": f"{folder}/{number}/inductor"}
+    program, run = ["-m", "benchmarks.compiled_step", "step"], ["-m", "tritoncompat", "run"]
+    if not os.path.exists(bundle):
+        warm = ["-m", "tritoncompat", "warm", "--target", str(tc.current_target()), "--output", bundle, "--", *program]
+        print(f"warm: {seconds(lambda: python(*warm, CUDA_VISIBLE_DEVICES='')):.1f} s")
+    for name, command in {"stock": [], "run --bundle": [*run, "--bundle", bundle, "--"], "run": [*run, "--"]}.items():
+        with tempfile.TemporaryDirectory() as folder:
             began = time.time()
-            printed = python(*command, *program, **variables).strip()
-            print(f"{name}: {printed}, {time.time() - began:.1f} s from the process's start", flush=True)
-            kernels, bundled = (set(os.listdir(f"{folder}/{each}")) for each in (f"{number}/triton", "bundle"))
-            kernels = {
-                key: names[0]
-                for key in kernels
-                if (names := glob.glob("*.cubin", root_dir=f"{folder}/{number}/triton/{key}"))
-            }
-            missed = sorted({name for key, name in kernels.items() if key not in bundled})
-            print(
-                f"  The bundle has {len(kernels.keys() & bundled)} of its {len(kernels)} binaries. It lacks: {missed}"
-            )
+            printed = python(*command, *program, **caches_in(folder), TORCHINDUCTOR_CACHE_DIR=f"{folder}/inductor")
+            print(f"{name}: {printed.strip()}, {time.time() - began:.1f} s from the process's start")
+            used = binaries(f"{folder}/triton")
+        if name == "stock":
+            missed = [used[key] for key in used.keys() - binaries(bundle).keys()]
+            print(f"The bundle has {len(used) - len(missed)} of those {len(used)} binaries. It lacks: {set(missed)}")
 
 
 if __name__ == "__main__":
-    step() if sys.argv[1:] == ["step"] else main()
+    step() if sys.argv[1] == "step" else main(sys.argv[1])

@@ -64,7 +64,7 @@ def required(outcome):
 def test_check_gives_the_verdict_and_the_figure_of_stock(found):
     forward, need = found.forward, required(found.outcomes["stock"])
     if need == 114_688:  # From 2.13, torch retries with one stage. The backward still needs that much.
-        assert (forward["status"], forward["stages"]) == ("ok", 1)
+        assert (forward["status"], forward["stages"], found.backward["need"]) == ("ok", 1, need)
     else:
         assert (forward["status"], forward["need"], forward["stages"]) == ("too big", need, 2)
     assert found.backward["status"] == "too big"

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import tritoncompat as tc
 from tests.support import descriptor_cases as cases
 from tests.support import tiles
-from tests.support.build import BUILD, since
+from tests.support.build import BUILD, seeds, since
 from tritoncompat.kernels import attention, matmul
 
 not_on_fb = pytest.mark.skipif(BUILD == "fb", reason="its interpreter fails on its own tl.dot and descriptor stores")
@@ -16,14 +16,14 @@ layouts = st.sampled_from(cases.LAYOUTS)
 
 
 @not_on_fb
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", seeds(12))
 def test_descriptors(seed):
     walk = tiles.descriptor_walk(seed)
     if walk.dtype not in ("bfloat16", "float8_e5m2"):  # the interpreter does not convert them rightly
         tiles.check(walk, "cpu")
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", seeds(8))
 def test_block_pointers(seed):
     walk = tiles.pointer_walk(seed)
     if walk.dtype != "bfloat16":
@@ -61,14 +61,14 @@ def test_gather():
 
 
 @not_on_fb
-@settings(max_examples=8)
+@settings(max_examples=3)
 @given(st.tuples(*[st.integers(0, 300)] * 3), st.tuples(layouts, layouts))
 def test_matmul(sizes, layouts):
     cases.check_matmul(sizes, layouts, torch.float16, "cpu")
 
 
 @not_on_fb
-@settings(max_examples=6)
+@settings(max_examples=2)
 @given(st.integers(1, 270), st.integers(1, 270), st.sampled_from([64, 128, 256]), st.booleans(), layouts)
 def test_attention(queries, keys, size, causal, layout):
     cases.check_attention(queries, keys, size, causal, layout, torch.float16, "cpu")

@@ -1,5 +1,4 @@
 import math
-import os
 import re
 import shutil
 
@@ -12,7 +11,7 @@ from triton.compiler.errors import CompilationError
 import tritoncompat as tc
 from tests.support import descriptor_cases as cases
 from tests.support import tiles
-from tests.support.build import TARGETS, since
+from tests.support.build import TARGETS, seeds, since
 from tests.support.processes import ROOT, run, script
 from tritoncompat.kernels._attention import attention_kernel
 from tritoncompat.kernels._matmul import matmul_kernel
@@ -57,7 +56,7 @@ def test_the_reference_kernels_have_a_config_that_fits(monkeypatch, target, asyn
 
 
 # The releases whose own descriptors differ most get the most draws.
-@pytest.mark.parametrize("seed", range(int(os.environ.get("TEST_WALKS", 5 if since(3, 5) and not since(3, 9) else 15))))
+@pytest.mark.parametrize("seed", seeds(5 if since(3, 5) and not since(3, 9) else 12))
 def test_any_descriptor_compiles(seed):
     walk = tiles.descriptor_walk(seed)
     ptx = tiles.compile_for(walk, "sm_90").asm["ptx"]

@@ -1,6 +1,7 @@
 """Which Triton the tests run on. Tests may go by its version; the library may not."""
 
 import importlib.util
+import os
 from importlib import metadata
 
 from packaging.version import Version
@@ -36,3 +37,10 @@ def can_target(target):
 
 
 TARGETS = [t for t in ("sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "gfx942", "gfx950") if can_target(t)]
+
+
+def seeds(count):
+    """Seeds for random walks. Each build draws others, so the matrix covers many. `TEST_WALKS` sets another count."""
+    count = int(os.environ.get("TEST_WALKS", count))
+    first = count * (REVIEWED.index(BUILD) if BUILD in REVIEWED else len(REVIEWED))
+    return range(first, first + count)

@@ -120,10 +120,12 @@ class _GraphReport:
         loading = [choice for choice, each in zip(offer.choices, given, strict=True) if each.may_launch]
         if not loading and not offer.has_others:
             assess = functools.partial(inductor.assess, goal=goal, limits=self._limits)
-            loading = [each for each in offer.choices if self._load(each.kernel, assess).status == "ok"]
-        if not loading and not offer.has_others:
-            self._failed.add(offer.node.name)
-            return self._report_failure(blank, report, inductor.reduce(offer.choices, given)) or offer.choices[0]
+            last = {each: self._load(each.kernel, assess).candidate for each in offer.choices}
+            loading = [choice for choice, each in last.items() if each.may_launch]
+            if not loading:
+                self._failed.add(offer.node.name)
+                report = launch_reports._as_given([inductor.with_tiles(*pair) for pair in last.items()], "plain")
+                return self._report_failure(blank, report, inductor.reduce(offer.choices, given)) or offer.choices[0]
         if is_timed:
             self._found.append((replace(report.as_record(blank, None), status="ok", cure="", error=None), None))
         return None if offer.has_others else loading[0]
@@ -181,7 +183,7 @@ class _GraphReport:
                 return LaunchReport("error", failed[0], report.fit)
             if report.status == "ok":
                 raise  # no verdict of torch's, but a fault in following it
-            return report
+            return launch_reports._as_given(list(seen.values()), "plain")
         return report if report.status == "ok" else LaunchReport("ok", first, 0, first.config.num_stages)
 
     def _registers(self, candidate: Candidate) -> int | None:

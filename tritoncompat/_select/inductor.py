@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from tritoncompat._compile.service import service
 from tritoncompat._compile.tasks import CompileJob
 from tritoncompat._model.compiles import Goal
-from tritoncompat._model.configs import label
+from tritoncompat._model.configs import label, with_stages
 from tritoncompat._model.protocols import ConfigLike
 from tritoncompat._model.targets import Limits
 from tritoncompat._select import policy
@@ -44,9 +44,13 @@ def assess(pairs: Sequence[Pair], goal: Goal, limits: Limits) -> list[Candidate]
 
 
 def assess_choices(choices: Sequence[Choice], goal: Goal, limits: Limits) -> list[Candidate]:
-    """A template has its tiles in its source, so each candidate gets the config that shows them."""
     candidates = assess([(choice.kernel, choice.kernel.configs[0]) for choice in choices], goal, limits)
-    return [replace(candidate, config=choice.config) for candidate, choice in zip(candidates, choices, strict=True)]
+    return list(map(with_tiles, choices, candidates))
+
+
+def with_tiles(choice: Choice, candidate: Candidate) -> Candidate:
+    """Give a candidate the config that shows its tiles, which a template has in its source."""
+    return replace(candidate, config=with_stages(choice.config, candidate.config.num_stages))
 
 
 def reduce(choices: Sequence[Choice], given: Sequence[Candidate]) -> Reduced | None:

@@ -18,7 +18,7 @@ from tritoncompat._torch.simulated import marks, operators, tensors
 if TYPE_CHECKING:
     from torch.fx import GraphModule
 
-_MOST_SCORES = 2**22  # Eager flex_attention holds them all, where a kernel holds none.
+_MOST_SCORES = 2**18  # Eager flex_attention holds them all, and may call an operator of the user's for each.
 _GPU_ATTENTION = re.compile(r"_scaled_dot_product_(flash|efficient|cudnn)_attention(_backward)?\.default")
 
 
