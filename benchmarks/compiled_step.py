@@ -1,6 +1,6 @@
 """Time the first compiled training step of a small Llama on a GPU: stock, and from a bundle that was built without it.
 
-python -m benchmarks.compiled_step BUNDLE
+python -m benchmarks.compiled_step BUNDLE [stock] [bundle] [run]
 
 The bundle is built unless it is there.
 """
@@ -36,17 +36,20 @@ def binaries(cache: str) -> dict[str, str]:
     return {path.parent.name: path.stem for path in Path(cache).glob("*/*.cubin")}
 
 
-def main(bundle: str) -> None:
+def main(bundle: str, *names: str) -> None:
     import tritoncompat as tc
 
     program, run = ["-m", "benchmarks.compiled_step", "step"], ["-m", "tritoncompat", "run"]
     if not os.path.exists(bundle):
         warm = ["-m", "tritoncompat", "warm", "--target", str(tc.current_target()), "--output", bundle, "--", *program]
         print(f"warm: {seconds(lambda: python(*warm, CUDA_VISIBLE_DEVICES='')):.1f} s")
-    for name, command in {"stock": [], "run --bundle": [*run, "--bundle", bundle, "--"], "run": [*run, "--"]}.items():
+    commands = {"stock": [], "bundle": [*run, "--bundle", bundle, "--"], "run": [*run, "--"]}
+    for name in names or commands:
         with tempfile.TemporaryDirectory() as folder:
             began = time.time()
-            printed = python(*command, *program, **caches_in(folder), TORCHINDUCTOR_CACHE_DIR=f"{folder}/inductor")
+            printed = python(
+                *commands[name], *program, **caches_in(folder), TORCHINDUCTOR_CACHE_DIR=f"{folder}/inductor"
+            )
             print(f"{name}: {printed.strip()}, {time.time() - began:.1f} s from the process's start")
             used = binaries(f"{folder}/triton")
         if name == "stock":
@@ -55,4 +58,4 @@ def main(bundle: str) -> None:
 
 
 if __name__ == "__main__":
-    step() if sys.argv[1] == "step" else main(sys.argv[1])
+    step() if sys.argv[1] == "step" else main(*sys.argv[1:])

@@ -1,6 +1,9 @@
 """`check` and `warm` on programs that use torch.compile. A program takes 20 s to start, so each has many cases."""
 
 import json
+from pathlib import Path
+
+import triton
 
 from tests.support import processes, programs
 
@@ -155,21 +158,39 @@ def test_a_region_that_is_not_checked_makes_the_check_incomplete(tmp_path):
     ]
 
 
-def test_a_bundle_has_the_kernels_that_inductor_then_asks_for(tmp_path, cold):
-    step = "w = rand(64, 64, grad=True)\nstep = lambda: torch.compile(lambda w: w.tanh().sum(0))(w).sum().backward()\n"
-    warmed = programs.write(tmp_path, HEAD, step, "step()\n")
-    done = processes.command("warm", "--json", "--target", "sm_86", "--output", tmp_path / "bundle", "--", warmed)
+STEP = "w = rand(64, 64, grad=True)\nstep = lambda: torch.compile(lambda w: w.tanh().sum(0))(w).sum().backward()\n"
+# As some builds of torch do, the program names another ptxas after Triton has noted its own. Workers see only that one.
+OTHER_PTXAS = """
+from torch.utils._triton import triton_hash_with_backend
+triton_hash_with_backend()
+os.environ["TRITON_PTXAS_PATH"] = os.path.abspath("ptxas")
+step()
+"""
+SERVED = """
+from triton.backends.nvidia import compiler
+from tests.support.inductor import outcome
+compiler.CUDABackend.make_ptx = None
+os.environ.pop("TRITON_CACHE_DIR")
+os.environ["TRITONCOMPAT_BUNDLE"] = "bundle"
+outcomes = [outcome(step)[0], outcome(step, installed=True)[0]]
+os.environ["TRITON_PTXAS_PATH"] = os.path.abspath("ptxas")
+compiler.get_ptxas_version.cache_clear()
+json.dump([*outcomes, outcome(step, installed=True)[0]], open("outcomes.json", "w"))
+"""
+
+
+def test_a_bundle_has_the_kernels_that_inductor_and_its_workers_ask_for(tmp_path, cold):
+    real = Path(triton.__file__).parent / "backends/nvidia/bin"
+    real = next(path for path in (real / "ptxas", real / "ptxas-blackwell") if path.exists())
+    (tmp_path / "ptxas").write_text(
+        f'#!/bin/sh\n[ "$1" = --version ] || exec {real} "$@"\n{real} "$@" | sed s/V1/V9/\n'
+    )
+    (tmp_path / "ptxas").chmod(0o755)
+    warm = ("warm", "--json", "--target", "sm_86", "--output", "bundle")
+    done = processes.command(*warm, "--", programs.write(tmp_path, HEAD, STEP, OTHER_PTXAS), cwd=tmp_path)
     assert (done.returncode, json.loads(done.stdout)["targets"]["sm_86"]["not_seen"]) == (0, [])
     assert {each.suffix for each in (tmp_path / "bundle").glob("*/*")} & {".py", ".best_config", ".pickle"} == set()
-    served = """
-        from triton.backends.nvidia.compiler import CUDABackend
-        from tests.support.inductor import outcome
-        CUDABackend.make_ptx = None
-        os.environ.pop("TRITON_CACHE_DIR")
-        os.environ["TRITONCOMPAT_BUNDLE"] = "bundle"
-        json.dump([outcome(step)[0], outcome(step, installed=True)[0]], open("outcomes.json", "w"))
-    """
-    programs.check(programs.write(tmp_path, HEAD, step, served, name="serve.py"), cwd=tmp_path, env=cold)
-    without, with_bundle = json.loads((tmp_path / "outcomes.json").read_text())
+    programs.check(programs.write(tmp_path, HEAD, STEP, SERVED, name="serve.py"), cwd=tmp_path, env=cold)
+    without, *with_bundle = json.loads((tmp_path / "outcomes.json").read_text())
     assert "'NoneType' object is not callable" in without
-    assert with_bundle == ""
+    assert with_bundle == ["", ""]

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from tritoncompat._dry_run import launch_reports, records, stops
+from tritoncompat._dry_run.graph_bundles import GraphBundler, registers_of
 from tritoncompat._dry_run.launch_reports import LaunchReport
-from tritoncompat._dry_run.records import Bundled, InductorKind, Launched
+from tritoncompat._dry_run.records import InductorKind, Launched
 from tritoncompat._dry_run.settings import DryRunSettings
 from tritoncompat._model.compiles import Goal
 from tritoncompat._model.protocols import ConfigLike
@@ -27,7 +28,7 @@ from tritoncompat._torch.compiled.templates import Choice, Offer
 from tritoncompat._torch.simulated import compiling, dynamo, tensors
 from tritoncompat._torch.simulated import inductor as simulated
 from tritoncompat._triton import knobs
-from tritoncompat._triton.compile import c_modules, identity, registers
+from tritoncompat._triton.compile.request import CompileRequest
 from tritoncompat._triton.simulated import place_of
 from tritoncompat.errors import summary
 
@@ -35,7 +36,6 @@ if TYPE_CHECKING:
     from torch.fx import GraphModule, Node
 
 _callers: dict[object, str] = {}  # of each graph's forward, whose backward is compiled elsewhere
-_has_built_modules = False
 
 
 def watch(undo: ExitStack, settings: DryRunSettings) -> None:
@@ -46,11 +46,12 @@ def watch(undo: ExitStack, settings: DryRunSettings) -> None:
         stops.note_unseen("region", problem)
         return
     simulated.prepare(undo)
-    hooks.wrap(undo, graphs.COMPILE, functools.partial(_compile, settings))
+    bundler = None if settings.cache is None else GraphBundler(settings)
+    hooks.wrap(undo, graphs.COMPILE, functools.partial(_compile, functools.partial(_GraphReport, settings, bundler)))
 
 
 def _compile(
-    settings: DryRunSettings, original: Callable[..., Any], graph: GraphModule, inputs: Any, **options: Any
+    report: Callable[..., _GraphReport], original: Callable[..., Any], graph: GraphModule, inputs: Any, **options: Any
 ) -> Any:
     from tritoncompat._torch.simulated.eager import Eager
 
@@ -61,17 +62,20 @@ def _compile(
     options["cudagraphs"] = torch._inductor.utils.BoxedBool(False)
     with tensors.outside_modes():
         if caller:
-            _GraphReport(settings, caller, functools.partial(original, **options)).write(graph, inputs)
+            report(caller, functools.partial(original, **options)).write(graph, inputs)
         return Eager(graph)
 
 
 class _GraphReport:
     """Writes a record for each kernel of a graph, and for each template that is timed or has no config that fits."""
 
-    def __init__(self, settings: DryRunSettings, caller: str, compile: Callable[..., object]) -> None:
+    def __init__(
+        self, settings: DryRunSettings, bundler: GraphBundler | None, caller: str, compile: Callable[..., object]
+    ) -> None:
         self._settings, self._caller, self._compile = settings, caller, compile
         self._limits = replace(limits(settings.target), shared_memory=settings.shared_memory)
-        self._is_for_bundle = settings.cache is not None
+        self._bundler = bundler
+        self._requests: list[CompileRequest] = []
         self._templates: dict[str, str] = {}  # by the name of the node
         self._failed: set[str] = set()
         self._found: list[tuple[Launched, Exception | None]] = []
@@ -100,22 +104,27 @@ class _GraphReport:
         self._assess([(each.kernel, config) for each in generated for config in each.kernel.configs])
         for each in generated:
             self._report_kernel(each)
-        if self._is_for_bundle and self._failed:  # `run` first compiles the graph as it is
+        if self._bundler and self._failed:  # `run` first compiles the graph as it is
             as_given = simulated.generate(self._compile, graph, inputs, _first_template)
             self._assess([(each.kernel, config) for each in as_given for config in each.kernel.configs])
+        if self._bundler:
+            self._bundler.add_for_workers(self._requests)
 
     def _assess(self, pairs: Sequence[Pair]) -> list[Candidate]:
-        return inductor.assess(pairs, "cache" if self._is_for_bundle else "assembly", self._limits)
+        candidates = inductor.assess(pairs, "cache" if self._bundler else "assembly", self._limits)
+        self._requests += [each.request for each in candidates if each.request]
+        return candidates
 
     def _choose(self, offer: Offer) -> Choice | None:
         """Nothing can be timed. So a kernel of ATen's wins, or else the first template that loads."""
         is_timed = len(offer.choices) > 1 or offer.has_others
-        goal: Goal = "cache" if self._is_for_bundle and is_timed else "resources"
+        goal: Goal = "cache" if self._bundler and is_timed else "resources"
         given = inductor.assess_choices(offer.choices, goal, self._limits)
+        self._requests += [each.request for each in given if each.request and goal == "cache"]
         name = self._templates[offer.node.name] = offer.choices[0].name
         blank, report = (
             self._blank(name, [offer.node], len(given), "template"),
-            launch_reports._as_given(given, "plain"),
+            launch_reports.as_given(given, "plain"),
         )
         loading = [choice for choice, each in zip(offer.choices, given, strict=True) if each.may_launch]
         if not loading and not offer.has_others:
@@ -124,7 +133,7 @@ class _GraphReport:
             loading = [choice for choice, each in last.items() if each.may_launch]
             if not loading:
                 self._failed.add(offer.node.name)
-                report = launch_reports._as_given([inductor.with_tiles(*pair) for pair in last.items()], "plain")
+                report = launch_reports.as_given([inductor.with_tiles(*pair) for pair in last.items()], "plain")
                 return self._report_failure(blank, report, inductor.reduce(offer.choices, given)) or offer.choices[0]
         if is_timed:
             self._found.append((replace(report.as_record(blank, None), status="ok", cure="", error=None), None))
@@ -133,7 +142,7 @@ class _GraphReport:
     def _report_failure(self, blank: Launched, report: LaunchReport, reduced: Reduced | None) -> Choice | None:
         """Return the choice that `run` would take. The graph's other kernels are checked beside that."""
         stages = None if reduced is None else reduced.choice.config.num_stages
-        if reduced is not None and self._is_for_bundle:
+        if reduced is not None and self._bundler:
             report = LaunchReport("ok", reduced.candidate, 0)
         record = replace(report.as_record(blank, blank.called_from if report.error else None), stages=stages)
         if report.status == "too big":
@@ -144,8 +153,8 @@ class _GraphReport:
     def _report_kernel(self, generated: simulated.Generated) -> None:
         kernel, nodes, count = generated.kernel, generated.nodes, len(generated.kernel.configs)
         report = self._load(kernel, self._assess)
-        if self._is_for_bundle:
-            self._note_bundled(report.candidate, has_launcher=generated.function is not None)
+        if self._bundler:
+            self._bundler.add(report.candidate, is_users=generated.function is not None)
         template = next((node for node in nodes if node.name in self._templates and "_tem_" in kernel.name), None)
         if template is not None and template.name in self._failed:
             return
@@ -173,9 +182,11 @@ class _GraphReport:
             candidate = seen[id(config)]
             if candidate.is_too_big:
                 return Load(load_error=LaunchReport("too big", candidate, 0).raised)
-            return Load(candidate.result.error, registers=self._registers(candidate))
+            # By its registers, Inductor adds a config to a reduction.
+            count = registers_of(candidate) if self._bundler else candidate.result.registers
+            return Load(candidate.result.error, registers=count)
 
-        report = launch_reports._as_given(given, "plain")
+        report = launch_reports.as_given(given, "plain")
         try:
             first = seen[id(kernel.loaded(load)[0])]
         except Exception as error:
@@ -183,30 +194,14 @@ class _GraphReport:
                 return LaunchReport("error", failed[0], report.fit)
             if report.status == "ok":
                 raise  # no verdict of torch's, but a fault in following it
-            return launch_reports._as_given(list(seen.values()), "plain")
+            return launch_reports.as_given(list(seen.values()), "plain")
         return report if report.status == "ok" else LaunchReport("ok", first, 0, first.config.num_stages)
-
-    def _registers(self, candidate: Candidate) -> int | None:
-        """By them, Inductor adds a config to a reduction."""
-        if not self._is_for_bundle or candidate.request is None or candidate.result.status != "compiled":
-            return candidate.result.registers
-        compiled = candidate.request.compile()
-        return registers.of(compiled.kernel, compiled.asm.get("amdgcn", ""))[0]
 
     def _blank(self, name: str, nodes: Sequence[Node], count: int, kind: InductorKind) -> Launched:
         place = graphs.place_of(nodes) or self._caller
         file, _, line = place.rpartition(":")
         arguments = graphs.describe_inputs(nodes)
         return Launched(name, file, int(line), place, "unknown", count, 0, arguments=arguments, inductor=kind)
-
-    def _note_bundled(self, candidate: Candidate, *, has_launcher: bool) -> None:
-        """Inductor launches its own kernels itself. They need only the driver's C module, which is built once."""
-        global _has_built_modules
-        problem, target = "", self._settings.target
-        if candidate.request and candidate.result.status == "compiled" and (has_launcher or not _has_built_modules):
-            problem, _has_built_modules = c_modules.build_all(candidate.request), True
-        build = identity.build_name(), identity.path(), identity.toolchain(target), identity.variables()
-        records.write(self._settings.records, Bundled(*build, {}, problem))
 
 
 def _first_template(offer: Offer) -> Choice | None:

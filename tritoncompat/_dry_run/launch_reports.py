@@ -149,7 +149,7 @@ def _report(selection: Selection, launcher: Launcher, call: Call) -> LaunchRepor
 
 
 def _as_compiled(selection: Selection, launcher: Launcher) -> LaunchReport:
-    report = _as_given(selection.given, launcher)
+    report = as_given(selection.given, launcher)
     cured = [(before, after) for before, after in selection.reduced.items() if _works(after)]
     if report.status == "ok" or not cured or report.status == "unknown":
         return report
@@ -162,7 +162,7 @@ def _as_compiled(selection: Selection, launcher: Launcher) -> LaunchReport:
     )
 
 
-def _as_given(candidates: Sequence[Candidate], launcher: Launcher) -> LaunchReport:
+def as_given(candidates: Sequence[Candidate], launcher: Launcher) -> LaunchReport:
     working = [each for each in candidates if _works(each)]
     failed = [each for each in candidates if each.result.error is not None and not each.is_beyond_us]
     fatal = [each for each in failed if launcher == "stock" and not stock.is_skipped_by_triton(each.result.error)]

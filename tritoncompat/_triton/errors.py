@@ -1,4 +1,4 @@
-"""Triton's exceptions: which of them mean that a kernel does not compile, and ours that derives from one."""
+"""The one error of ours that derives from one of Triton's."""
 
 from __future__ import annotations
 
@@ -12,15 +12,6 @@ try:
     from triton.runtime.errors import OutOfResources
 except ImportError:  # `except tc.NothingFitsError` must be writable where there is no Triton
     OutOfResources = type("OutOfResources", (Exception,), {})
-
-
-def is_compile_error(error: BaseException) -> bool:
-    """Say whether this is one of the compiler's own errors. Forks add some that derive from no other of them."""
-    kinds = [kind for kind in type(error).__mro__ if kind.__module__.partition(".")[0] == "triton"]
-    return any(
-        kind.__module__ == "triton.compiler.errors" or kind.__name__.endswith(("CompilationError", "PTXASError"))
-        for kind in kinds
-    )
 
 
 class NothingFitsError(OutOfResources, TritonCompatError):  # type: ignore[misc]

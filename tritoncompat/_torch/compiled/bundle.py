@@ -32,3 +32,8 @@ def supply(undo: ExitStack, target: Callable[[], Target]) -> None:
 
     hooks.wrap(undo, _SUBMIT, submit)
     hooks.wrap(undo, f"{kernels.TUNER}._make_launchers", load)
+
+
+def set_up_as_worker() -> None:
+    """In a fork: name the ptxas that torch ships, if it does."""
+    getattr(torch._inductor.runtime.compile_tasks, "_set_triton_ptxas_path", lambda: None)()

@@ -30,6 +30,7 @@ _NEED_A_GPU = (
     "torch._inductor.runtime.triton_helpers:set_driver_to_gpu",
 )
 _TRACE_PATTERNS = "torch._inductor.fx_passes.joint_graph:lazy_init"
+_IS_ON_GPU = "torch._inductor.fx_passes.joint_graph:check_device"
 HOOKS = (graphs.COMPILE, _DEFINE, _COMPILE_FOR_CPU, _TRACE_PATTERNS, *_NEED_A_GPU, *templates.HOOKS, *kernels.HOOKS)
 
 # Nothing can be timed, so each of these takes the way that needs no timing.
@@ -49,6 +50,8 @@ def prepare(undo: ExitStack) -> None:
     for name in _NEED_A_GPU:
         hooks.wrap(undo, name, lambda *args: None)
     hooks.wrap(undo, _TRACE_PATTERNS, _without_gpu)
+    if not hooks.missing([_IS_ON_GPU]):  # by this, a pass on the CPU's graph turns a batch of one into a matmul
+        hooks.wrap(undo, _IS_ON_GPU, lambda *args: True)
 
 
 def _without_gpu(original: Callable[..., None], *args: object) -> None:

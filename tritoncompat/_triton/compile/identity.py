@@ -40,6 +40,14 @@ def toolchain(target: Target) -> str:
     return f"Triton {build_name()}" + (f", ptxas {ptxas[1]}" if ptxas else "")
 
 
+def forget_toolchain(target: Target) -> None:
+    """In a fork: have Triton look for its assembler again, as a new process would."""
+    backend = type(make_backend(backends.gpu_target(target)))
+    for member in (*vars(backend).values(), *backend.parse_options.__globals__.values()):
+        if isinstance(member, functools._lru_cache_wrapper):
+            member.cache_clear()
+
+
 def variables() -> dict[str, str]:
     """Return the environment variables that are set and are part of Triton's keys."""
     return dict(getattr(libtriton, "get_cache_invalidating_env_vars", knobs.variables)())

@@ -20,7 +20,6 @@ from triton.runtime.jit import MockTensor
 from tritoncompat._host import driver
 from tritoncompat._model.protocols import Arguments, ConfigLike, Timing
 from tritoncompat._triton.compile import bundled, identity
-from tritoncompat._triton.errors import is_compile_error
 from tritoncompat._triton.rebinding import parameters
 from tritoncompat.errors import ConfigError
 
@@ -56,10 +55,19 @@ def is_tritons(function: object) -> bool:
     return getattr(function, "__globals__", {}).get("__name__") in ("triton.testing", Autotuner.__module__)
 
 
+def _is_compile_error(error: BaseException) -> bool:
+    """Say whether this is one of the compiler's own errors. Forks add some that derive from no other of them."""
+    kinds = [kind for kind in type(error).__mro__ if kind.__module__.partition(".")[0] == "triton"]
+    return any(
+        kind.__module__ == "triton.compiler.errors" or kind.__name__.endswith(("CompilationError", "PTXASError"))
+        for kind in kinds
+    )
+
+
 def is_config_fault(error: Exception) -> bool:
     """Whether a launch met an error that another config may not meet."""
     is_failed_pass = type(error) is RuntimeError and "PassManager::run" in str(error)
-    return isinstance(error, OutOfResources) or is_compile_error(error) or is_failed_pass
+    return isinstance(error, OutOfResources) or _is_compile_error(error) or is_failed_pass
 
 
 def make_config(kwargs: Mapping[str, object], fields: Mapping[str, object]) -> ConfigLike:
