@@ -38,6 +38,8 @@ def test_probes_scan_and_doctor_need_nothing_of_unix(tmp_path, cold):
     checks = json.loads(command("doctor", "--json", "--target", "sm_80", **options).stdout)["checks"]
     assert [check for check in checks if check["level"] == "fault"] == []
     assert "A kernel compiles for sm_80." in [check["message"] for check in checks]
+    refused = command("check", "--", code, **options)
+    assert (refused.returncode, "needs Linux" in refused.stderr) == (2, True)
 
 
 def test_ascends_error_is_a_compile_error_with_its_cause_in_the_summary():

@@ -17,7 +17,9 @@ from tritoncompat._commands import layout, report
 from tritoncompat._model import settings
 from tritoncompat._model.targets import Target
 from tritoncompat._probes import catalogue
-from tritoncompat.errors import InputError, TritonCompatError
+from tritoncompat.errors import InputError, TritonCompatError, UnsupportedError
+
+_WITH_A_PROGRAM = ("check", "compare", "run", "warm")
 
 if TYPE_CHECKING:
     from tritoncompat._dry_run.runner import Options
@@ -29,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help", "--version")):
         words.insert(0, "report")
     program: list[str] = []
-    if words[0] in ("check", "compare", "run", "warm") and "--" in words:
+    if words[0] in _WITH_A_PROGRAM and "--" in words:
         words, program = words[: words.index("--")], words[words.index("--") + 1 :]
     if sys.stderr is None:
         sys.stderr = open(os.devnull, "w")  # noqa: SIM115
@@ -38,6 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         args = _parse(words)
         args.program = program
+        if words[0] in _WITH_A_PROGRAM and not hasattr(os, "fork"):
+            raise UnsupportedError("This command needs Linux. On Windows, use WSL, or report, doctor and scan.")
         settings.probe_timeout()
         status: int = args.run(args)
     except TritonCompatError as error:
@@ -85,7 +89,7 @@ def _parser() -> argparse.ArgumentParser:
     command("doctor", _doctor, "find faults in this set-up, each with its cure", "the live GPUs")
     sub, _ = command("scan", _scan, "find code that breaks on this Triton", "only what breaks on every GPU")
     sub.add_argument("paths", nargs="+", metavar="PATH", help="a Python file or a notebook, or a folder of them")
-    sub.add_argument("--fix", action="store_true", help="rewrite what is safe to, in place")
+    sub.add_argument("--fix", action="store_true", help="rewrite in place what can be shown to keep its meaning")
     sub.add_argument("--diff", action="store_true", help="print the edits of --fix as a patch, and write nothing")
     sub.epilog = "The comment `# tritoncompat: ignore` silences a line. Files over 2 MiB are refused."
     sub, _ = command("diff", _diff, "compare two reports, or two checks, that were saved with --json")
