@@ -1,1 +1,1 @@
-"""Run each from the repository root: python -m benchmarks.NAME. docs/benchmarks.md has the figures."""
+"""Run each from the repository root: python -m benchmarks.NAME. docs/reference/benchmarks.md has the figures."""

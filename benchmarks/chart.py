@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from html import escape
 
-_WIDTH, _LABELS, _LONGEST, _ROW, _TOP = 760, 250, 380, 32, 44
+_WIDTH, _LABELS, _LONGEST, _ROW, _TOP = 760, 160, 380, 32, 44
 
 
-def bars(title: str, seconds: Mapping[str, float]) -> str:
-    """The first bar is the peer."""
-    peer = next(iter(seconds.values()))
+def bars(title: str, seconds: Mapping[str, tuple[float, float]]) -> str:
+    """Each bar has its whole time, and the part after the imports. The first is the peer, and the longest."""
+    peer = next(iter(seconds.values()))[0]
     height = _TOP + _ROW * len(seconds) + 8
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {height}" width="{_WIDTH}" role="img"'
@@ -17,10 +17,14 @@ def bars(title: str, seconds: Mapping[str, float]) -> str:
         f'<rect width="{_WIDTH}" height="{height}" rx="6" fill="#ffffff"/>',
         f'<text x="12" y="26" font-weight="bold">{escape(title)}</text>',
     ]
-    for row, (label, took) in enumerate(seconds.items()):
-        top, length = _TOP + _ROW * row, _LONGEST * took / max(seconds.values())
+    for row, (label, (took, from_call)) in enumerate(seconds.items()):
+        top, length = _TOP + _ROW * row, _LONGEST * took / peer
         colour = "#0969da" if row else "#8c959f"
-        figure = f"{took:.1f} s" + (f", {peer / took:.1f}× as fast" if row else "")
+        figure = (
+            f"{took:.0f} s"
+            + (f", {peer / took:.1f}× as fast" if row else "")
+            + f" ({from_call:.0f} s after the imports)"
+        )
         parts += [
             f'<text x="{_LABELS - 10}" y="{top + 16}" text-anchor="end">{escape(label)}</text>',
             f'<rect x="{_LABELS}" y="{top}" width="{length:.1f}" height="22" fill="{colour}"/>',

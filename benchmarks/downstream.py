@@ -1,6 +1,6 @@
 """flash-linear-attention's operators, forward and backward on a GPU, under each contender beside stock Triton.
 
-    python -m benchmarks.downstream [retention] [gla] [CONTENDER]... [CHART.svg]
+    python -m benchmarks.downstream [retention] [gla] [CONTENDER]...
 
 It needs fla-core and einops. The contenders, of which all run if none is named:
 
@@ -31,19 +31,13 @@ from typing import NamedTuple
 import torch
 import triton
 
-from benchmarks import audit, chart
+from benchmarks import audit
 from benchmarks.common import caches_in, in_turns, python
 
 THEIRS = re.compile(r"(?<!def )\b(triton\.|fla_cache_)autotune(?=\()")
 OURS = '__import__("tritoncompat").autotune'
 OPERATORS = ("retention", "gla")
 CONTENDERS = ("ours", "budget=1", "verify", "run", "bundle", "second", "check")
-CHARTED = {
-    "stock": "Stock Triton",
-    "run": "tritoncompat run",
-    "budget=1": "tc.autotune, budget of 1 s",
-    "bundle": "tritoncompat run --bundle",
-}
 
 
 class Seconds(NamedTuple):
@@ -188,11 +182,6 @@ class Comparison:
                 ratio = seconds / took["stock"]
                 self.say(f"{contender}, second process, {span}: {seconds:.2f} s, {ratio:.2f}x stock's time")
 
-    def chart(self) -> str:
-        setting = f"{torch.cuda.get_device_name()}, Triton {triton.__version__}"
-        title = f"Cold start of chunk_{self.name}, forward and backward ({setting})"
-        return chart.bars(title, {label: self.cold[name] for name, label in CHARTED.items() if name in self.cold})
-
     def files(self, contender: str, *patterns: str) -> list[Path]:
         return [file for pattern in patterns for file in (self.root / contender / "triton").glob(f"*/{pattern}")]
 
@@ -204,15 +193,13 @@ def main(words: list[str], root: Path) -> None:
     print(f"Triton {triton.__version__}, {torch.cuda.get_device_name()}", flush=True)
     copy_of_fla(root / "edited")
     first, *others = [Comparison(name, root) for name in [word for word in words if word in OPERATORS] or OPERATORS]
-    contenders = [word for word in words if word not in OPERATORS and not word.endswith(".svg")] or list(CONTENDERS)
+    contenders = [word for word in words if word not in OPERATORS] or list(CONTENDERS)
     with ThreadPoolExecutor(len(OPERATORS)) as pool:
         stocks = [pool.submit(comparison.run_cold, "stock") for comparison in (first, *others)]
         stocks[0].result()
         for contender in contenders:
             if contender not in ("second", "check"):
                 first.run_cold(contender)
-        for path in (word for word in words if word.endswith(".svg")):
-            Path(path).write_text(first.chart(), encoding="utf-8")
         first.compare(contenders)
         for comparison, stock in zip(others, stocks[1:], strict=True):
             comparison.run_cold("ours")

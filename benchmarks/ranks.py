@@ -1,6 +1,6 @@
 """Cold starts on a GPU with several ranks, and with a launch list, beside stock Triton.
 
-    python -m benchmarks.ranks (gla | retention | model) [CASE]...
+    python -m benchmarks.ranks (gla | retention | model) [CASE]... [CHART.svg]
 
 It needs fla-core and einops, and for the model liger-kernel and transformers. Every case starts with empty caches:
 
@@ -20,6 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from benchmarks import chart
 from benchmarks.common import caches_in, python
 from tests.support.processes import free_port
 
@@ -85,13 +86,28 @@ def compare(starts: dict[str, Start]) -> None:
         )
 
 
-def main(program: str, cases: list[str], root: Path) -> None:
+def draw(starts: dict[str, Start], path: str) -> None:
+    labels = {
+        "stock": "Stock Triton",
+        "run": "tritoncompat run",
+        "list": "with a launch list",
+        "winners": "and saved winners",
+    }
+    times = {label: (starts[case].from_process, starts[case].from_call) for case, label in labels.items()}
+    Path(path).write_text(chart.bars("From the process's start to the end of the first step", times), encoding="utf-8")
+
+
+def main(program: str, words: list[str], root: Path) -> None:
+    cases = [word for word in words if not word.endswith(".svg")] or list(CASES)
     with ThreadPoolExecutor(1) as beside:
         stock = beside.submit(start, program, "stock", root) if "stock" in cases else None
         starts = {case: start(program, case, root) for case in CASES if case == "run" or case in set(cases) - {"stock"}}
-    compare(starts if stock is None else {"stock": stock.result(), **starts})
+    starts = starts if stock is None else {"stock": stock.result(), **starts}
+    compare(starts)
+    for path in set(words) - set(cases):
+        draw(starts, path)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
-        main(sys.argv[1], sys.argv[2:] or list(CASES), Path(name))
+        main(sys.argv[1], sys.argv[2:], Path(name))

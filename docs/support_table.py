@@ -1,4 +1,4 @@
-"""Make docs/support.md from real reports: `save FILE` on each build, then `write FOLDER` or `check FOLDER`."""
+"""Make the support page from real reports: `save FILE` on each build, then `write FOLDER` or `check FOLDER`."""
 
 import difflib
 import json
@@ -10,7 +10,7 @@ from pathlib import Path
 from tritoncompat._commands.layout import Heading, Table, markdown
 from tritoncompat._probes.catalogue import FEATURES
 
-PAGE = Path(__file__).with_name("support.md")
+PAGE = Path(__file__).parent / "reference/support.md"
 TARGETS = ("sm_80", "sm_90", "sm_100", "sm_120", "gfx942", "gfx950")
 MARKS = {"native": "yes", "emulated": "emu", "unsupported": "-", "unknown": "?"}
 INTRODUCTION = """\
@@ -76,5 +76,10 @@ if __name__ == "__main__":
         difflib.unified_diff(PAGE.read_text().splitlines(), page(path).splitlines(), lineterm="", n=0)
     ):
         sys.exit(
-            "\n".join([*changes, "docs/support.md is stale. Run the whole matrix, then `tox run -e support -- write`."])
+            "\n".join(
+                [
+                    *changes,
+                    "docs/reference/support.md is stale. Run the whole matrix, then `tox run -e support -- write`.",
+                ]
+            )
         )

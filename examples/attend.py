@@ -1,6 +1,6 @@
 """One training step of causal attention with heads of 256, as in Gemma. It works on an H100, and not on an RTX 4090.
 
-    tritoncompat check --target RTX4090 --target H100 -- examples/attend.py
+tritoncompat check --target RTX4090 --target H100 -- examples/attend.py
 """
 
 import torch

@@ -10,7 +10,7 @@ import pytest
 
 import tritoncompat as tc
 from tests.support import build, programs, surface
-from tests.support.manual import PAGES, blocks
+from tests.support.manual import PAGES, blocks, run_example
 from tests.support.processes import ROOT, command, run, script
 
 pytestmark = [pytest.mark.once, pytest.mark.skipif(not build.BUILD, reason="needs Triton")]
@@ -27,8 +27,8 @@ def test_the_python_of_each_page_runs_as_one_script(tmp_path, name):
 @pytest.mark.slow
 @pytest.mark.skipif(not importlib.util.find_spec("tox"), reason="needs tox")
 def test_the_tox_matrix_to_copy(tmp_path):
-    (tmp_path / "tox.ini").write_text(blocks("testing.md", "ini").replace("../tritoncompat", str(ROOT)))
-    (tmp_path / "test_kernels.py").write_text(blocks("testing.md", "python"))
+    (tmp_path / "tox.ini").write_text(blocks("ci.md", "ini").replace("../tritoncompat", str(ROOT)))
+    (tmp_path / "test_kernels.py").write_text(blocks("ci.md", "python"))
     done = run("-m", "tox", "run", "-e", "triton30", cwd=tmp_path, env={"PYTHONPATH": None})
     assert done.returncode == 0, done.stdout + done.stderr
     assert "4 passed, 1 skipped" in done.stdout  # 3.0 cannot compile for sm_100
@@ -45,8 +45,8 @@ def test_the_commands_of_the_ci_job_and_the_dockerfile(tmp_path):
     on_an_h100 = programs.STAND_IN.replace("sm_86", "sm_90")
     without_compiler = "from triton.backends.nvidia.compiler import CUDABackend\nCUDABackend.make_ptx = None\n"
     programs.write(tmp_path, programs.HEAD, on_an_h100, without_compiler, launches, name="serve.py")
-    dockerfile = blocks("deployment.md", "dockerfile")
-    steps = re.findall(r"(?:run:|RUN) tritoncompat (.*)", blocks("deployment.md", "yaml") + dockerfile)
+    dockerfile = blocks("run.md", "dockerfile")
+    steps = re.findall(r"(?:run:|RUN) tritoncompat (.*)", blocks("ci.md", "yaml") + dockerfile)
     done = [command(*words(step), cwd=tmp_path) for step in steps]
     assert [step.returncode for step in done] == [0, 0, 0]
     assert "| fill | 2 of 2 fit | 2 of 2 fit | 2 of 2 fit |" in done[1].stdout
@@ -56,11 +56,15 @@ def test_the_commands_of_the_ci_job_and_the_dockerfile(tmp_path):
     assert (served.returncode, "Warning: The bundle" in served.stderr) == (0, False)
 
 
+@pytest.mark.slow
+def test_the_example_of_compare():
+    assert run_example("transpose.py") == 1
+
+
 def rows_of_the_reference():
     """By the name in each row's first cell."""
     return {
-        row[1]: row[0]
-        for row in re.finditer(r"(?m)^\| `((?:tc\.|TRITONCOMPAT_)[\w.]+).*", PAGES["reference.md"].read_text())
+        row[1]: row[0] for row in re.finditer(r"(?m)^\| `((?:tc\.|TRITONCOMPAT_)[\w.]+).*", PAGES["api.md"].read_text())
     }
 
 

@@ -27,7 +27,7 @@ _STRIDE_LIMIT = 2**40
 
 @dataclass(frozen=True)
 class DescriptorProblem:
-    """A broken rule. docs/kernels.md lists their names."""
+    """A broken rule. docs/guides/kernels.md lists their names."""
 
     rule: str
     problem: str

@@ -3,9 +3,11 @@
 import json
 from pathlib import Path
 
+import pytest
+import torch
 import triton
 
-from tests.support import processes, programs
+from tests.support import manual, processes, programs
 
 HEAD = """\
 import json, os, sys, torch, triton, triton.language as tl
@@ -194,3 +196,8 @@ def test_a_bundle_has_the_kernels_that_inductor_and_its_workers_ask_for(tmp_path
     without, *with_bundle = json.loads((tmp_path / "outcomes.json").read_text())
     assert "'NoneType' object is not callable" in without
     assert with_bundle == ["", ""]
+
+
+@pytest.mark.skipif(not torch.__version__.startswith("2.16."), reason="the README shows torch 2.16")
+def test_the_example_of_the_readme():
+    assert manual.run_example("attend.py") == 1

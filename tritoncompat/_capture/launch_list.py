@@ -18,7 +18,7 @@ class _Required(TypedDict):
 
 
 class Entry(_Required, total=False):
-    """One launch as the program wrote it. docs/stability.md describes the fields."""
+    """One launch as the program wrote it. docs/reference/stability.md describes the fields."""
 
     grid: list[int]
     heuristics: dict[str, Any]

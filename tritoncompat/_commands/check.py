@@ -19,7 +19,7 @@ from tritoncompat.errors import UnsupportedError
 SCHEMA_VERSION = 1
 
 Findings = dict[str, Any]
-"""The JSON that docs/check.md describes."""
+"""The JSON that docs/guides/check.md describes."""
 
 
 def check(options: Options, spellings: Sequence[str], box: Sandbox, progress: Callable[[str], None]) -> Findings:

@@ -30,7 +30,7 @@ from tritoncompat.errors import UnsupportedError
 SCHEMA_VERSION = 1
 
 Comparison = dict[str, Any]
-"""The JSON that docs/compare.md describes."""
+"""The JSON that docs/guides/compare.md describes."""
 Progress = Callable[[str], None]
 
 

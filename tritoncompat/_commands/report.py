@@ -1,4 +1,4 @@
-"""Everything known about this Triton for some targets, as the JSON that docs/stability.md describes."""
+"""Everything known about this Triton for some targets, as the JSON that docs/reference/stability.md describes."""
 
 from __future__ import annotations
 

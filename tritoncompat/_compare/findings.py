@@ -17,7 +17,7 @@ PROGRAM = "(program)"
 
 @dataclass
 class Finding:
-    """docs/compare.md describes the fields, but for two that the JSON leaves out.
+    """docs/guides/compare.md describes the fields, but for two that the JSON leaves out.
 
     `topic` tells apart findings of one kind about the same launch. Among those of a kind, more `weight` is worse.
     """

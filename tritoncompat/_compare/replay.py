@@ -33,7 +33,7 @@ class Rival:
 
 @dataclass
 class Replayed:
-    """One launch on one release. docs/compare.md describes the fields."""
+    """One launch on one release. docs/guides/compare.md describes the fields."""
 
     kernel: str
     file: str

@@ -25,7 +25,7 @@ class Defined:
 
 @dataclass(frozen=True)
 class Launched:
-    """One specialisation of a kernel, with its configs. docs/check.md describes the fields."""
+    """One specialisation of a kernel, with its configs. docs/guides/check.md describes the fields."""
 
     name: str
     file: str
@@ -74,7 +74,7 @@ class Stopped:
 
 @dataclass(frozen=True)
 class Unseen:
-    """Something in which the run differs from a real one. docs/check.md lists the kinds."""
+    """Something in which the run differs from a real one. docs/guides/check.md lists the kinds."""
 
     kind: str
     what: str

@@ -32,7 +32,7 @@ class Entry:
 
 @dataclass
 class Manifest:
-    """What a bundle holds, and what it was built with. docs/stability.md describes the fields."""
+    """What a bundle holds, and what it was built with. docs/reference/stability.md describes the fields."""
 
     triton: str
     variables: dict[str, str] = field(default_factory=dict)

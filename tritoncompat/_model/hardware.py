@@ -1,4 +1,4 @@
-"""Facts about GPUs, never about Triton. docs/targets.md names the sources."""
+"""Facts about GPUs, never about Triton. docs/reference/targets.md names the sources."""
 
 from __future__ import annotations
 

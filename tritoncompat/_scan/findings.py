@@ -22,7 +22,7 @@ from tritoncompat._scan.sources import Place, Source
 from tritoncompat.errors import InputError
 
 Finding = dict[str, Any]
-"""The JSON that docs/scan.md describes."""
+"""The JSON that docs/reference/scan.md describes."""
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ class _Required(TypedDict):
 
 
 class Entry(_Required, total=False):
-    """One winner. docs/stability.md describes the fields."""
+    """One winner. docs/reference/stability.md describes the fields."""
 
     derived_from: Plain
 
