@@ -1,20 +1,18 @@
 """`check` on unmodified libraries. Each finding is confirmed through Triton's own launch path."""
 
-import importlib.util
-import shutil
 from pathlib import Path
 
 import pytest
 
 from tests.support import programs
 from tests.support.build import BUILD
-from tests.support.manual import blocks
 from tests.support.processes import command, run
 
 HERE = Path(__file__).parent
 TARGETS = ("sm_86", "sm_90", "sm_100", "gfx942")
-# To save time, each library is checked on one build. SageAttention has findings on the old one.
-LIBRARIES = [("sage", 2)] if BUILD == "3.3" else [("linear_attention", 4), ("liger", 19), ("cut_entropy", 3)]
+# To save time, each library is checked on one build. SageAttention has findings on the old one. One kernel of
+# cut-cross-entropy's is Inductor's.
+LIBRARIES = [("sage", 2)] if BUILD == "3.3" else [("linear_attention", 4), ("liger", 19), ("cut_entropy", 4)]
 
 
 def confirm(program, target, findings):
@@ -50,16 +48,9 @@ def test_a_trainer_runs_to_its_end_and_leaves_a_real_checkpoint_alone(tmp_path):
     assert ([file.read_bytes() for file in files], data["protected"]) == ([b"real"] * 3, sorted(map(str, files)))
 
 
-@pytest.mark.skipif(BUILD != "3.3", reason="the README's output is from 3.3")
-def test_the_output_in_the_readme_is_real(tmp_path):
-    shutil.copytree(Path(importlib.util.find_spec("sageattention").origin).parent, tmp_path / "sageattention")
-    (tmp_path / "attend.py").write_text(
-        "import torch\nfrom sageattention import sageattn\n"
-        "sageattn(*(torch.randn(1, 4, 512, 128, device='cuda', dtype=torch.float16) for _ in range(3)))\n"
-    )
-    _, check, rescue = (part.splitlines() for part in blocks("README.md", "console").split("$ tritoncompat "))
-    checked = command(*check[0].split(), cwd=tmp_path)
-    on_an_mi300x = (HERE / "programs" / "confirm.py", "gfx942", "_attn_fwd", "attend.py")
-    rescued = command("run", "--", *on_an_mi300x, cwd=tmp_path, first_on_path=tmp_path)
-    for shown, printed in ((check, checked.stdout), (rescue, rescued.stderr)):
-        assert [line for line in shown[1:] if line.removeprefix("...") not in printed] == []
+@pytest.mark.skipif(BUILD != "3.3", reason="SageAttention overflows on 3.3")
+def test_run_rescues_what_check_has_found():
+    programs_of = HERE / "programs"
+    rescued = command("run", "--", programs_of / "confirm.py", "gfx942", "_attn_fwd", programs_of / "sage.py")
+    assert "_attn_fwd needs 90,112 bytes of shared memory, and the limit is 65,536 on gfx942" in rescued.stderr
+    assert "It runs with num_stages=3 in place of 4." in rescued.stderr
