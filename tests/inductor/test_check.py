@@ -98,7 +98,7 @@ def test_templates_on_amd_and_their_page(tmp_path):
     page = done.stdout.replace("\\", "")
     rows = dict(line.strip("| ").split(" | ") for line in reversed(page.splitlines()) if line.count("|") == 3)
     assert done.returncode == 1
-    assert rows["flex_attention"] == "131,072 > 65,536"
+    assert rows["flex_attention"] == f"{135_168 if torch.__version__.startswith('2.12.') else 131_072:,} > 65,536"
     assert f"{line_of(path, '# too big').removeprefix(f'{tmp_path}/')}: flex_attention on gfx942 needs" in page
     assert 'kernel_options={"fwd_BLOCK_M": 32, "fwd_BLOCK_N": 32,' in page
     assert rows["flex_decoding"] == "fits"
@@ -117,7 +117,7 @@ def cast(x):
 def launch(x):
     needs_fp8[(1,)](x)
 try:
-    torch.compile(cast if torch.__version__ < (2, 10) else launch)(rand(64))  # later releases cast in ATen
+    torch.compile(cast if torch.__version__ < (2, 11) else launch)(rand(64))  # later releases cast in ATen
 except torch._inductor.exc.InductorError:
     torch.compile(lambda x: x.sin())(rand(64))
 """

@@ -81,7 +81,7 @@ def test_offsets_may_have_64_bits_and_loads_may_start_before_the_tensor():
 @pytest.mark.skipif(since(3, 4), reason="it concerns our own descriptors alone")
 def test_a_choice_that_would_abort_is_an_error():
     kernel = cases.doing(f"d = {cases.SQUARE} if N > 3 else {cases.SQUARE}; d.store([0, 0], d.load([8, 0]))")
-    with pytest.raises(CompilationError, match="not from a helper.*`a if test else b`"):
+    with pytest.raises(CompilationError, match=r"not from a helper.*`a if test else b`"):
         tc.compile(kernel, (X, 64), target="sm_80")
 
 
