@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import torch
 
+from tritoncompat._triton.compile import identity
 from tritoncompat.errors import causes
 
 if TYPE_CHECKING:
@@ -19,9 +20,8 @@ if TYPE_CHECKING:
 COMPILE = "torch._inductor.compile_fx:_compile_fx_inner"
 """Takes a graph and example inputs, and returns a callable whose kernels are compiled and loaded."""
 
-_LIBRARIES = tuple(
-    os.path.dirname(each) + os.sep for each in (torch.__file__, os.path.dirname(os.path.dirname(__file__)))
-)
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+_LIBRARIES = tuple(folder + os.sep for folder in (os.path.dirname(torch.__file__), identity.path(), _PACKAGE))
 
 
 def modules_of(graph: GraphModule) -> list[GraphModule]:
