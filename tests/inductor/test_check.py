@@ -25,6 +25,11 @@ def double(x, y, B: tl.constexpr):
 def between(x):
     tl.store(x, 1)
 
+@triton.heuristics({"N": lambda arguments: 1})
+@triton.jit
+def wrapped(x, N: tl.constexpr):
+    tl.store(x, N)
+
 @torch.compiler.disable
 def untraced(x):
     between[(1,)](torch.empty(1, device=x.device))
@@ -36,6 +41,7 @@ def region(x, w, host, factor):
     untraced(y)
     z = torch.empty(64, device="cuda")
     double[(1,)](w.detach(), z)  # launch
+    wrapped[(1,)](z)  # wrapped
     return (y * factor).sum(), z, y.cpu()
 
 os.environ["TORCHINDUCTOR_CACHE_DIR"] = "own_cache"
@@ -74,6 +80,7 @@ def test_each_kernel_of_a_region_is_seen_and_the_program_gets_its_values(tmp_pat
     assert [(each["inductor"], each["fit"]) for each in found["between"]] == [("", 1)]
     (double,) = found["double"]
     assert (double["inductor"], double["fit"], double["called_from"]) == ("user", 2, line_of(path, "# launch"))
+    assert [each["called_from"] for each in found["wrapped"]] == [line_of(path, "# wrapped")]
     assert data["never_launched"] == []
     softmaxes = [each for name, group in found.items() if "softmax" in name for each in group]
     assert {"backward" in each["name"] for each in softmaxes} == {True, False}
