@@ -11,15 +11,17 @@ import sysconfig
 from pathlib import Path
 
 TORCH = "torch==2.13.0"
+PACKAGES = "site-packages"  # under any other name, Hypothesis takes torch for our own code and parses all of it
 
 shared = Path(sys.argv[1], f".{TORCH.replace('==', '-')}-{sys.implementation.cache_tag}").resolve()
 with open(f"{shared}.lock", "w") as lock:
     fcntl.flock(lock, fcntl.LOCK_EX)
-    if not shared.exists():
+    if not (shared / PACKAGES).exists():
         partial = Path(f"{shared}.partial")
         shutil.rmtree(partial, ignore_errors=True)
         subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--target", partial, TORCH], check=True)
         for pinned in partial.glob("triton*"):
             shutil.rmtree(pinned)
-        partial.rename(shared)
-Path(sysconfig.get_path("purelib"), "shared_torch.pth").write_text(f"{shared}\n")
+        shared.mkdir(exist_ok=True)
+        partial.rename(shared / PACKAGES)
+Path(sysconfig.get_path("purelib"), "shared_torch.pth").write_text(f"{shared / PACKAGES}\n")

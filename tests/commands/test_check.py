@@ -149,7 +149,8 @@ def test_the_page_in_text_and_markdown(tmp_path):
     namesakes = "@triton.jit\ndef twin(X):\n    tl.store(X, 1.0)\ntwin[(1,)](a)\n" * 2
     programs.write(tmp_path, HEAD, CUDA, OVERFLOWS, namesakes, "print('from the program')")
     arguments = ("--target", "sm_86", "--target", "H100", "--", "program.py")
-    text, markdown = (command("check", *flag, *arguments, cwd=tmp_path).stdout for flag in ([], ["--markdown"]))
+    text = command("check", *arguments, cwd=tmp_path).stdout
+    markdown = command("check", "--markdown", *arguments, cwd=tmp_path, reruns=False).stdout
     assert ["gemm", "131,072", ">", "101,376", "fits"] in [line.split() for line in text.splitlines()]
     assert "program.py:6: gemm on sm_86 needs 131,072 bytes of shared memory" in text
     assert "| twin (program.py:8) | fits | fits |\n| twin (program.py:12) | fits | fits |" in markdown

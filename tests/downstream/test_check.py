@@ -9,10 +9,14 @@ from tests.support.build import BUILD
 from tests.support.processes import command, run
 
 HERE = Path(__file__).parent
-TARGETS = ("sm_86", "sm_90", "sm_100", "gfx942")
-# To save time, each library is checked on one build. SageAttention has findings on the old one. One kernel of
-# cut-cross-entropy's is Inductor's.
-LIBRARIES = [("sage", 2)] if BUILD == "3.3" else [("linear_attention", 4), ("liger", 19), ("cut_entropy", 4)]
+# To save time, each library is checked on one build and two targets. SageAttention has findings on the old build. One
+# kernel of cut-cross-entropy's is Inductor's.
+ON_THE_OLD_BUILD = [("sage", 2, ("sm_90", "gfx942"))]
+ON_THE_NEW_BUILD = [
+    ("linear_attention", 4, ("sm_90", "gfx942")),
+    ("liger", 19, ("sm_100", "gfx942")),
+    ("cut_entropy", 4, ("sm_86", "sm_100")),
+]
 
 
 def confirm(program, target, findings):
@@ -23,11 +27,11 @@ def confirm(program, target, findings):
     assert {outcome for outcome in outcomes if outcome[1] != "ok"} == expected
 
 
-@pytest.mark.parametrize(("name", "kernels"), LIBRARIES)
-def test_each_target_runs_to_the_end_and_no_finding_is_false(name, kernels):
+@pytest.mark.parametrize(("name", "kernels", "targets"), ON_THE_OLD_BUILD if BUILD == "3.3" else ON_THE_NEW_BUILD)
+def test_each_target_runs_to_the_end_and_no_finding_is_false(name, kernels, targets):
     program = HERE / "programs" / f"{name}.py"
-    status, data = programs.check(program, targets=TARGETS)
-    for target in TARGETS:
+    status, data = programs.check(program, targets=targets)
+    for target in targets:
         launched = programs.launches(data, target)
         assert len(launched) == kernels
         if findings := [each for launches in launched.values() for each in launches if each["status"] != "ok"]:

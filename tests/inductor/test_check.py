@@ -101,7 +101,8 @@ torch.compile(lambda a, b: (a @ b).relu(), mode="max-autotune")(rand(32, 32), ra
 
 def test_templates_on_amd_and_their_page(tmp_path):
     path = programs.write(tmp_path, HEAD, TEMPLATES)
-    done = processes.command("check", "--markdown", "--shapes-only", "--target", "gfx942", "--", path, cwd=tmp_path)
+    options = ("--markdown", "--shapes-only", "--target", "gfx942")
+    done = processes.command("check", *options, "--", path, cwd=tmp_path, reruns=False)
     page = done.stdout.replace("\\", "")
     rows = dict(line.strip("| ").split(" | ") for line in reversed(page.splitlines()) if line.count("|") == 3)
     assert done.returncode == 1

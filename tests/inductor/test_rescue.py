@@ -36,21 +36,13 @@ except Exception:
     pass
 tune()
 """
-# Reruns would only find out which failures are caught, which has a test of its own.
-_CHECK_ONCE = """
-import sys
-from tritoncompat import cli
-from tritoncompat._dry_run import runner
-runner._MOST_RERUNS = 0
-cli.main(["check", "--json", "--target", "sm_86", "--", sys.argv[1]])
-"""
 
 
 @pytest.fixture(scope="module")
 def found(tmp_path_factory):
     folder = tmp_path_factory.mktemp("rescue")
-    done = processes.run("-c", _CHECK_ONCE, programs.write(folder, HEAD, PROGRAM), cwd=folder)
-    launches = programs.launches(json.loads(done.stdout))
+    _, data = programs.check(programs.write(folder, HEAD, PROGRAM), cwd=folder, reruns=False)
+    launches = programs.launches(data)
     forward, tuned = sorted(launches["flex_attention"], key=lambda each: each["configs"])
     (backward,) = launches["flex_attention_backward"]
     outcomes = json.loads((folder / "outcomes.json").read_text())

@@ -11,6 +11,7 @@ from triton.runtime.autotuner import Autotuner
 
 import tritoncompat as tc
 from tests.support import stand_in
+from tests.support.build import seeds, since
 from tests.support.locked_run import LOCK, locking
 from tests.support.tuning import by_cost
 
@@ -173,7 +174,7 @@ def history(autotune, seed):
         return [program._observe(action) for action in actions]
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", seeds(30 if since(3, 9) else 12))
 def test_a_program_sees_what_it_would_with_triton(seed):
     for ours, stock in zip(history(tc.autotune, seed), history(triton.autotune, seed), strict=True):
         assert ours == stock

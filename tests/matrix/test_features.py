@@ -60,7 +60,7 @@ def test_an_unknown_backend_gets_the_answers_that_need_no_compiler():
     assert tc.limits(xpu).shared_memory is None
 
 
-@pytest.mark.parametrize("version", ["2.0.0", "9.9.9"])
+@pytest.mark.parametrize("version", ["2.0.0", pytest.param("9.9.9", marks=pytest.mark.once)])
 def test_a_falsified_version_changes_no_answer(tmp_path, cold, version):
     # Every process, the probing child included, imports Triton through this hook.
     (tmp_path / "sitecustomize.py").write_text(f"import triton\ntriton.__version__ = {version!r}\n")

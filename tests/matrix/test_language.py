@@ -144,7 +144,7 @@ def test_a_broken_rule_is_named(statement, rule):
     ("file", "counts"),
     [
         ("language.py", True),
-        ("_triton/language/early_descriptors.py", True),
+        pytest.param("_triton/language/early_descriptors.py", True, marks=pytest.mark.once),
         pytest.param("_triton/tuner/stock.py", False, marks=pytest.mark.once),
     ],
 )

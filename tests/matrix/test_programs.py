@@ -42,7 +42,7 @@ TUNED = "tuned = triton.autotune([tile(32, 32, 256, 5, 4), tile(32, 32, 32, 2, 4
 
 def test_check_finds_what_a_launch_would(tmp_path):
     path = programs.write(tmp_path, HEAD, CUDA, BROKEN, "broken[(1,)](a)\n", OVERFLOWS, TUNED)
-    status, data = programs.check(path)
+    status, data = programs.check(path, reruns=False)
     found = programs.launches(data)
     plain, tuned = sorted(found["gemm"], key=lambda launch: launch["configs"])
     assert (status, plain["status"], plain["need"], plain["stages"]) == (1, "too big", 4 * 32_768, 4)
@@ -143,7 +143,7 @@ def test_run_supplies_block_pointers_and_check_still_reports_them(tmp_path):
     """
     done = processes.command("run", "--", programs.write(tmp_path, HEAD, programs.STAND_IN, source))
     assert done.returncode == 0, done.stderr
-    status, data = programs.check(programs.write(tmp_path, HEAD, CUDA, source))
+    status, data = programs.check(programs.write(tmp_path, HEAD, CUDA, source), reruns=False)
     assert (status, [launch["status"] for launch in programs.launches(data)["old"]]) == (1, ["error"] * 2)
 
 

@@ -64,6 +64,7 @@ def test_a_changed_variable_is_seen(load, monkeypatch):
     assert "\t.loc\t" not in tc.compile(kernel, ARGS, target="gfx942").asm["amdgcn"]
 
 
+@pytest.mark.once
 @pytest.mark.skipif(not importlib.util.find_spec("IPython"), reason="needs IPython")
 def test_a_notebook_cell_that_is_run_again_is_seen(tmp_path):
     source = """

@@ -89,7 +89,7 @@ def generated(count):
 def refused_by_check(folder, lines, target):
     """Return the failing launches by their lines."""
     path = programs.write(folder, KERNELS, "\n".join(lines))
-    _, data = programs.check(path, targets=[target])
+    _, data = programs.check(path, targets=[target], reruns=False)
     found = [each for group in programs.launches(data, *data["targets"]).values() for each in group]
     first = KERNELS.count("\n") + 1
     return {

@@ -28,8 +28,17 @@ def script(folder, source, *args, **options):
     return done.stdout.split()
 
 
-def command(*args, **options):
-    done = run("-m", "tritoncompat", *args, **options)
+_WITHOUT_RERUNS = """
+from tritoncompat import cli
+from tritoncompat._dry_run import runner
+runner._MOST_RERUNS = 0
+raise SystemExit(cli.main())
+"""
+
+
+def command(*args, reruns=True, **options):
+    """Without `reruns`, `check` saves the runs that find out whether the program catches each failure."""
+    done = run(*(("-m", "tritoncompat") if reruns else ("-c", _WITHOUT_RERUNS)), *args, **options)
     assert "Traceback" not in done.stderr, done.stderr
     return done
 
