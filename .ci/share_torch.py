@@ -12,6 +12,8 @@ from pathlib import Path
 
 TORCH = "torch==2.13.0"
 PACKAGES = "site-packages"  # under any other name, Hypothesis takes torch for our own code and parses all of it
+# Hundreds of test processes import torch, and each would spend a tenth of its time looking for garbage in it.
+FEWER_COLLECTIONS = "import gc; gc.set_threshold(20_000)"
 
 shared = Path(sys.argv[1], f".{TORCH.replace('==', '-')}-{sys.implementation.cache_tag}").resolve()
 with open(f"{shared}.lock", "w") as lock:
@@ -24,4 +26,4 @@ with open(f"{shared}.lock", "w") as lock:
             shutil.rmtree(pinned)
         shared.mkdir(exist_ok=True)
         partial.rename(shared / PACKAGES)
-Path(sysconfig.get_path("purelib"), "shared_torch.pth").write_text(f"{shared / PACKAGES}\n")
+Path(sysconfig.get_path("purelib"), "shared_torch.pth").write_text(f"{shared / PACKAGES}\n{FEWER_COLLECTIONS}\n")

@@ -11,9 +11,9 @@ pytestmark = [pytest.mark.once, pytest.mark.slow, pytest.mark.skipif(not build.s
 FINE = "fill[(1,)](a, 5, B=8)\n"
 
 
-def page(folder, *parts, target="sm_86", options=()):
+def page(folder, *parts, target="sm_86", options=(), reruns=True):
     programs.write(folder, HEAD, CUDA, *parts)
-    done = command("check", "--target", target, *options, "--", "program.py", cwd=folder)
+    done = command("check", "--target", target, *options, "--", "program.py", cwd=folder, reruns=reruns)
     return done.returncode, " ".join(done.stdout.split())
 
 
@@ -44,7 +44,7 @@ def test_a_launch_of_a_compiled_kernel_and_a_changed_global_are_checked(tmp_path
         compiled[(1, 1, 1)](a)
         compiled[(1, 1, 1)](a.cpu())
     """
-    status, text = page(tmp_path, source)
+    status, text = page(tmp_path, source, reruns=False)
     assert (status, "program.py:15: scaled on sm_86: RuntimeError: Global variable SCALE has" in text) == (1, True), (
         text
     )
@@ -70,7 +70,7 @@ def test_a_compile_after_a_failed_launch_does_not_hide_its_fault_from_a_later_ch
     programs.write(tmp_path, HEAD, kernel, programs.STAND_IN, earlier.replace("odd[(1,)](a)", "pass"), name=path.name)
     assert "Unsupported function referenced" in run(path, env=cold).stderr
     status, data = programs.check(
-        programs.write(tmp_path, HEAD, kernel, CUDA, "odd[(1,)](a)", name=path.name), env=cold
+        programs.write(tmp_path, HEAD, kernel, CUDA, "odd[(1,)](a)", name=path.name), env=cold, reruns=False
     )
     assert (status, "Unsupported function referenced" in programs.launches(data)["odd"][0]["error"]) == (1, True)
 

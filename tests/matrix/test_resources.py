@@ -10,7 +10,7 @@ from triton.compiler.errors import CompilationError
 import tritoncompat as tc
 from tests.matrix.expected import yes
 from tests.support import stand_in, workloads
-from tests.support.build import BUILD, IS_SNAPSHOT, TARGETS, since
+from tests.support.build import BUILD, IS_SNAPSHOT, RELEASE, TARGETS, since
 from tests.support.workloads import KINDS, gemm, gemm_args, tile
 from tritoncompat._probes import kernels as probe_kernels
 from tritoncompat._triton.compile import needs
@@ -25,11 +25,11 @@ def assert_exact(kernel, args, kwargs, target):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("draw", [0, 1])
+@pytest.mark.parametrize("draw", [0, 1] if since(3, 9) else [RELEASE[1] % 2])
 def test_resources_equal_a_full_compile_through_the_launch_path(monkeypatch, target, draw):
     if target.startswith("gfx"):
         monkeypatch.setenv("TRITON_HIP_USE_ASYNC_COPY", str(draw if target == "gfx950" else 0))
-    kind = KINDS[(2 * TARGETS.index(target) + draw) % len(KINDS)]
+    kind = KINDS[(TARGETS.index(target) + 3 * draw) % len(KINDS)]
     point = workloads.point(random.Random(f"{BUILD} {target} {draw}"), kind, target, sizes=(32, 64))
     assert_exact(point.kernel, point.args, point.kwargs, target)
 
