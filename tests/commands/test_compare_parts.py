@@ -1,7 +1,6 @@
 """The parts of `compare` that decide: joining checks, telling a change from noise, workers and scripts."""
 
 import copy
-import gc
 import itertools
 import json
 import runpy
@@ -182,7 +181,6 @@ def test_a_script_fails_on_the_bad_release_and_passes_on_the_good(recorded, warm
             assert release == "new"
         else:
             assert release == "old"
-    gc.collect()  # Triton unloads the script's kernels through the driver
 
 
 @needs_triton
