@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support import faults, programs
-from tests.support.processes import command, free_port, wait_until
+from tests.support.processes import free_port, run, wait_until
 
 SERVER = os.environ.get("TEST_REDIS_SERVER")
 pytestmark = pytest.mark.skipif(not SERVER, reason="tox -e ranks installs a Redis server")
@@ -71,14 +71,16 @@ def job(folder, caches, variables=None):
         layout = ("--nnodes", 2, "--nproc-per-node", 2, "--node-rank", number)
         address = ("--master-addr", "127.0.0.1", "--master-port", port)
         own = {"TRITON_CACHE_DIR": folder / caches[number], "TRITONCOMPAT_CACHE_DIR": folder / f"answers{number}"}
-        return command(
-            "run", "--", "-m", "torch.distributed.run", *layout, *address, path, env={**own, **(variables or {})}
-        )
+        torchrun = ("-m", "torch.distributed.run", *layout, *address, path)
+        return run("-m", "tritoncompat", "run", "--", *torchrun, env={**own, **(variables or {})})
 
     with ThreadPoolExecutor(2) as agents:
         for done in agents.map(agent, [0, 1]):
             assert done.returncode == 0, done.stderr
             assert "RuntimeWarning" not in done.stderr
+            # An agent logs a traceback of its own if the other closes the store first. Its ranks have ended by then.
+            while_ranks_ran = done.stderr.partition("Error waiting on exit barrier")[0]
+            assert "Traceback" not in while_ranks_ran, done.stderr
     winners = {tuple(json.loads((folder / f"rank{rank}.json").read_text())) for rank in range(4)}
     return len(winners), len(faults.Log(folder).pids)
 
