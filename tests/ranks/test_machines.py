@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -79,8 +80,8 @@ def job(folder, caches, variables=None):
             assert done.returncode == 0, done.stderr
             assert "RuntimeWarning" not in done.stderr
             # An agent logs a traceback of its own if the other closes the store first. Its ranks have ended by then.
-            while_ranks_ran = done.stderr.partition("Error waiting on exit barrier")[0]
-            assert "Traceback" not in while_ranks_ran, done.stderr
+            others = re.sub(r"Error waiting on exit barrier.*\n.*Traceback", "", done.stderr)
+            assert "Traceback" not in others, done.stderr
     winners = {tuple(json.loads((folder / f"rank{rank}.json").read_text())) for rank in range(4)}
     return len(winners), len(faults.Log(folder).pids)
 
