@@ -163,25 +163,45 @@ def test_supports_follows_the_live_driver_and_its_device():
             assert answers() == {True}
 
 
+DRIFTING = """
+    import sys, warnings, tritoncompat as tc
+    from tests.support import stand_in
+    from tests.support.tuning import LIMIT, staged
+    from tests.support.workloads import gemm, gemm_args
+    from tritoncompat._compile.figures import Figures
+    from tritoncompat._probes.targets import resolve
+    from tritoncompat._triton.compile import shortcut
+
+    stages, excess, noticed = sys.argv[1:]
+
+    def too_high(*args, real=shortcut.figures):
+        found = real(*args)
+        shared = found["shared"] + int(excess)
+        if noticed == "elsewhere":  # this is a worker, so the tuner learns of it only through the cache
+            if shared <= LIMIT:
+                return found
+            Figures(resolve("sm_80")).refute_shortcut()
+        return found | {"shared": shared}
+
+    shortcut.figures = too_high
+    with stand_in.gpu("sm_80", LIMIT) as gpu, warnings.catch_warnings(record=True) as caught:
+        gpu.cost = lambda launch: 1 / launch.num_stages
+        # With one worker, the results arrive in the order of the configs.
+        tc.autotune(staged(*map(int, stages.split(","))), [], workers=1)(gemm)[(1,)](*gemm_args())
+        need = tc.resources(gemm, gemm_args(), staged(4)[0].all_kwargs()).shared_memory
+    print(gpu.launched[-1].num_stages, need, sum("shortcut gave" in str(each.message) for each in caught))
+"""
+
+
 @pytest.mark.once
-@pytest.mark.parametrize(("stages", "excess"), [("2,3", 2000), ("3", 9000)], ids=["beside a compiled one", "alone"])
-def test_a_shortcut_that_drifts_is_noticed_and_drops_nothing(tmp_path, cold, stages, excess):
-    source = """
-        import sys, warnings, tritoncompat as tc
-        from tests.support import stand_in
-        from tests.support.tuning import LIMIT, staged, timed
-        from tests.support.workloads import gemm, gemm_args
-        from tritoncompat._triton.compile import shortcut
-
-        def too_high(*args, real=shortcut.figures):
-            found = real(*args)
-            return found | {"shared": found["shared"] + int(sys.argv[2])}
-
-        shortcut.figures = too_high
-        with stand_in.gpu("sm_80", LIMIT) as gpu, warnings.catch_warnings(record=True) as caught:
-            gpu.cost = lambda launch: 1 / launch.num_stages
-            tc.autotune(staged(*map(int, sys.argv[1].split(","))), [])(gemm)[(1,)](*gemm_args())
-            need = tc.resources(gemm, gemm_args(), staged(4)[0].all_kwargs()).shared_memory
-        print(gpu.launched[-1].num_stages, need, sum("shortcut gave" in str(each.message) for each in caught))
-    """
-    assert script(tmp_path, source, stages, excess, env=cold) == ["3", "12288", "1"]
+@pytest.mark.parametrize(
+    ("stages", "excess", "noticed", "warnings"),
+    [
+        pytest.param("2,3", 2000, "here", "1", id="after a compiled one"),
+        pytest.param("3,2", 2000, "here", "1", id="before a compiled one"),
+        pytest.param("3", 9000, "here", "1", id="alone"),
+        pytest.param("2,3", 2000, "elsewhere", "0", id="noticed by another process"),
+    ],
+)
+def test_a_shortcut_that_drifts_is_noticed_and_drops_nothing(tmp_path, cold, stages, excess, noticed, warnings):
+    assert script(tmp_path, DRIFTING, stages, excess, noticed, env=cold) == ["3", "12288", warnings]

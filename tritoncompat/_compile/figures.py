@@ -28,19 +28,23 @@ class Figures:
 
     @functools.cached_property
     def trusts_shortcut(self) -> bool:
-        return cache.get(cache.key(self._key, "the shortcut drifts")) is None
+        """The answer never changes, so an estimate that arrives late is not kept among the exact figures."""
+        return not self.is_shortcut_refuted()
 
-    def distrust_shortcut(self) -> None:
-        """Have every process with this Triton measure by longer compiles."""
-        if self.trusts_shortcut:
-            self.trusts_shortcut = False
+    def is_shortcut_refuted(self) -> bool:
+        """Say whether any thread or process has seen it drift by now."""
+        return cache.get(cache.key(self._key, "the shortcut drifts")) is not None
+
+    def refute_shortcut(self) -> None:
+        """Have every later batch with this Triton measure by longer compiles."""
+        if not self.is_shortcut_refuted():
             cache.put(cache.key(self._key, "the shortcut drifts"), True)
 
     def check(self, name: str, result: CompileResult) -> None:
         """Hold the shortcut's figure against the real one."""
-        if result.estimate is None or result.estimate == result.resources or not self.trusts_shortcut:
+        if result.estimate is None or result.estimate == result.resources or self.is_shortcut_refuted():
             return
-        self.distrust_shortcut()
+        self.refute_shortcut()
         warn(
             f"tritoncompat's shortcut gave {result.estimate} for {name} on {self._target}, and the full compile "
             f"{result.resources}. With this Triton it now measures by longer compiles, which are exact. "

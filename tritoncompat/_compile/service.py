@@ -43,7 +43,7 @@ class CompileService:
             _name_families(tasks)
             trusted = [each for each in figures.values() if each.trusts_shortcut]
             self._run([task for task in missing if not task.is_done_elsewhere()], tasks, workers, until)
-            if not all(each.trusts_shortcut for each in trusted):  # what it dropped may fit after all
+            if any(each.is_shortcut_refuted() for each in trusted):  # what it dropped may fit after all
                 return self.compile(jobs, workers=workers, until=until)
         results = [self._result(task, tasks, workers) for task in tasks]
         for reason in {result.fallback for result in results} - {""}:

@@ -143,5 +143,5 @@ def _binder(kernel: Kernel, target: Target) -> tuple[Binder, UnsupportedError | 
     if control["status"] != "native":
         return binder, UnsupportedError(f"It is unknown whether {target} is safe to compile for: {control['reason']}")
     if not control["shortcut"]:
-        Figures(target).distrust_shortcut()
+        Figures(target).refute_shortcut()
     return binder, None

@@ -233,4 +233,4 @@ def _refutes_shortcut(candidates: Sequence[Candidate]) -> bool:
     (exact,) = service.compile([CompileJob(closest.request, "resources", may_estimate=False)])
     if exact.resources is not None:
         figures.check(closest.request.name, replace(exact, estimate=closest.result.resources))
-    return not figures.trusts_shortcut
+    return figures.is_shortcut_refuted()
