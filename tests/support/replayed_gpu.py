@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 PROGRAM = """
-import torch, triton, triton.language as tl
+import os, torch, triton, triton.language as tl
 device = "cuda" if torch.cuda.is_available() else "cpu"
 
 @triton.jit
@@ -57,6 +57,7 @@ for _ in range(3):
     slowed[(1,)](both[1:, 1], both[1:, 2])
 for kernel in (faulting, miscompiled, mended, racing, retuned, idle):
     kernel[(1,)](x, torch.zeros_like(x))
+os.environ["TRITON_LATER"] = "1"
 for seed in range(2, 8):
     rounded[(1,)](x, torch.zeros_like(x), seed)
 rounded[(1,)](*torch.ones(2, 2**17, device=device), 2)
@@ -105,6 +106,7 @@ def _effect(launch, tensors, is_new):
     import torch
 
     name, x, y = launch.name, tensors[0], tensors[-1]
+    assert ("TRITON_LATER" in os.environ) == (name in ("rounded", "by_table")), "it has another launch's variables"
     if is_new and name == "faulting":
         raise RuntimeError("Triton Error [CUDA]: an illegal memory access was encountered")
     if is_new and name == "crashing":

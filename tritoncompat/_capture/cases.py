@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +19,8 @@ from tritoncompat._model.tensors import TensorSpec
 from tritoncompat._probes import cache
 from tritoncompat._torch import storages
 from tritoncompat._triton import kernels, launch_rules
+from tritoncompat._triton.compile import twins
+from tritoncompat._triton.compile.request import CompileRequest
 from tritoncompat._triton.standalone import Writer
 from tritoncompat.errors import UnsupportedError, summary
 
@@ -80,11 +82,35 @@ class CaseWriter:
         return f"tensors[{name!r}]"
 
 
-def leave_without_data(folder: str, blank: Case, launch: LaunchSpec, config: ConfigLike) -> None:
-    """In a dry run: write a case that compiles as this launch does, or why there can be none."""
-    try:
+def leave_launch(blank: Case, launch: LaunchSpec, config: ConfigLike) -> None:
+    """In a dry run: leave a case that compiles as this launch does."""
+
+    def write() -> CaseWriter:
         writer = CaseWriter(kernels.function_of(launch.kernel))
         writer.add_configs(launch, [config], (1,))
+        return writer
+
+    _leave(blank, write)
+
+
+def leave_request(blank: Case, request: CompileRequest, config: ConfigLike) -> None:
+    """In a dry run: leave a case that compiles as this request of Inductor's does."""
+
+    def write() -> CaseWriter:
+        twin = twins.Twin(request)
+        writer = CaseWriter(twin.function)
+        writer.add(twin.arguments(request, twins.placeholders(request)), (1,), label(config))
+        return writer
+
+    _leave(blank, write)
+
+
+def _leave(blank: Case, write: Callable[[], CaseWriter]) -> None:
+    """Write a case that has no data, or why there can be none, if `compare` has named a folder for it."""
+    if not (folder := os.environ.get(cases.FOLDER)):
+        return
+    try:
+        writer = write()
         case = writer.fill(blank)
         for index, (name, tensor) in enumerate(writer.tensors.items()):
             data = values.encode(tensor)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -43,10 +44,10 @@ class GpuComparison:
     def __init__(self, folder: str, target: str, releases: Sequence[Release], runs: Runs) -> None:
         self._folder, self._target, self._labels = folder, target, [release.label for release in releases]
         self._cases = cases.in_folder(folder)
-        self._replayable = {stem: case for stem, case in self._cases.items() if not case.problem}
+        replayable = [(stem, case) for stem, case in self._cases.items() if not case.problem]
+        self._replayable = dict(sorted(replayable, key=lambda pair: list(pair[1].variables.items())))
         self._disk_bytes = sum(os.path.getsize(cases.data_of(stem)) for stem in self._replayable)
-        variables = {name: text for case in self._replayable.values() for name, text in case.variables.items()}
-        self._replayers = [Replayer(release, runs.environment(release) | variables) for release in releases]
+        self._replayers = [Replayer(release, runs.environment(release)) for release in releases]
         self._stack = contextlib.ExitStack()
         self._compiling: list[Future[dict[str, list[int]]]] = []
         self._results: list[Replayed] = []
@@ -83,6 +84,8 @@ class GpuComparison:
                 rivals.append(Rival(replayer, side.checked.launches(self._target), usable))
         for number, (stem, case) in enumerate(self._replayable.items() if rivals[1:] else (), 1):
             progress(f"Replaying {case.name}, launch {number} of {len(self._replayable)}")
+            for replayer in self._replayers:
+                replayer.use_variables(case.variables)
             subject = Subject(stem, case, _count(stem), Numbers(stem, case), self._target)
             for rival in rivals[1:]:
                 replay = Replay(subject, self._replayers[0], rival, slower_than, scripts)
@@ -123,8 +126,13 @@ class GpuComparison:
         """Compile each case's own call. A release that must tune gets all calls of the first case of each key."""
         firsts = {case.tuning_key: stem for stem, case in reversed(self._replayable.items())}
         tuned = () if replayer is self._replayers[0] else set(firsts.values())
-        counts = {stem: len(case.calls) if stem in tuned else 1 for stem, case in self._replayable.items()}
-        return replayer.compile_ahead({stem: [(call, 0) for call in range(count)] for stem, count in counts.items()})
+        usable: dict[str, list[int]] = {}
+        # Backwards, so that the last worker is the one for the first replay.
+        for variables, group in itertools.groupby(reversed(self._replayable.items()), lambda pair: pair[1].variables):
+            counts = {stem: len(case.calls) if stem in tuned else 1 for stem, case in group}
+            replayer.use_variables(variables)
+            usable |= replayer.compile_ahead({stem: [(call, 0) for call in range(counts[stem])] for stem in counts})
+        return usable
 
     def _sources(self, side: Side, baseline: Side) -> dict[str, tuple[str, str]]:
         """A library may choose its helpers by the release. Its check has seen which it takes on this one."""

@@ -217,7 +217,9 @@ class Replay:
             self._with_script(self._add("cured", f"it {error.kind} on {error.label}", str(error)), error)
 
     def _failed(self, error: ReplayError) -> None:
-        own = [each for each in self._rival.checked if (each.name, each.file, each.line) == self._case.place]
+        named = [each for each in self._rival.checked if each.name == self._case.name]
+        # A check has Inductor's kernel at a line of the program, and a case in the file that Inductor wrote.
+        own = [each for each in named if each.inductor or (each.name, each.file, each.line) == self._case.place]
         same = [each for each in own if each.arguments == self._case.arguments]
         if error.kind == "machine" or error.label == self._old.label:
             self._add("not compared", f"its replay was ended on {error.label}", str(error))
@@ -228,8 +230,8 @@ class Replay:
         elif same and all(each.status == "ok" for each in same):
             self._with_script(self._add("fails", "it does not load", str(error)), error)
         else:
-            detail = f"The program does not make this launch there, and its replay gives {error}"
-            self._add("not compared", f"it is not launched so on {error.label}", detail)
+            detail = f"The check has not seen this launch there, and its replay gives {error}"
+            self._add("not compared", f"its replay is refused on {error.label}", detail)
 
     def _with_script(self, finding: Finding, error: ReplayError) -> None:
         finding.blames = [error.label]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import signal
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -40,16 +39,20 @@ class Replayer:
 
     def __init__(self, release: Release, environment: Mapping[str, str]) -> None:
         self.label = release.label
+        self._release, self._environment = release, environment
         self._sources: Mapping[str, tuple[str, str]] = {}
-        before = list(sys.path)
-        sys.path[:0] = release.path  # a child takes its parent's
-        try:
-            self._child = Child(environment, {"triton": release.package})
-        finally:
-            sys.path[:] = before
+        self._variables: Mapping[str, str] = {}
+        self._child = self._new_child()
 
     def stop(self) -> None:
         self._child.stop()
+
+    def use_variables(self, variables: Mapping[str, str]) -> None:
+        """Go on under a case's variables. Triton reads some only once, so other ones take another worker."""
+        if variables != self._variables:
+            self.stop()
+            self._variables = variables
+            self._child = self._new_child()
 
     def use_sources(self, sources: Mapping[str, tuple[str, str]]) -> None:
         """Take the symbol and source of each case whose kernel is another on this release."""
@@ -74,6 +77,10 @@ class Replayer:
 
     def microseconds(self, stem: str, call: int, repeats: int, seconds: float) -> float:
         return float(self._call("microseconds", stem, call, repeats, seconds))
+
+    def _new_child(self) -> Child:
+        environment = {**self._environment, **self._variables}
+        return Child(environment, {"triton": self._release.package}, first_on_path=self._release.path)
 
     def _call(self, function: str, *args: object) -> Any:
         if not self._child.is_alive:

@@ -6,7 +6,7 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from tritoncompat._model.cases import Call, Case
+from tritoncompat._model.cases import TOOL, Call, Case
 from tritoncompat._model.targets import Target
 from tritoncompat.errors import printable
 
@@ -107,11 +107,10 @@ def of_compile(case: Case, assertion: str) -> str:
 
 
 def _script(case: Case, calls: Sequence[Call], main: str, driver: str = "") -> str:
-    head = (
-        []
-        if not case.variables
-        else ["import os", "", *(f"os.environ[{k!r}] = {v!r}" for k, v in case.variables.items())]
-    )
+    head = ["import os", ""] * bool(case.variables)
+    for name, text in case.variables.items():
+        line = f"os.environ[{name!r}] = {text!r}"
+        head.append(f"if os.path.exists({text!r}):\n    {line}" if TOOL.fullmatch(name) else line)
     known = set(case.source.partition("\n\n")[0].splitlines())
     imports, _, definitions = case.definitions.partition("\n\n")
     more = "\n".join([*(line for line in imports.splitlines() if line not in known), definitions]).strip()

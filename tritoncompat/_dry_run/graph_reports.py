@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from tritoncompat._capture import cases
 from tritoncompat._dry_run import launch_reports, records, stops
 from tritoncompat._dry_run.graph_bundles import GraphBundler, registers_of
 from tritoncompat._dry_run.launch_reports import LaunchReport
 from tritoncompat._dry_run.records import InductorKind, Launched
 from tritoncompat._dry_run.settings import DryRunSettings
+from tritoncompat._model.cases import Case
 from tritoncompat._model.compiles import Goal
 from tritoncompat._model.protocols import ConfigLike
 from tritoncompat._probes.targets import limits
@@ -147,7 +149,7 @@ class _GraphReport:
         record = replace(report.as_record(blank, blank.called_from if report.error else None), stages=stages)
         if report.status == "too big":
             record = replace(record, cure=f"It fits with {reduced.options}." if reduced else "No smaller config fits.")
-        self._found.append((record, report.raised))
+        self._add(record, report)
         return None if reduced is None else reduced.choice
 
     def _report_kernel(self, generated: simulated.Generated) -> None:
@@ -169,7 +171,13 @@ class _GraphReport:
         cure = record.cure if blank.inductor == "user" else ""  # nobody sets the stages of a generated kernel
         if "fp8" in (record.error or "") and (types := graphs.float8_types(nodes)):
             cure = f"The region uses {' and '.join(types)} there. Take a type that this GPU has."
-        self._found.append((replace(record, cure=cure), report.raised))
+        self._add(replace(record, cure=cure), report)
+
+    def _add(self, record: Launched, report: LaunchReport) -> None:
+        self._found.append((record, report.raised))
+        if (request := report.candidate.request) is not None:
+            case = Case(record.name, record.file, record.line, record.arguments, str(self._settings.target))
+            cases.leave_request(case, request, report.candidate.config)
 
     def _load(self, kernel: InductorKernel, assess: Callable[[Sequence[Pair]], list[Candidate]]) -> LaunchReport:
         """Let this torch decide what becomes of a kernel, from what the compile service says of each config."""

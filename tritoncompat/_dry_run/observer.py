@@ -24,7 +24,7 @@ from tritoncompat._dry_run.launch_reports import Launcher, LaunchReport
 from tritoncompat._dry_run.records import Defined, Launched
 from tritoncompat._dry_run.settings import DryRunSettings
 from tritoncompat._model import settings as variables
-from tritoncompat._model.cases import FOLDER, Case
+from tritoncompat._model.cases import Case
 from tritoncompat._model.launches import LaunchArgs, LaunchSpec
 from tritoncompat._model.protocols import Arguments, ConfigLike, Kernel, Timing
 from tritoncompat._process import cores
@@ -169,12 +169,10 @@ class Observer:
             traceback.print_exc()
             self._write(replace(blank, status="error", error=summary(error), error_at=blank.kernel_place))
             return None
-        if folder := os.environ.get(FOLDER):
-            case = Case(blank.name, blank.file, blank.line, blank.arguments, str(self._settings.target))
-            # Where a launch leaves its stages open, each release has its own default.
-            is_open = launcher == "plain" and "num_stages=" not in blank.arguments
-            config = stock.config_of_stages(None) if is_open else report.candidate.config
-            cases.leave_without_data(folder, case, selector.launch, config)
+        case = Case(blank.name, blank.file, blank.line, blank.arguments, str(self._settings.target))
+        # Where a launch leaves its stages open, each release has its own default.
+        is_open = launcher == "plain" and "num_stages=" not in blank.arguments
+        cases.leave_launch(case, selector.launch, stock.config_of_stages(None) if is_open else report.candidate.config)
         error_at = None if report.error is None else blank.called_from if report.refusal else blank.kernel_place
         if report.error is not None and (place := simulated.place_of_error(report.error, self._functions)):
             error_at = "{}:{}".format(*place)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import json
 import os
+import re
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -18,6 +19,9 @@ SIMILAR = "similar"
 
 HEADER_BYTES = 2**14
 """What a safetensors file may take beyond its storages."""
+
+TOOL = re.compile(r"TRITON_(PTXAS|LIBDEVICE)\w*_PATH")
+"""Matches the variables that name a part of the compiler."""
 
 RESERVED = ("tensors", "storages", "load", "launch", "main", "Driver")
 """The names that a script adds to a case's own."""

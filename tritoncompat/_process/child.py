@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import IO, Any, Literal
 
@@ -53,10 +53,12 @@ class Outcome:
 class Child:
     """A process that starts at the first call, and again at the first call after it died."""
 
-    def __init__(self, environment: Mapping[str, str], packages: Mapping[str, str]) -> None:
+    def __init__(
+        self, environment: Mapping[str, str], packages: Mapping[str, str], *, first_on_path: Sequence[str] = ()
+    ) -> None:
         self._environment = {**environment, "PYTHONIOENCODING": "utf-8"}
         pins = [f"{name}={os.path.dirname(path)}" for name, path in {**packages, "tritoncompat": PACKAGE}.items()]
-        paths = [path for path in sys.path if isinstance(path, str)]
+        paths = [path for path in (*first_on_path, *sys.path) if isinstance(path, str)]
         self._command = [sys.executable or "", "-c", _BOOT, str(len(pins)), *pins, *paths]
         self._process: subprocess.Popen[bytes] | None = None
 

@@ -7,30 +7,9 @@ import functools
 import importlib
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
-
-from tritoncompat._process.imports import after_import
+from typing import TypeVar
 
 T = TypeVar("T")
-
-_HEURISTICS = "torch._inductor.runtime.triton_heuristics"
-
-
-def inductors_launches(launched: Callable[[str], None]) -> None:
-    """Tell `launched` the name of each kernel that Inductor launches, which it does past Triton's launch path."""
-
-    def watch() -> None:
-        kind = sys.modules[_HEURISTICS].CachingAutotuner
-        original = kind.run
-
-        @functools.wraps(original)
-        def run(tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
-            launched(str(tuner.inductor_meta.get("kernel_name") or tuner.fn.__name__))
-            return original(tuner, *args, **kwargs)
-
-        kind.run = run
-
-    after_import(_HEURISTICS, watch)
 
 
 def untraced(function: Callable[..., T]) -> Callable[..., T]:

@@ -84,14 +84,14 @@ class Writer:
             return self._bind(sys.modules["torch"], "torch") + str(value).removeprefix("torch")
         if arguments.is_reinterpreted(value):
             return f"triton.reinterpret({self.expression(value.base, hint)}, {self.expression(value.dtype, hint)})"
+        if hasattr(value, "data_ptr") and self._name_tensor is not None:
+            return self._name_tensor(value, hint)
         if dataclasses.is_dataclass(value) and _is_library(type(value).__module__):  # a descriptor, or Gluon's layout
             # A field that has its default is left out, since another release may not have it.
             fields = [(each, getattr(value, each.name)) for each in dataclasses.fields(value) if each.init]
             given = [(each.name, held) for each, held in fields if not _is_default(held, each.default)]
             items = ", ".join(f"{name}={self.expression(held, hint)}" for name, held in given)
             return f"{self.expression(type(value), hint)}({items})"
-        if hasattr(value, "data_ptr") and self._name_tensor is not None:
-            return self._name_tensor(value, hint)
         raise UnsupportedError(f"{hint} is a {type(value).__name__}, which cannot be written as source")
 
     def _free_name(self, value: object, hint: str, taken: Collection[str]) -> str:
@@ -229,6 +229,8 @@ def _import_of(value: Any, name: str) -> str | None:
         return None
     own: str = value.__name__
     for home in (*_PUBLIC_HOMES, str(value.__module__)):
-        if _is_library(home) and getattr(sys.modules.get(home), "__dict__", {}).get(own) is value:
+        members = getattr(sys.modules.get(home), "__dict__", {})
+        # A module with no spec was made at run time, as Inductor makes one under torch's name for each kernel.
+        if _is_library(home) and members.get("__spec__") is not None and members.get(own) is value:
             return f"from {home} import {own}" + f" as {name}" * (name != own)
     return None
