@@ -1,11 +1,11 @@
 """`tritoncompat compare` on a GPU, for one training step of a small model.
 
-    python -m benchmarks.compare upgrade TRITON [FILE]   the installed release against another, from empty caches
-    python -m benchmarks.compare itself RUNS [llama]     the installed release against itself
-    python -m benchmarks.compare stock                   the step alone, from empty caches
+    python -m benchmarks.compare upgrade TRITON [MODEL]   the installed release against another, from empty caches
+    python -m benchmarks.compare itself RUNS [MODEL]      the installed release against itself
+    python -m benchmarks.compare stock [MODEL]            the step alone, from empty caches
 
-The model is the Qwen3-Next of `benchmarks.first_step`, or with `llama` a Llama on Liger's kernels alone.
-It needs transformers, fla-core, einops and liger-kernel. FILE gets the comparison's JSON.
+MODEL is `qwen`, the Qwen3-Next of `benchmarks.first_step`, or `compiled`, a Llama with flex_attention under
+torch.compile. Both need transformers, and the first needs fla-core, einops and liger-kernel.
 """
 
 import importlib.util
@@ -15,7 +15,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 
 from benchmarks import common
 from tritoncompat._commands import compare_page, layout
@@ -30,13 +29,11 @@ def compared(triton: str, *model: str, **variables: str) -> tuple[dict, float]:
     return json.loads(done.stdout), time.perf_counter() - began
 
 
-def upgrade(triton: str, file: str | None = None) -> None:
+def upgrade(triton: str, *model: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        data, seconds = compared(triton, **common.caches_in(folder))
+        data, seconds = compared(triton, *model, **common.caches_in(folder), TORCHINDUCTOR_CACHE_DIR=folder)
     layout.show(compare_page.render(data))
     print(f"The whole comparison took {seconds:.0f} s.")
-    if file is not None:
-        Path(file).write_text(json.dumps(data, indent=2) + "\n")
 
 
 def itself(runs: str, *model: str) -> None:
@@ -44,42 +41,44 @@ def itself(runs: str, *model: str) -> None:
     for _ in range(int(runs)):
         data, seconds = compared(installed, *model)
         timed = [each for each in data["gpu"]["replayed"] if each["ratio"] is not None]
-        gaps = [abs(each["microseconds"] / each["baseline_microseconds"] - 1) for each in timed]
+        times = [sorted((each["microseconds"], each["baseline_microseconds"])) for each in timed]
+        low, high = max(times, key=lambda pair: pair[1] / pair[0])
         print(
             f"{len(data['findings'])} findings and status {data['status']} in {seconds:.0f} s. Of {len(timed)} "
-            f"launches, the times furthest apart differ by {max(gaps):.1%}.",
+            f"launches, the times furthest apart are {low:.1f} and {high:.1f} µs.",
             *(f"{each['kind']} {each['kernel']}: {each['summary']}" for each in data["findings"]),
             sep="\n",
             flush=True,
         )
 
 
-def stock() -> None:
-    print(f"The step took {common.seconds(lambda: common.cold(*STEP)):.0f} s from the start of its process.")
+def stock(*model: str) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        seconds = common.seconds(lambda: common.cold(*STEP, *model, TORCHINDUCTOR_CACHE_DIR=folder))
+    print(f"The step took {seconds:.0f} s from the start of its process.")
 
 
 def step(model: str = "qwen") -> None:
     import torch
 
-    from benchmarks.first_step import training_step
-
-    if model == "llama":
-        llama_step()
+    if model == "compiled":
+        compiled_step()
     else:
+        from benchmarks.first_step import training_step
+
         training_step()()
     torch.cuda.synchronize()
 
 
-def llama_step() -> None:
+def compiled_step() -> None:
     import torch
-    from liger_kernel.transformers import apply_liger_kernel_to_llama
     from transformers import LlamaConfig, LlamaForCausalLM
 
-    apply_liger_kernel_to_llama()
     config = LlamaConfig(
         vocab_size=8192, hidden_size=512, intermediate_size=1024, num_hidden_layers=2, num_attention_heads=4
     )
-    model = LlamaForCausalLM(config).to("cuda", torch.bfloat16).train()
+    config.use_cache, config._attn_implementation = False, "flex_attention"
+    model = torch.compile(LlamaForCausalLM(config).to("cuda", torch.bfloat16).train())
     tokens = torch.randint(config.vocab_size, (2, 512)).cuda()
     model(input_ids=tokens, labels=tokens).loss.backward()
 

@@ -8,6 +8,7 @@ import pytest
 import torch
 import triton
 
+from tests.gpu.test_pruning import needs_inductor
 from tests.support import processes, programs
 from tests.support.build import BUILD, since
 
@@ -67,7 +68,6 @@ by_table[(1,)](torch.tensor([x.data_ptr()], device="cuda"))
 by_hand.warmup(x, grid=(1,))[1, 1, 1](x)
 with torch.cuda.graph(torch.cuda.CUDAGraph()):
     on_device[(1,)](x, 4096)
-torch.compile(lambda x: x.sin() + 1)(x)
 """
 
 # A folder is linked under another path, which is all that tells the two releases apart.
@@ -106,10 +106,42 @@ from tritoncompat._probes import miscompiles
 miscompiles.sum_beside_dot("cuda"), miscompiles.empty_inner_loop("cuda")
 """
 
+COMPILED = """
+@triton.autotune([triton.Config({"B": size}) for size in (64, 1024)], [])
+@triton.jit
+def add_one(X, count, B: tl.constexpr):
+    at = tl.program_id(0) * B + tl.arange(0, B)
+    tl.store(X + at, tl.load(X + at, at < count) + 1, at < count)
+
+@triton.jit
+def by_table(Table):
+    tl.store(tl.load(Table).to(tl.pointer_type(tl.float32)), 1.0)
+
+@torch.compile(dynamic=True)
+def own(x, table):
+    add_one[lambda meta: (triton.cdiv(x.numel(), meta["B"]),)](x, x.numel())
+    by_table[(1,)](table)
+
+spare = torch.zeros(1, device="cuda")
+for count in (5000, 5000, 777):
+    x = torch.zeros(count, device="cuda")
+    own(x, torch.tensor([spare.data_ptr()], device="cuda"))
+    assert x.eq(1).all()
+graphed = torch.compile(lambda x: x.cumsum(1).erf(), mode="reduce-overhead")
+for _ in range(4):
+    graphed(torch.randn(512, 96, device="cuda"))
+"""
+
+COMPILED_MISCOMPILE = """
+from tritoncompat._probes.miscompiles import count_inner
+torch.compile(lambda out: count_inner[(1,)](out, 3, num_warps=1))(torch.ones(1, dtype=torch.int32, device="cuda"))
+"""
+
 
 def compare(folder, source, *options):
     path = programs.write(folder, HEAD, source)
-    done = processes.command("compare", "--json", *options, "--", path, cwd=folder)
+    variables = {"TORCHINDUCTOR_CACHE_DIR": folder / "inductor"}
+    done = processes.command("compare", "--json", *options, "--", path, cwd=folder, env=variables)
     assert done.stdout, done.stderr
     data = json.loads(done.stdout)
     assert done.returncode == data["status"]
@@ -118,8 +150,8 @@ def compare(folder, source, *options):
 
 def test_each_kind_of_argument_replays_or_is_listed(tmp_path):
     data = compare(tmp_path, ARGUMENTS, "--triton", ITSELF)
-    found = {(each["kind"], each["kernel"].partition("_fused")[0]) for each in data["findings"]}
-    assert found == {("not compared", name) for name in ("by_table", "by_hand", "triton_poi")}, data["findings"]
+    found = {(each["kind"], each["kernel"]) for each in data["findings"]}
+    assert found == {("not compared", name) for name in ("by_table", "by_hand")}, data["findings"]
     numbers = [(each["kernel"], each["launches"], each["numbers"]) for each in data["gpu"]["replayed"]]
     assert [row for row in numbers if row[0] not in ("total", "scatter")] == [
         ("in_place", 3, "identical"),
@@ -128,6 +160,16 @@ def test_each_kind_of_argument_replays_or_is_listed(tmp_path):
         ("on_device", 2, "identical"),
     ]
     assert {kind for name, _, kind in numbers if name in ("total", "scatter")} <= {"rounding", "varies"}
+
+
+@needs_inductor
+def test_the_launches_of_inductor_replay_also_from_its_caches(tmp_path):
+    for _ in ("cold", "warm"):
+        data = compare(tmp_path, COMPILED, "--triton", ITSELF)
+        assert [(each["kind"], each["kernel"]) for each in data["findings"]] == [("not compared", "by_table")]
+        rows = [(each["kernel"], each["launches"], each["numbers"]) for each in data["gpu"]["replayed"]]
+        assert [row for row in rows if row[0] == "add_one"] == [("add_one", count, "identical") for count in (2, 1)]
+        assert [row[2] for row in rows if "cumsum" in row[0]] == ["identical"]
 
 
 def test_a_fault_and_a_hang_are_findings_and_the_rest_go_on(tmp_path):
@@ -143,10 +185,22 @@ def test_a_fault_and_a_hang_are_findings_and_the_rest_go_on(tmp_path):
     assert 2 < found["slows"]["ratio"] < 4
 
 
-def test_the_miscompiles_of_3_6_are_blamed_on_it_and_their_scripts_reproduce(tmp_path):
-    other = os.environ.get("TEST_OTHER_TRITON")
-    if not other or BUILD != "3.6" or torch.cuda.get_device_capability() != (9, 0):
+@pytest.fixture
+def other():
+    if "TEST_OTHER_TRITON" not in os.environ or BUILD != "3.6" or torch.cuda.get_device_capability() != (9, 0):
         pytest.skip("needs Hopper, Triton 3.6 and TEST_OTHER_TRITON")
+    return os.environ["TEST_OTHER_TRITON"]
+
+
+def test_a_miscompile_under_inductor_is_cured_and_its_script_reproduces(tmp_path, other):
+    data = compare(tmp_path, COMPILED_MISCOMPILE, "--triton", other, "--reproduce", "scripts")
+    (cured,) = (each for each in data["findings"] if each["kind"] == "cured")
+    assert (cured["kernel"], cured["blames"], cured["script_problem"]) == ("count_inner", ["3.6.0"], "")
+    done = processes.run("-I", cured["script"], cwd=tmp_path)
+    assert (done.returncode, "is off by" in done.stdout) == (1, True)
+
+
+def test_the_miscompiles_of_3_6_are_blamed_on_it_and_their_scripts_reproduce(tmp_path, other):
     data = compare(tmp_path, MISCOMPILES, "--triton", other, "--triton", "3.6.0", "--reproduce", "scripts")
     wrong = [each for each in data["findings"] if each["kind"] == "wrong"]
     assert {(each["kernel"], *each["blames"], each["script_problem"]) for each in wrong} == {
