@@ -11,7 +11,7 @@ from tests.support import processes, programs
 from tritoncompat._compare import script_text
 from tritoncompat._model import cases
 
-# The program loads the kernels as Inductor does on a GPU, and gives each a launch, as far as that can go without one.
+# The program loads the kernels as Inductor does on a GPU, and launches each as far as the driver. The last config wins.
 # A plain launch would specialize on each of its numbers, and Inductor does so on few.
 PROGRAM = """
 import inspect
@@ -21,10 +21,9 @@ from tests.support.inductor import as_on_a_gpu
 from tritoncompat import TensorSpec
 from tritoncompat._capture.cases import CaseWriter
 from tritoncompat._compare.launches import InductorLaunch
-from tritoncompat._model.launches import LaunchArgs
-from tritoncompat._torch.compiled.launches import LoadedKernel
+from tritoncompat._torch.compiled import launches
 
-@triton.autotune([triton.Config({"B": 32}), triton.Config({"B": 64})], [])
+@triton.autotune([triton.Config({"B": 512}), triton.Config({"B": 1024})], [])
 @triton.jit
 def scale(x, count, one, nothing, factor, B: tl.constexpr):
     at = tl.arange(0, B)
@@ -35,23 +34,29 @@ def region(x):
     scale[lambda meta: (triton.cdiv(y.shape[0], meta["B"]),)](y, y.shape[0], 1, None, 2.5)
     return y
 
-def value(kind):
-    return TensorSpec((1,), kind[1:]) if kind[0] == "*" else 0.5 if kind.startswith("fp") else 4096
+def value(kind, position):
+    return TensorSpec((1,), kind[1:]) if kind[0] == "*" else 0.5 if kind.startswith("fp") else 1024 * position
+
+def record(loaded, arguments, make):
+    launch = InductorLaunch(loaded, arguments)
+    writer = CaseWriter(launch.function)
+    launch.before(writer)
+    launch.after(writer, make())
+    found[launch.name] = {"calls": [vars(call) for call in writer.calls]}
 
 with as_on_a_gpu(), mock.patch.object(
     CachingAutotuner, "precompile", autospec=True, side_effect=CachingAutotuner.precompile
 ) as precompile:
     torch.compile(region, dynamic=True)(rand(8, 24))
 found = {}
+launches.watch(record)
 for tuner in (call.args[0] for call in precompile.call_args_list):
-    kinds, names = tuner.triton_meta["signature"], list(inspect.signature(tuner.launchers[0]).parameters)[:-1]
-    launch = InductorLaunch(LoadedKernel(tuner), LaunchArgs(tuple(value(kinds.get(n, "i32")) for n in names), {}))
-    writer = CaseWriter(launch.function)
-    launch.before(writer)
-    del tuner.launchers[:-1]  # the last has won
-    launch.after(writer, None)
-    ptx = tuner.compile_results[-1].kernel.asm["ptx"]
-    found[launch.name] = {"calls": [vars(call) for call in writer.calls], "ptx": ptx}
+    kinds, winner = tuner.triton_meta["signature"], tuner.launchers[-1]
+    runner = winner.__globals__["runner"] = mock.Mock()
+    tuner.autotune_to_one_config = lambda *args: setattr(tuner, "launchers", [winner])
+    names = list(inspect.signature(winner).parameters)[:-1]
+    tuner.run(*(value(kinds.get(name, "i32"), position) for position, name in enumerate(names)), stream=0)
+    found[tuner.fn.__name__] |= {"grid": runner.call_args.args[:3], "ptx": tuner.compile_results[-1].kernel.asm["ptx"]}
 json.dump(found, open("inductor.json", "w"))
 torch.compile(region, dynamic=True)(rand(8, 24))
 """
@@ -88,5 +93,6 @@ def test_the_script_of_a_kernel_compiles_what_inductor_does(found, tmp_path):
 
 
 def test_the_winner_is_the_first_call_and_each_has_its_own_grid(found):
-    calls = found[1]["scale"]["calls"]
-    assert [(call["kwargs"]["B"], call["grid"]) for call in calls] == [("64", [64, 1, 1]), ("32", [128, 1, 1])]
+    assert all(each["calls"][0]["grid"] == each["grid"] for each in found[1].values())
+    winner, other = found[1]["scale"]["calls"]
+    assert (winner["kwargs"]["B"], other["kwargs"]["B"], other["grid"][0]) == ("1024", "512", 2 * winner["grid"][0])
