@@ -116,6 +116,7 @@ def add_one(X, count, B: tl.constexpr):
 @triton.jit
 def by_table(Table):
     tl.store(tl.load(Table).to(tl.pointer_type(tl.float32)), 1.0)
+    tl.store(Table + 1, 0)  # or Inductor drops the launch
 
 @torch.compile(dynamic=True)
 def own(x, table):
@@ -125,7 +126,7 @@ def own(x, table):
 spare = torch.zeros(1, device="cuda")
 for count in (5000, 5000, 777):
     x = torch.zeros(count, device="cuda")
-    own(x, torch.tensor([spare.data_ptr()], device="cuda"))
+    own(x, torch.tensor([spare.data_ptr(), 0], device="cuda"))
     assert x.eq(1).all()
 graphed = torch.compile(lambda x: x.cumsum(1).erf(), mode="reduce-overhead")
 for _ in range(4):

@@ -1,8 +1,10 @@
 """`compare` writes Inductor's kernels as plain launches, which must compile to the code that Inductor's own do."""
 
+import importlib.util
 import json
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -18,10 +20,7 @@ import inspect
 from unittest import mock
 from torch._inductor.runtime.triton_heuristics import CachingAutotuner
 from tests.support.inductor import as_on_a_gpu
-from tritoncompat import TensorSpec
-from tritoncompat._capture.cases import CaseWriter
-from tritoncompat._compare.launches import InductorLaunch
-from tritoncompat._torch.compiled import launches
+from tritoncompat._compare.recorder import CaseRecorder
 
 @triton.autotune([triton.Config({"B": 512}), triton.Config({"B": 1024})], [])
 @triton.jit
@@ -35,41 +34,42 @@ def region(x):
     return y
 
 def value(kind, position):
-    return TensorSpec((1,), kind[1:]) if kind[0] == "*" else 0.5 if kind.startswith("fp") else 1024 * position
-
-def record(loaded, arguments, make):
-    launch = InductorLaunch(loaded, arguments)
-    writer = CaseWriter(launch.function)
-    launch.before(writer)
-    launch.after(writer, make())
-    found[launch.name] = {"calls": [vars(call) for call in writer.calls]}
+    return torch.ones(8, dtype=torch.bfloat16) if kind[0] == "*" else 0.5 if kind.startswith("fp") else 1024 * position
 
 with as_on_a_gpu(), mock.patch.object(
     CachingAutotuner, "precompile", autospec=True, side_effect=CachingAutotuner.precompile
 ) as precompile:
     torch.compile(region, dynamic=True)(rand(8, 24))
 found = {}
-launches.watch(record)
+torch.compile(region, dynamic=True)(rand(8, 24))
+os.environ.pop("TRITON_PTXAS_PATH", None)  # as where only Inductor's workers have compiled
+CaseRecorder("recorded", 2**20, []).start()
 for tuner in (call.args[0] for call in precompile.call_args_list):
     kinds, winner = tuner.triton_meta["signature"], tuner.launchers[-1]
     runner = winner.__globals__["runner"] = mock.Mock()
     tuner.autotune_to_one_config = lambda *args: setattr(tuner, "launchers", [winner])
     names = list(inspect.signature(winner).parameters)[:-1]
     tuner.run(*(value(kinds.get(name, "i32"), position) for position, name in enumerate(names)), stream=0)
-    found[tuner.fn.__name__] |= {"grid": runner.call_args.args[:3], "ptx": tuner.compile_results[-1].kernel.asm["ptx"]}
+    found[tuner.fn.__name__] = {"grid": runner.call_args.args[:3], "ptx": tuner.compile_results[-1].kernel.asm["ptx"]}
 json.dump(found, open("inductor.json", "w"))
-torch.compile(region, dynamic=True)(rand(8, 24))
 """
 
 
 @pytest.fixture(scope="module")
 def found(tmp_path_factory):
-    """The check's cases and what the program has found, each by the kernel's name."""
+    """For each kernel, the check's case, the recorder's, and what Inductor has compiled and launched."""
     folder = tmp_path_factory.mktemp("cases")
-    (left := folder / "left").mkdir()
-    programs.check(programs.write(folder, HEAD, PROGRAM), cwd=folder, env={cases.FOLDER: left}, reruns=False)
-    by_name = {case.name: case for case in cases.in_folder(str(left)).values()}
-    return by_name, json.loads((folder / "inductor.json").read_text())
+    for name in ("checked", "recorded"):
+        (folder / name).mkdir()
+    variables = {cases.FOLDER: folder / "checked"}
+    programs.check(programs.write(folder, HEAD, PROGRAM), cwd=folder, env=variables, reruns=False)
+    checked, recorded = (
+        {case.name: case for case in cases.in_folder(str(folder / name)).values()} for name in ("checked", "recorded")
+    )
+    inductors = json.loads((folder / "inductor.json").read_text())
+    assert sorted(name.partition("_")[0] for name in inductors) == ["scale", "triton"]
+    assert [case.problem for case in recorded.values()] == ["", ""]
+    return {name: (checked[name], recorded[name], inductors[name]) for name in inductors}
 
 
 def instructions(ptx):
@@ -78,21 +78,22 @@ def instructions(ptx):
 
 
 def test_the_script_of_a_kernel_compiles_what_inductor_does(found, tmp_path):
-    by_name, inductors = found
-    assert sorted(name.partition("_")[0] for name in by_name) == ["scale", "triton"]
-    for name, case in by_name.items():
-        # The source is the check's, and the call is the recorder's.
-        text = script_text.of_compile(
-            replace(case, calls=[cases.Call(**inductors[name]["calls"][0])]),
-            "open('out.ptx', 'w').write(compiled.asm['ptx'])\n",
-        )
+    for checked, recorded, inductors in found.values():
+        assert checked.source == recorded.source
+        winner = replace(checked, calls=recorded.calls[:1], variables=recorded.variables)
+        text = script_text.of_compile(winner, "open('out.ptx', 'w').write(compiled.asm['ptx'])\n")
         done = processes.run("-I", programs.write(tmp_path, text), cwd=tmp_path)
         assert done.returncode == 0, done.stderr
-        assert instructions((tmp_path / "out.ptx").read_text()) == instructions(inductors[name]["ptx"])
-        assert "tritoncompat" not in script_text.of_compile(case, "")
+        assert instructions((tmp_path / "out.ptx").read_text()) == instructions(inductors["ptx"])
+        assert "tritoncompat" not in text
 
 
 def test_the_winner_is_the_first_call_and_each_has_its_own_grid(found):
-    assert all(each["calls"][0]["grid"] == each["grid"] for each in found[1].values())
-    winner, other = found[1]["scale"]["calls"]
-    assert (winner["kwargs"]["B"], other["kwargs"]["B"], other["grid"][0]) == ("1024", "512", 2 * winner["grid"][0])
+    assert all(recorded.calls[0].grid == inductors["grid"] for _, recorded, inductors in found.values())
+    winner, other = found["scale"][1].calls
+    assert (winner.kwargs["B"], other.kwargs["B"], other.grid[0]) == ("1024", "512", 2 * winner.grid[0])
+
+
+def test_a_case_has_the_ptxas_that_torch_brings(found):
+    ptxas = Path(importlib.util.find_spec("torch").origin).parent / "bin" / "ptxas"
+    assert found["scale"][1].variables.get("TRITON_PTXAS_PATH") == (str(ptxas) if ptxas.exists() else None)

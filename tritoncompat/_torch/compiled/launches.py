@@ -65,7 +65,7 @@ def environment() -> dict[str, str]:
     """Return the one in which Inductor compiles, perhaps in a worker. Some builds of torch name their own ptxas."""
     variables = dict(os.environ)
     if set_path := getattr(sys.modules.get("torch._inductor.runtime.compile_tasks"), "_set_triton_ptxas_path", None):
-        rebind(set_path, {"os": SimpleNamespace(**vars(os) | {"environ": variables})})()
+        rebind(inspect.unwrap(set_path), {"os": SimpleNamespace(**vars(os) | {"environ": variables})})()
     return variables
 
 
