@@ -107,7 +107,9 @@ miscompiles.sum_beside_dot("cuda"), miscompiles.empty_inner_loop("cuda")
 """
 
 COMPILED = """
-@triton.autotune([triton.Config({"B": size}) for size in (64, 1024)], [])
+import os
+
+@triton.autotune([triton.Config({"B": size}) for size in (64, 1024)], [], restore_value=["X"])
 @triton.jit
 def add_one(X, count, B: tl.constexpr):
     at = tl.program_id(0) * B + tl.arange(0, B)
@@ -127,7 +129,7 @@ spare = torch.zeros(1, device="cuda")
 for count in (5000, 5000, 777):
     x = torch.zeros(count, device="cuda")
     own(x, torch.tensor([spare.data_ptr(), 0], device="cuda"))
-    assert x.eq(1).all()
+    assert "_dry_run" in os.environ["TRITONCOMPAT_PROGRAM"] or x.eq(1).all()  # a check runs no kernel
 graphed = torch.compile(lambda x: x.cumsum(1).erf(), mode="reduce-overhead")
 for _ in range(4):
     graphed(torch.randn(512, 96, device="cuda"))
@@ -167,7 +169,8 @@ def test_each_kind_of_argument_replays_or_is_listed(tmp_path):
 def test_the_launches_of_inductor_replay_also_from_its_caches(tmp_path):
     for _ in ("cold", "warm"):
         data = compare(tmp_path, COMPILED, "--triton", ITSELF)
-        assert [(each["kind"], each["kernel"]) for each in data["findings"]] == [("not compared", "by_table")]
+        found = [(each["kind"], each["kernel"]) for each in data["findings"]]
+        assert found == [("not compared", "by_table")], json.dumps(data["findings"])
         rows = [(each["kernel"], each["launches"], each["numbers"]) for each in data["gpu"]["replayed"]]
         assert [row for row in rows if row[0] == "add_one"] == [("add_one", count, "identical") for count in (2, 1)]
         assert [row[2] for row in rows if "cumsum" in row[0]] == ["identical"]

@@ -16,7 +16,7 @@ from tritoncompat._model import cases
 # The program loads the kernels as Inductor does on a GPU, and launches each as far as the driver. The last config wins.
 # A plain launch would specialize on each of its numbers, and Inductor does so on few.
 PROGRAM = """
-import inspect
+import gc, inspect, weakref
 from unittest import mock
 from torch._inductor.runtime.triton_heuristics import CachingAutotuner
 from tests.support.inductor import as_on_a_gpu
@@ -46,11 +46,16 @@ os.environ.pop("TRITON_PTXAS_PATH", None)  # as where only Inductor's workers ha
 CaseRecorder("recorded", 2**20, []).start()
 for tuner in (call.args[0] for call in precompile.call_args_list):
     kinds, winner = tuner.triton_meta["signature"], tuner.launchers[-1]
-    runner = winner.__globals__["runner"] = mock.Mock()
+    own = found[tuner.fn.__name__] = {"ptx": tuner.compile_results[-1].kernel.asm["ptx"]}
+    winner.__globals__["runner"] = lambda *args: own.update(grid=args[:3])
     tuner.autotune_to_one_config = lambda *args: setattr(tuner, "launchers", [winner])
     names = list(inspect.signature(winner).parameters)[:-1]
-    tuner.run(*(value(kinds.get(name, "i32"), position) for position, name in enumerate(names)), stream=0)
-    found[tuner.fn.__name__] = {"grid": runner.call_args.args[:3], "ptx": tuner.compile_results[-1].kernel.asm["ptx"]}
+    values = [value(kinds.get(name, "i32"), position) for position, name in enumerate(names)]
+    tensor = weakref.ref(values[0])
+    gc.disable()
+    tuner.run(*values, stream=0)
+    del values
+    own["is_freed"] = tensor() is None
 json.dump(found, open("inductor.json", "w"))
 """
 
@@ -92,6 +97,11 @@ def test_the_winner_is_the_first_call_and_each_has_its_own_grid(found):
     assert all(recorded.calls[0].grid == inductors["grid"] for _, recorded, inductors in found.values())
     winner, other = found["scale"][1].calls
     assert (winner.kwargs["B"], other.kwargs["B"], other.grid[0]) == ("1024", "512", 2 * winner.grid[0])
+
+
+def test_the_recorder_keeps_no_tensor_alive(found):
+    """The program may need the memory at once, and CUDA graphs count what is alive in their pool."""
+    assert [inductors["is_freed"] for *_, inductors in found.values()] == [True, True]
 
 
 def test_a_case_has_the_ptxas_that_torch_brings(found):

@@ -257,13 +257,15 @@ def test_an_only_config_that_computes_its_arguments_is_asked_at_each_launch(warm
         assert size == warm_gpu.launched[-1].B
 
 
-def test_an_only_config_keeps_no_tensor_alive(warm_gpu):
-    tuned = tc.autotune(sized(8), ["X"])(fill)
+@pytest.mark.parametrize(("sizes", "key"), [((8,), "X"), ((8, 16), "N")])
+def test_a_tensor_is_freed_after_a_tune_with_no_collection_of_garbage(gpu, request, sizes, key):
+    tuned = tc.autotune(sized(*sizes), [key])(fill)
     tensor = vector()
     alive = weakref.ref(tensor)
+    gc.disable()
+    request.addfinalizer(gc.enable)
     tuned[(1,)](tensor, 5)
     del tensor
-    gc.collect()
     assert alive() is None
 
 

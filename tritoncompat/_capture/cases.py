@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import itertools
 import os
@@ -41,9 +42,10 @@ class CaseWriter:
         self._function = function
         self._kernel = Writer(cases.RESERVED)
         self._symbol = self._kernel.kernel(function)
-        self._arguments = Writer(self._kernel.names, self._name_tensor)
         self.calls: list[Call] = []
         self.tensors: dict[str, Any] = {}
+        # A method would make a cycle, which keeps the program's tensors alive until Python next collects garbage.
+        self._arguments = Writer(self._kernel.names, functools.partial(_name_tensor, self.tensors))
 
     def add(self, arguments: LaunchArgs, grid: object, config: str) -> None:
         """Add a call with the arguments that reach the jitted function, unless it is there already."""
@@ -76,10 +78,11 @@ class CaseWriter:
         source, definitions = self._kernel.text, self._arguments.text
         return replace(blank, symbol=self._symbol, source=source, definitions=definitions, calls=self.calls)
 
-    def _name_tensor(self, tensor: object, hint: str) -> str:
-        names = itertools.chain([hint], (f"{hint} ({number})" for number in itertools.count(2)))
-        name = next(name for name in names if self.tensors.setdefault(name, tensor) is tensor)
-        return f"tensors[{name!r}]"
+
+def _name_tensor(tensors: dict[str, Any], tensor: object, hint: str) -> str:
+    names = itertools.chain([hint], (f"{hint} ({number})" for number in itertools.count(2)))
+    name = next(name for name in names if tensors.setdefault(name, tensor) is tensor)
+    return f"tensors[{name!r}]"
 
 
 def leave_launch(blank: Case, launch: LaunchSpec, config: ConfigLike) -> None:

@@ -48,6 +48,8 @@ class ConfigSelector:
         self.launch, self.options, self.warnings = launch, options or TuningOptions(), warnings or Warnings()
         self.name, self.target = kernels.name_of(launch.kernel), launch.target
         self.met_io_error = False
+        # It stands for this selector in a job, which may live on as garbage, and must then not hold the tensors.
+        self._token = object()
 
     @functools.cached_property
     def binder(self) -> Binder | None:
@@ -100,7 +102,8 @@ class ConfigSelector:
                 planned.append(Candidate(config, request, CompileResult("measured", threads), bounds))
             else:
                 has_family = index < shares_code and not pipeline.is_steered(request)
-                planned.append(CompileJob(request, goal, bounds, (self, *family_of(config)) if has_family else None))
+                family = (self._token, *family_of(config)) if has_family else None
+                planned.append(CompileJob(request, goal, bounds, family))
         return planned
 
     def select(self, given: Sequence[Candidate], assess: Assess) -> Selection:
