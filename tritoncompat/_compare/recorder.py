@@ -16,7 +16,7 @@ from typing import Any
 from tritoncompat._autotune import benchmarker, runs
 from tritoncompat._capture.cases import CaseWriter, reason
 from tritoncompat._compare.launches import InductorLaunch, JittedLaunch, Launch
-from tritoncompat._host import install as install_of
+from tritoncompat._host.install import locate
 from tritoncompat._model import cases
 from tritoncompat._model.cases import Case
 from tritoncompat._model.launches import LaunchArgs, LaunchSpec
@@ -150,10 +150,10 @@ class CaseRecorder:
 
     def _variables(self, environment: Mapping[str, str]) -> dict[str, str]:
         """Return those of Triton's that the program has set, and that it would set on another release too."""
-        own = {name: text for name, text in environment.items() if knobs.is_variable(name) and name not in self._given}
-        package = f"{install_of.locate().path}{os.sep}"
+        own = {name: text for name, text in knobs.variables(environment).items() if name not in self._given}
+        package = f"{locate().path}{os.sep}"
         tools = {name for name, text in own.items() if cases.TOOL.fullmatch(name) and not text.startswith(package)}
-        return {name: own[name] for name in sorted(own) if name in tools or not _LOCAL.search(name)}
+        return {name: text for name, text in own.items() if name in tools or not _LOCAL.search(name)}
 
     def _reserve(self, path: str, size: int) -> None:
         """Take room for a case's data. A replay needs as much again, for the outputs of one case at a time."""

@@ -33,6 +33,11 @@ def is_read_by_torch() -> bool:
     reader: str = sys._getframe(2).f_globals.get("__name__", "")
     if reader.startswith(("torch.", "triton.")):
         return reader.startswith("torch.")
+    return is_compiling()
+
+
+def is_compiling() -> bool:
+    """Whether this thread is inside a compile of torch's, be it in Dynamo or in a backend."""
     guards = sys.modules.get("torch._guards")
     return guards is not None and guards.TracingContext.try_get() is not None
 

@@ -37,9 +37,10 @@ def is_variable(name: str) -> bool:
     return name.startswith(_PREFIXES)
 
 
-def variables() -> dict[str, str]:
-    """The variables of this process that are addressed to Triton."""
-    return {name: os.environ.get(name, "") for name in sorted(os.environ) if is_variable(name)}
+def variables(environment: Mapping[str, str] | None = None) -> dict[str, str]:
+    """The variables that are addressed to Triton, by default of this process."""
+    environment = os.environ if environment is None else environment
+    return {name: environment.get(name, "") for name in sorted(environment) if is_variable(name)}
 
 
 def _groups() -> dict[str, Any]:

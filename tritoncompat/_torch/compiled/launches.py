@@ -7,6 +7,7 @@ import inspect
 import os
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,6 +16,7 @@ from tritoncompat._model.protocols import Arguments, ConfigLike
 from tritoncompat._process.imports import after_import
 from tritoncompat._torch.compiled import hooks
 from tritoncompat._torch.compiled.kernels import HOOKS, TUNER, InductorKernel
+from tritoncompat._torch.rebuilding import is_compiling
 from tritoncompat._triton.compile.twins import Twin
 from tritoncompat._triton.rebinding import rebind
 from tritoncompat.errors import UnsupportedError
@@ -71,21 +73,13 @@ def environment() -> dict[str, str]:
 
 def watch(around: Around) -> None:
     """Stand in the way of each launch for good, but for those by which Inductor times its choices as it compiles."""
-    module, _, name = TUNER.partition(":")
     loaded = functools.cache(LoadedKernel)
 
-    def wrap() -> None:
-        kind = getattr(sys.modules[module], name)
-        original = kind.run
+    def run(original: Callable[..., Any], tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
+        launch = functools.partial(original, tuner, *args, **kwargs)
+        if kwargs.get("benchmark_run") or is_compiling():
+            return launch()
+        named = {name: value for name, value in kwargs.items() if name not in ("stream", "benchmark_run")}
+        return around(loaded(tuner), LaunchArgs(args, named), launch)
 
-        @functools.wraps(original)
-        def run(tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
-            launch = functools.partial(original, tuner, *args, **kwargs)
-            if kwargs.get("benchmark_run") or sys.modules["torch._guards"].TracingContext.try_get() is not None:
-                return launch()
-            named = {name: value for name, value in kwargs.items() if name not in ("stream", "benchmark_run")}
-            return around(loaded(tuner), LaunchArgs(args, named), launch)
-
-        kind.run = run
-
-    after_import(module, wrap)
+    after_import(TUNER.partition(":")[0], lambda: hooks.wrap(ExitStack(), f"{TUNER}.run", run))
