@@ -73,9 +73,8 @@ def _problems(tensor: Any, block: list[int]) -> Iterator[tuple[str, str, str]]:
         yield "strides", f"a stride of {odd[0] * item} bytes is not a multiple of 16", cure
     elif any(stride * item >= _STRIDE_LIMIT for stride in strides):
         yield "strides", f"a stride of {max(strides) * item:,} bytes is 2**40 or more", "Copy it with .contiguous()."
-    elif address % _ALIGNMENT == 0 and _has_neighbours_in_reach(tensor, unit):
-        problem = f"a store would also write the {-shape[-1] % unit} elements after each row, which are not the view's"
-        yield "overrun", problem, f"Only load through it, or make the view a multiple of {unit} elements wide."
+    elif address % _ALIGNMENT == 0 and (overrun := _overrun(tensor, is_row_end_spare=True)):
+        yield overrun
     if any(size < 1 or size & (size - 1) for size in block) or math.prod(block) > _LARGEST_BLOCK:
         yield "block", f"the block is {block}", f"Use powers of 2, with at most {_LARGEST_BLOCK:,} elements in all."
     if block and block[-1] * item < _ALIGNMENT:
@@ -83,24 +82,39 @@ def _problems(tensor: Any, block: list[int]) -> Iterator[tuple[str, str, str]]:
         yield "inner_block", f"the block's last dimension has {block[-1] * item} bytes, fewer than 16", cure
 
 
-def _has_neighbours_in_reach(tensor: Any, unit: int) -> bool:
-    """TMA stores whole groups of 16 bytes. A group that ends a row of the storage counts as padding."""
+def _overrun(tensor: Any, *, is_row_end_spare: bool) -> tuple[str, str, str] | None:
+    """Return the problem if a store by TMA, which writes whole groups of 16 bytes, would reach other elements."""
     shape, item = tuple(tensor.shape), tensor.element_size()
+    unit = max(_ALIGNMENT // item, 1)
     if not shape or 0 in shape or shape[-1] % unit == 0:
-        return False
+        return None
     if isinstance(tensor, TensorSpec):
         offset, stored = tensor.offset, tensor.storage_bytes // item
     else:
         offset, stored = tensor.storage_offset(), tensor.untyped_storage().nbytes() // item
-    end = offset + shape[-1] + -shape[-1] % unit
     rows = [stride for size, stride in zip(shape[:-1], tensor.stride(), strict=False) if size > 1 and stride]
-    return bool(end % min(rows) if rows else stored > end)
+    end = offset + shape[-1]
+    if is_row_end_spare:
+        end += -shape[-1] % unit
+    if not (end % min(rows) if rows else stored > end):
+        return None
+    problem = f"a store would also write the {-shape[-1] % unit} elements after each row, which are not the view's"
+    cure = (
+        "Pass read_only=True if kernels only load through it, or spare_padding=True if those elements hold nothing. "
+        "A descriptor from tritoncompat.language.make_tensor_descriptor stops at the edge."
+    )
+    return "overrun", problem, cure
 
 
 @constant
-def _check(tensor: Any, block_shape: Sequence[int]) -> None:
-    # Whether a kernel stores through it is not known here.
-    if problems := [problem for problem in descriptor_problems(tensor, block_shape) if problem.rule != "overrun"]:
+def _check(tensor: Any, block_shape: Sequence[int], may_overrun: bool) -> None:
+    problems = [problem for problem in descriptor_problems(tensor, block_shape) if problem.rule != "overrun"]
+    if all(size == 1 for size in block_shape):  # a stand-in, which a config's `pre_hook` resizes
+        problems = [problem for problem in problems if problem.rule != "inner_block"]
+    # What looks like the padding of a row may be another view's.
+    if not problems and not may_overrun and (overrun := _overrun(tensor, is_row_end_spare=False)):
+        problems.append(DescriptorProblem(*overrun))
+    if problems:
         raise DescriptorError("\n- ".join(["This tensor cannot have that descriptor:", *map(str, problems)]))
     install.load()
     if not host_descriptors.exist():
@@ -112,9 +126,15 @@ def _check(tensor: Any, block_shape: Sequence[int]) -> None:
         require("tma.host", tensor.device, emulated=True)
 
 
-def tensor_descriptor(tensor: Any, block_shape: Sequence[int]) -> Any:
-    """Triton's `TensorDescriptor` of a tensor, or an error that names the broken rules or the missing feature."""
-    _check(tensor, block_shape)
+def tensor_descriptor(
+    tensor: Any, block_shape: Sequence[int], *, read_only: bool = False, spare_padding: bool = False
+) -> Any:
+    """Triton's `TensorDescriptor` of a tensor, or an error that names the broken rules or the missing feature.
+
+    A store through it writes up to 15 bytes past a row that does not end on 16 bytes. So such a view is refused, unless
+    kernels only load through it (`read_only`) or those bytes hold nothing (`spare_padding`).
+    """
+    _check(tensor, block_shape, read_only or spare_padding)
     return host_descriptors.make(tensor, block_shape)
 
 

@@ -55,8 +55,7 @@ def make_tensor_descriptor(
     """Describe a tensor of rank 1 to 5, to be read and written in blocks: by TMA where this Triton and GPU have it.
 
     The base and all strides but the last must be multiples of 16 bytes, and the last stride must be 1. Reads past an
-    edge give zeros, or NaN with `padding_option="nan"`. Writes past an edge are left out, except that TMA
-    hardware finishes a row's last group of 16 bytes.
+    edge give zeros, or NaN with `padding_option="nan"`. Writes past an edge are left out.
     """
     described = descriptor_rules.described(base, shape, strides, block_shape, padding_option)
     return device_descriptors.make(described, state, _has_tma)
@@ -112,7 +111,7 @@ def gdc_wait(**state: Any) -> None:
     """Wait until the kernels ahead in the stream have ended and their writes can be seen.
 
     A kernel that is launched with `launch_pdl` must call it before it touches their memory. It emits nothing where
-    that option cannot take effect.
+    that option cannot take effect. A wait in a loop is made at the kernel's start, where no load can pass it.
     """
     dependent_launch.emit("wait", state)
 

@@ -10,7 +10,7 @@ import tritoncompat as tc
 from tests.matrix import expected
 from tests.support import stand_in
 from tests.support.build import can_target, since
-from tests.support.dependent import add_one
+from tests.support.dependent import add_one, sum_of_products
 from tritoncompat.language import gdc_launch_dependents, gdc_wait
 
 X = torch.zeros(64)
@@ -86,3 +86,11 @@ def test_a_wait_is_not_left_out_silently_for_another_vendors_launch_pdl(monkeypa
     with pytest.raises(CompilationError) as caught:
         stand_in.compile_as_a_launch(add_one, ARGS, {}, "gfx942")
     assert "would not wait" in f"{caught.value} {caught.value.__cause__}"
+
+
+@pytest.mark.skipif(not since(3, 4), reason="there is no such instruction")
+@pytest.mark.parametrize("place", ["loop", "helper", "helper that was compiled before"])
+def test_no_load_of_a_pipelined_loop_is_moved_ahead_of_the_wait(place):
+    ptx = tc.compile(sum_of_products, (X.half(), X, 256, place), {"num_stages": 2}, target="sm_90").asm["ptx"]
+    first = re.search(r"griddepcontrol\.wait|cp\.async|ld\.global|\bbra\b", ptx)
+    assert (first[0], "cp.async" in ptx) == ("griddepcontrol.wait", True)

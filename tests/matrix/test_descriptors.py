@@ -46,10 +46,42 @@ def test_each_broken_rule_is_named_with_a_cure(tensor, block, rules):
 @pytest.mark.parametrize(
     ("view", "overruns"), [(X[:, :100], True), (X[0, :100], True), (X[:, :104], False), (X[0, :100].clone(), False)]
 )
-def test_a_narrow_view_is_named_and_can_still_be_read(view, overruns):
+def test_a_narrow_view_is_refused_unless_the_caller_knows_better(view, overruns):
     block = [8] * view.dim()
     assert [problem.rule for problem in tc.descriptor_problems(view, block)] == ["overrun"] * overruns
-    assert not since(3, 4) or tc.tensor_descriptor(view, block).base is view
+    if overruns:
+        with pytest.raises(tc.DescriptorError, match=r"overrun: .* Pass read_only=True"):
+            tc.tensor_descriptor(view, block)
+    for options in [{"read_only": True}, {"spare_padding": True}] if overruns else [{}]:
+        assert not since(3, 4) or tc.tensor_descriptor(view, block, **options).base is view
+
+
+def test_what_looks_like_padding_is_not_taken_for_spare():
+    with pytest.raises(tc.DescriptorError, match="overrun"):
+        tc.tensor_descriptor(X[:, :511], [8, 8])
+
+
+@pytest.mark.skipif(not since(3, 4), reason="no descriptors on the host")
+def test_a_block_of_ones_waits_for_its_hook():
+    assert tc.tensor_descriptor(X, [1, 1]).block_shape == [1, 1]
+
+
+@pytest.mark.skipif(not since(3, 3), reason="no TMA")
+@pytest.mark.parametrize(
+    ("width", "n", "has_exact_path"), [("N", 33, True), ("N", 48, False), ("33", 0, True), ("40", 0, False)]
+)
+def test_a_store_by_tma_has_an_exact_path_only_where_rows_may_be_ragged(width, n, has_exact_path):
+    source = f"""
+        @triton.jit
+        def put(d):
+            d.store([0, 0], tl.full([16, 64], 1, tl.float16))
+
+        @triton.jit
+        def kernel(X, N):
+            put(make_tensor_descriptor(X, [16, {width}], [64, 1], [16, 64]))
+    """
+    code = tc.compile(generated.kernel(source), (X, n), target="sm_90").asm
+    assert ("cp.async.bulk.tensor" in code["ptx"], "tt.store" in code["ttir"]) == (width != "33", has_exact_path)
 
 
 def test_a_host_descriptor_is_tritons_or_names_the_feature():

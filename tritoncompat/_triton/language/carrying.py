@@ -11,26 +11,27 @@ import copy
 import functools
 import inspect
 import re
-import sys
-import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import triton.language as tl
-from triton.compiler.code_generator import CodeGenerator
 
+from tritoncompat._triton.language import generators
 from tritoncompat._triton.language.builtin import STATE, builtin
 from tritoncompat._triton.rebinding import rebind
 
+WAS_PASSED_ON = "was_passed_on"
+"""Marks the type of a descriptor that is the result of a helper which was given one."""
+
+_TUPLE = getattr(tl, "tuple", tuple)
 _CHANGED_TYPE = re.compile(r"(?:carried variable|initial value for|Mismatched type for) `?(\w+)")
 
 
 @builtin
 def teach(**state: Any) -> None:
     """For the function that is being compiled, and those that have called it."""
-    for frame, _ in traceback.walk_stack(sys._getframe()):
-        generator = frame.f_locals.get("self") if frame.f_code.co_name == "visit_FunctionDef" else None
-        if isinstance(generator, CodeGenerator) and "set_value" not in vars(generator):
+    for generator, _ in generators.open_nodes():
+        if "set_value" not in vars(generator):
             _Carrier(generator)
 
 
@@ -81,7 +82,11 @@ class _Carrier:
             return self._call(helper, args, kwargs)
         given = inspect.signature(helper.fn).bind(*args, **kwargs).arguments
         spread = {variable: part for name, value in given.items() for variable, part in _spread(name, value).items()}
-        return self._call(_widened(helper, [name for name in spread if name not in given]), [], spread)
+        result = self._call(_widened(helper, [name for name in spread if name not in given]), [], spread)
+        for value in filter(_is_descriptor, result if isinstance(result, tuple | _TUPLE) else [result]):
+            value.type = copy.copy(value.type)
+            setattr(value.type, WAS_PASSED_ON, True)
+        return result
 
 
 def _cannot_choose(name: str) -> TypeError:

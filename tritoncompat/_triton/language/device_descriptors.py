@@ -8,7 +8,7 @@ from typing import Any
 
 import triton.language as tl
 
-from tritoncompat._triton.language import early_descriptors
+from tritoncompat._triton.language import early_descriptors, edges, generators
 from tritoncompat._triton.language.builtin import STATE, State
 from tritoncompat._triton.language.descriptor_rules import Described
 from tritoncompat._triton.rebinding import parameters
@@ -30,6 +30,9 @@ def make(described: Described, state: State, has_tma: Callable[[str], bool]) -> 
     suits_tma = math.prod(block) * described.element_bytes >= _SMALLEST_TMA_BLOCK and (_PADS or padding == "zero")
     if not _STABLE:
         by_tma = suits_tma and bool(state) and _suits_experimental(described) and has_tma(state[STATE].options.arch)
+        # A helper's result loses all but its handle, and a store at a ragged edge needs more.
+        if by_tma and generators.is_in_helper_with_result() and not edges.ends_on_group(described):
+            by_tma = False
         return early_descriptors.make(described, state, by_tma=by_tma)
     options = {"padding_option": padding} if _PADS else {}
     try:
@@ -39,7 +42,7 @@ def make(described: Described, state: State, has_tma: Callable[[str], bool]) -> 
         if state or "stride" not in str(error):
             raise
         return early_descriptors.make(described, state, by_tma=False)
-    return stable_descriptors.Descriptor(real, None if suits_tma else base, padding)
+    return stable_descriptors.Descriptor(real, base, edges.is_ragged(described, state), padding, by_tma=suits_tma)
 
 
 def load(descriptor: Any, offsets: Any, state: State) -> Any:
@@ -57,7 +60,7 @@ def _ours(descriptor: Any) -> Any:
     if not hasattr(descriptor, "block_shape"):
         raise TypeError(f"Expected a tensor descriptor, and got {descriptor}. Make one with make_tensor_descriptor.")
     if _STABLE and type(descriptor) is tl.tensor_descriptor:
-        return stable_descriptors.Descriptor(descriptor, None, "zero")
+        return stable_descriptors.Descriptor(descriptor)
     return descriptor
 
 

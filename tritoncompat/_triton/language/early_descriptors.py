@@ -12,7 +12,7 @@ from typing import Any
 
 import triton.language as tl
 
-from tritoncompat._triton.language import addressing, carrying, descriptor_rules
+from tritoncompat._triton.language import addressing, carrying, descriptor_rules, edges
 from tritoncompat._triton.language.addressing import scalar
 from tritoncompat._triton.language.builtin import State, builtin, plain
 from tritoncompat._triton.language.descriptor_rules import Described
@@ -67,12 +67,13 @@ class HeadType(DescriptorType):
 
     def __init__(self, inner: Any, block: Any, kind: str) -> None:
         super().__init__(inner, block, kind)
-        self.cannot_be_chosen, self.further_parts = False, 2 * len(self.block_shape) - 1
+        self.cannot_be_chosen = False
+        self.further_parts = 2 * len(self.block_shape) - 1 + (2 if kind == _TMA else 0)
 
     def assemble(self, head: tl.tensor, further: Sequence[tl.tensor], state: State) -> Descriptor:
         rank = len(self.block_shape)
-        shape, strides = further[:rank], [*further[rank:], scalar(1, tl.int64, state)]
-        return _whole(head.handle, self, shape, strides, state)
+        strides = [*further[rank : 2 * rank - 1], scalar(1, tl.int64, state)]
+        return _whole(head.handle, self, further[:rank], strides, further[2 * rank - 1 :], state)
 
     def _unflatten_ir(self, handles: Sequence[Any], cursor: int) -> tuple[tl.tensor, int]:
         # 3.3 compares a variable's class before and after each branch and loop, and a head starts as a plain tensor.
@@ -81,7 +82,10 @@ class HeadType(DescriptorType):
 
 class Descriptor(tl.tensor):  # type: ignore[misc]
     parts: Sequence[tl.tensor] = ()
-    """The head, the shape and the strides. One that a helper has returned has none."""
+    """The head, the shape and the strides, and with TMA the base and whether the rows are ragged.
+
+    One that a helper has returned has none.
+    """
 
     @property
     def block_shape(self) -> Any:
@@ -107,11 +111,25 @@ class Descriptor(tl.tensor):  # type: ignore[misc]
         block = self.type.block_shape
         offsets = descriptor_rules.offsets(offsets, len(block), self.dtype, state, writes=True)
         value = descriptor_rules.block_to_store(value, block, self.dtype, state)
-        if self.type.kind == _TMA:
+
+        def by_tma() -> Any:
             return self._experimental().store(offsets, value, **state)
-        if self.parts:
+
+        def by_pointers() -> Any:
             pointers, inside = self._addresses(offsets, state)
             return tl.store(pointers, value, inside, **state)
+
+        if self.type.kind == _TMA and self.parts:
+            return edges.write(self._layout(), self.parts[-1], offsets, by_tma, by_pointers, state)
+        if self.type.kind == _TMA:
+            if getattr(self.type, carrying.WAS_PASSED_ON, False):
+                raise TypeError(
+                    "This Triton cannot store through a descriptor that a helper was given and has returned, since its "
+                    "shape is lost. Store through the one that was passed in."
+                )
+            return by_tma()
+        if self.parts:
+            return by_pointers()
         return tl.store(self._moved(offsets, state), value, boundary_check=tuple(range(len(block))), **state)
 
     def _experimental(self) -> Any:
@@ -123,9 +141,12 @@ class Descriptor(tl.tensor):  # type: ignore[misc]
     def _addresses(
         self, offsets: list[tl.tensor], state: State, *, as_matrix: bool = False
     ) -> tuple[tl.tensor, tl.tensor | None]:
-        base = tl.tensor(self.parts[0].handle, self.parts[0].type.inner)
-        layout = addressing.Layout(base, self.shape, self.strides, self.type.block_shape)
-        return addressing.addresses(layout, offsets, range(len(offsets)), state, as_matrix=as_matrix)
+        return addressing.addresses(self._layout(), offsets, range(len(offsets)), state, as_matrix=as_matrix)
+
+    def _layout(self) -> addressing.Layout:
+        head = self.parts[0]
+        base = self.parts[-2] if self.type.kind == _TMA else tl.tensor(head.handle, head.type.inner)
+        return addressing.Layout(base, self.shape, self.strides, self.type.block_shape)
 
     def _refuse(self, *args: Any, **state: Any) -> None:
         raise NotImplementedError(
@@ -143,9 +164,10 @@ def make(described: Described, state: State, *, by_tma: bool) -> Descriptor:
     strides = [scalar(stride, tl.int64, state) for stride in described.strides]
     block = tl.block_type(base.type.element_ty, described.block)
     if not by_tma:
-        return _whole(base.handle, HeadType(base.type, block, described.padding), shape, strides, state)
+        return _whole(base.handle, HeadType(base.type, block, described.padding), shape, strides, [], state)
     real = tl._experimental_make_tensor_descriptor(base, shape, [*strides[:-1], 1], described.block, **state)
-    return _whole(real.handle, HeadType(tl.core.tensor_descriptor_base_type(block), block, _TMA), shape, strides, state)
+    head = HeadType(tl.core.tensor_descriptor_base_type(block), block, _TMA)
+    return _whole(real.handle, head, shape, strides, [base, edges.is_ragged(described, state)], state)
 
 
 def with_methods(descriptor: tl.tensor) -> Descriptor:
@@ -154,7 +176,12 @@ def with_methods(descriptor: tl.tensor) -> Descriptor:
 
 
 def _whole(
-    handle: Any, head: HeadType, shape: Sequence[tl.tensor], strides: Sequence[tl.tensor], state: State
+    handle: Any,
+    head: HeadType,
+    shape: Sequence[tl.tensor],
+    strides: Sequence[tl.tensor],
+    for_edges: Sequence[tl.tensor],
+    state: State,
 ) -> Descriptor:
     if head.kind == _TMA:
         descriptor = Descriptor(handle, DescriptorType(head.inner, head.element_ty, _TMA))
@@ -165,5 +192,5 @@ def _whole(
         pointer = tl.make_block_ptr(base, list(shape), list(strides), origin, head.block_shape, order, **state)
         descriptor = Descriptor(pointer.handle, DescriptorType(pointer.type, head.element_ty, head.kind))
     descriptor.shape, descriptor.strides = list(shape), list(strides)
-    descriptor.parts = [tl.tensor(handle, head), *shape, *strides[:-1]]
+    descriptor.parts = [tl.tensor(handle, head), *shape, *strides[:-1], *for_edges]
     return descriptor
