@@ -11,7 +11,7 @@ import traceback
 from collections.abc import Callable
 from multiprocessing.connection import wait
 
-from tritoncompat._process import forked
+from tritoncompat._process import forked, signals
 
 
 class Reporters:
@@ -61,10 +61,7 @@ def _report(work: Callable[[], None]) -> None:
 def _help(work: Callable[[], None], lifeline: int) -> None:
     nowhere = os.open(os.devnull, os.O_RDWR)
     forked.leave_program(nowhere, nowhere)
-    # A pipe or a port that the program closes must not stay open here. The numbers stay taken, for their owners' sake.
-    for descriptor in map(int, os.listdir("/dev/fd")):
-        if descriptor != lifeline:
-            os.dup2(nowhere, descriptor)
+    forked.release_descriptors({lifeline})
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # which removes the workers and their files
 
     def end_with_program() -> None:
@@ -77,19 +74,20 @@ def _help(work: Callable[[], None], lifeline: int) -> None:
 
 def _detach(work: Callable[[], None]) -> bool:
     """Run `work` in a fork of a fork. Return whether this process could fork."""
-    try:
-        pid = forked.quiet_fork()
-    except (OSError, AttributeError):
-        return False
-    if pid == 0:
+    with signals.deferred():
         try:
-            if forked.quiet_fork() == 0:
-                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-                work()
-        except Exception:
-            traceback.print_exc()
-        finally:
-            os._exit(0)
-    with contextlib.suppress(ChildProcessError):  # the program reaps every child itself
-        os.waitpid(pid, 0)
+            pid = forked.quiet_fork()
+        except (OSError, AttributeError):
+            return False
+        if pid == 0:
+            try:
+                if forked.quiet_fork() == 0:
+                    signals.reset_in_fork()
+                    work()
+            except Exception:
+                traceback.print_exc()
+            finally:
+                os._exit(0)
+        with contextlib.suppress(ChildProcessError):  # the program reaps every child itself
+            os.waitpid(pid, 0)
     return True

@@ -37,6 +37,7 @@ sys.meta_path.insert(0, Pinned)
 from tritoncompat._process.serve import main
 main()
 """
+_SECONDS_TO_END = 2.0
 _CRASHES = {getattr(signal, name, None) for name in ("SIGABRT", "SIGSEGV", "SIGILL", "SIGFPE", "SIGTRAP")}
 
 
@@ -61,6 +62,7 @@ class Child:
         paths = [path for path in (*first_on_path, *sys.path) if isinstance(path, str)]
         self._command = [sys.executable or "", "-c", _BOOT, str(len(pins)), *pins, *paths]
         self._process: subprocess.Popen[bytes] | None = None
+        self._is_busy = False
 
     def __enter__(self) -> Child:
         return self
@@ -88,6 +90,7 @@ class Child:
             self.stop()
             return Outcome("interrupted", problem=f"no child process could be started ({error})")
         assert process.stdin is not None
+        self._is_busy = True
         with contextlib.suppress(OSError):  # it is dead, and the loop below finds out why
             process.stdin.write(json.dumps([function, args]).encode() + b"\n")
         deadline = time.monotonic() + limit
@@ -104,6 +107,7 @@ class Child:
             if not line.startswith(MARK):
                 printed.append(line)
                 continue
+            self._is_busy = False
             reply = json.loads(line.removeprefix(MARK))
             kind: Literal["returned", "raised"] = "raised" if "error" in reply else "returned"
             return Outcome(kind, reply.get("value"), reply.get("error", ""), "".join(printed))
@@ -140,12 +144,16 @@ class Child:
         process, self._process = self._process, None
         if process is None:
             return
+        assert process.stdin is not None
+        if not self._is_busy:  # a program that reaps its children takes a kill for a failure
+            with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+                process.stdin.write(b"\n")
+                process.wait(_SECONDS_TO_END)
         if process.poll() is None and hasattr(os, "killpg"):
             with contextlib.suppress(OSError):
                 os.killpg(process.pid, signal.SIGKILL)  # with any ptxas that it started
         process.kill()
         process.wait()
-        assert process.stdin is not None
         process.stdin.close()
 
 

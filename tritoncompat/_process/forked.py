@@ -9,14 +9,16 @@ import functools
 import gc
 import os
 import signal
+import stat
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING, Generic, Literal, NoReturn, TypeVar
 
 from tritoncompat._model.locks import ForkSafeLock
+from tritoncompat._process import signals
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
@@ -78,7 +80,8 @@ def become_worker() -> None:
 def quiet_fork() -> int:
     """Fork with the garbage collector off until the child has frozen all that it inherits.
 
-    That garbage may own GPU memory or MLIR's threads, whose destructors crash or hang in a fork.
+    That garbage may own GPU memory or MLIR's threads, whose destructors crash or hang in a fork. In the program, call
+    this under `signals.deferred`.
     """
     _prctl()
     with _forking, warnings.catch_warnings():
@@ -96,15 +99,42 @@ def quiet_fork() -> int:
     return pid
 
 
-def work(jobs: Sequence[Callable[[], object]], parent: int, files: WorkerFiles, connection: Connection) -> NoReturn:
-    """Report as started, and then do each job whose index arrives. This never returns into the parent's code."""
+def keep(
+    jobs: Sequence[Callable[[], object]], parent: int, files: WorkerFiles, connection: Connection, control: Connection
+) -> NoReturn:
+    """Fork a worker, and report its process ID and then its exit status. Any message on `control` kills it.
+
+    The program sees only this process end, and with status 0, whatever becomes of the worker. This never returns into
+    the parent's code.
+    """
+    try:
+        from multiprocessing.connection import wait
+
+        _end_with(parent)
+        leave_program(files.stdout.fileno(), files.stderr.fileno())
+        release_descriptors({connection.fileno(), control.fileno(), files.stdout.fileno(), files.stderr.fileno(), 1, 2})
+        keeper = os.getpid()
+        ended, alive = os.pipe()  # the worker holds `alive` open
+        worker = quiet_fork()
+        if worker == 0:
+            control.close()
+            _work(jobs, keeper, files, connection)
+        connection.close()
+        os.close(alive)
+        control.send(worker)
+        wait([control, ended])
+        kill_group(worker)
+        control.send(os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1]))
+    finally:
+        os._exit(0)
+
+
+def _work(jobs: Sequence[Callable[[], object]], parent: int, files: WorkerFiles, connection: Connection) -> NoReturn:
+    """Report as started, and then do each job whose index arrives."""
     try:
         become_worker()
-        if (prctl := _prctl()) is not None:
-            prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        if os.getppid() != parent:
-            os._exit(0)
-        leave_program(files.stdout.fileno(), files.stderr.fileno())
+        _end_with(parent)
+        os.setpgid(0, 0)  # so that a kill reaches ptxas too
         tempfile.tempdir = files.scratch  # the parent removes it, with whatever a killed compile has left
         connection.send(None)
         while True:
@@ -116,15 +146,53 @@ def work(jobs: Sequence[Callable[[], object]], parent: int, files: WorkerFiles, 
         os._exit(1)
 
 
+def _end_with(parent: int) -> None:
+    if (prctl := _prctl()) is not None:
+        prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent:
+        os._exit(0)
+
+
+def kill_group(pid: int) -> None:
+    for kill in (os.killpg, os.kill):  # it may not have made its group yet
+        with contextlib.suppress(OSError):
+            kill(pid, signal.SIGKILL)
+
+
+def release_descriptors(kept: Container[int]) -> None:
+    """In a fork: let go of the program's files, so that a pipe, a port or a lock ends when the program closes it.
+
+    The numbers stay taken, for their owners' sake. A file that is only read is opened anew, since a kernel's Python may
+    read it.
+    """
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        if descriptor not in kept and descriptor != nowhere and not _reopen_for_reading(descriptor):
+            os.dup2(nowhere, descriptor, inheritable=descriptor <= 2)
+
+
+def _reopen_for_reading(descriptor: int) -> bool:
+    import fcntl
+
+    try:
+        is_read_only = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
+        if not is_read_only or not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            return False
+        own = os.open(f"/dev/fd/{descriptor}", os.O_RDONLY)
+    except OSError:
+        return False
+    os.lseek(own, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
+    os.dup2(own, descriptor, inheritable=False)
+    os.close(own)
+    return True
+
+
 def leave_program(stdout: int, stderr: int) -> None:
     """In a fork: give up the program's process group, signal handlers and output streams."""
     import resource
 
-    os.setpgid(0, 0)  # so that a kill reaches ptxas too, and Ctrl-C only the program
-    signal.set_wakeup_fd(-1)
-    for number in signal.valid_signals():
-        if callable(signal.getsignal(number)) or number == signal.SIGCHLD:
-            signal.signal(number, signal.SIG_DFL)
+    os.setpgid(0, 0)  # so that Ctrl-C reaches only the program
+    signals.reset_in_fork()
     faulthandler.disable()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     os.dup2(stdout, 1)

@@ -1,7 +1,8 @@
 """The parent's side of a fork: start workers, collect what they return, and outlive those that crash or hang.
 
 A fork sees the caller's kernels, globals and knobs as they are, with nothing to pickle or import. It is a plain
-`os.fork`, since multiprocessing refuses to start from a daemonic worker.
+`os.fork`, since multiprocessing refuses to start from a daemonic worker. The program's own child is a keeper, which
+forks the worker. So a `SIGCHLD` handler of the program's never meets a child that has crashed or was killed.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
 from typing import IO, Generic, TypeVar
 
-from tritoncompat._process import forked
+from tritoncompat._process import forked, signals
 from tritoncompat._process.child import describe_ending
 from tritoncompat._process.forked import Outcome, WorkerFiles
 
@@ -27,13 +28,20 @@ T = TypeVar("T")
 # A worker that waits this long for a lock, and uses no CPU, has inherited it from a thread that the fork left behind.
 _STALL_SECONDS = 3.0
 _START_SECONDS = 20.0
+_KEEPER_SECONDS = 2.0
 
 
 @dataclass
 class _Worker:
-    pid: int
+    """`control` leads to the keeper, which sends the worker's `pid` and then its exit `status`."""
+
+    keeper: int
+    control: Connection
     connection: Connection
     files: WorkerFiles
+    pid: int | None = None
+    status: int | None = None
+    has_ended: bool = False
     has_started: bool = False
     job: int | None = None
     job_began: float = 0.0
@@ -72,21 +80,20 @@ class Forks(Generic[T]):
         wait([worker.connection for worker in self._workers], 0 if self._lost else seconds)
         outcomes, self._lost = self._lost, []
         for worker in list(self._workers):
-            # Another thread's fork may hold the pipe open, so its end alone does not tell.
-            has_ended = _has_ended(worker.pid)
+            _hear_keeper(worker, 0)
             has_hung_up = self._read(worker, outcomes)
-            if has_ended or has_hung_up:
+            if worker.has_ended or has_hung_up:
                 outcomes += self._bury(worker)
             elif worker.job is not None:
                 outcomes += self._watch(worker, worker.job)
         return outcomes
 
     def close(self) -> None:
-        for worker in self._workers:
-            _kill(worker.pid)
-        for worker in list(self._workers):
-            self._remove(worker)
-        self._files.close()
+        with signals.deferred(), self._files:
+            for worker in self._workers:
+                _ask_to_end(worker)
+            for worker in list(self._workers):
+                self._remove(worker)
 
     @functools.cached_property
     def _scratch(self) -> str:
@@ -96,14 +103,19 @@ class Forks(Generic[T]):
         return self._files.enter_context(tempfile.TemporaryFile(buffering=0))
 
     def _fork(self) -> _Worker:
-        files, parent = WorkerFiles(self._new_file(), self._new_file(), self._scratch), os.getpid()
-        ours, theirs = Pipe()
-        self._files.callback(ours.close)
-        with theirs:
-            pid = forked.quiet_fork()
-            if pid == 0:
-                forked.work(self._jobs, parent, files, theirs)
-        self._workers.append(_Worker(pid, ours, files))
+        files = WorkerFiles(self._new_file(), self._new_file(), self._scratch)
+        parent = os.getpid()
+        with signals.deferred(), contextlib.ExitStack() as forks_ends:
+            connection, workers_end = Pipe()
+            self._files.callback(connection.close)
+            forks_ends.callback(workers_end.close)
+            control, keepers_end = Pipe()
+            self._files.callback(control.close)
+            forks_ends.callback(keepers_end.close)
+            keeper = forked.quiet_fork()
+            if keeper == 0:
+                forked.keep(self._jobs, parent, files, workers_end, keepers_end)
+            self._workers.append(_Worker(keeper, control, connection, files))
         return self._workers[-1]
 
     def _read(self, worker: _Worker, outcomes: list[Outcome[T]]) -> bool:
@@ -139,7 +151,7 @@ class Forks(Generic[T]):
             self._remove(worker)
             return [Outcome(job, "timed out", None, f"{self._timeout:g} s", *worker.files.printed())]
         if now - worker.watched_at > _STALL_SECONDS:
-            ticks = _ticks_if_waiting_for_a_lock(worker.pid)
+            ticks = _ticks_if_waiting_for_a_lock(worker.pid or worker.keeper)
             if ticks is not None and ticks == worker.cpu_ticks:
                 self._remove(worker)
                 problem = "a fork of this process waits for a lock that another thread holds"
@@ -157,18 +169,39 @@ class Forks(Generic[T]):
 
     def _remove(self, worker: _Worker) -> int | None:
         """End a worker, and return its exit status as subprocess would."""
+        _ask_to_end(worker)
+        # A keeper that has not named its worker may hang in a hook of the fork. One that has is only slow.
+        deadline = time.monotonic() + _KEEPER_SECONDS
+        while not worker.has_ended and (worker.pid is not None or time.monotonic() < deadline):
+            _hear_keeper(worker, 0.1)
+        if not worker.has_ended:
+            forked.kill_group(worker.keeper)
         self._workers.remove(worker)
-        _kill(worker.pid)
         try:
-            return os.waitstatus_to_exitcode(os.waitpid(worker.pid, 0)[1])
+            keepers_status = os.waitstatus_to_exitcode(os.waitpid(worker.keeper, 0)[1])
         except ChildProcessError:  # the program reaps every child itself
-            return None
+            keepers_status = 0
+        return worker.status if worker.status is not None else keepers_status or None
 
 
-def _kill(pid: int) -> None:
-    for kill in (os.killpg, os.kill):  # it may not have made its group yet
-        with contextlib.suppress(OSError):
-            kill(pid, signal.SIGKILL)
+def _ask_to_end(worker: _Worker) -> None:
+    with contextlib.suppress(OSError):  # the keeper has ended
+        worker.control.send(None)
+
+
+def _hear_keeper(worker: _Worker, seconds: float) -> None:
+    """Take in what the keeper has sent, after waiting up to `seconds` for it."""
+    # Another thread's fork may hold the pipe open, so its end alone does not tell.
+    is_gone = _has_ended(worker.keeper)
+    try:
+        while worker.status is None and worker.control.poll(0 if is_gone else seconds):
+            if worker.pid is None:
+                worker.pid = worker.control.recv()
+            else:
+                worker.status = worker.control.recv()
+    except (EOFError, OSError):
+        is_gone = True
+    worker.has_ended = is_gone or worker.status is not None
 
 
 def _has_ended(pid: int) -> bool:

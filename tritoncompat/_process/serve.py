@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import json
+import os
 import sys
 import traceback
 
@@ -19,6 +20,8 @@ def main() -> None:
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a crash is an answer here, and needs no core file
     for line in sys.stdin:
+        if not line.strip():  # the request to end
+            break
         name, args = json.loads(line)
         module, _, function = name.partition(":")
         try:
@@ -28,3 +31,4 @@ def main() -> None:
             reply = {"error": summary(error)}
         sys.stderr.flush()
         print(f"\n{MARK}{json.dumps(reply, default=str)}", flush=True)
+    os._exit(0)  # the parent waits, and need not wait for Python to tidy up
