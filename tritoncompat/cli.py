@@ -110,7 +110,11 @@ def _parser() -> argparse.ArgumentParser:
     about = "run a program on its GPU, with our tuner in place of Triton's and launches that overflow lowered"
     sub = commands.add_parser("run", help=about, description=about, usage=usage, allow_abbrev=False)
     sub.set_defaults(run=_run)
-    sub.add_argument("--verify", action="store_true", help="check each winner against plainer builds")
+    sub.add_argument(
+        "--verify",
+        action=argparse.BooleanOptionalAction,
+        help="check each winner against reference builds, or compare it with nothing (default: with other configs)",
+    )
     sub.add_argument("--budget", metavar="S", help="seconds that a new key may wait for compiles")
     sub.add_argument("--winners", type=_path, metavar="FILE", help="use the winners in this file, and add to it")
     sub.add_argument("--frozen", action="store_true", help="with --winners: never time a config")

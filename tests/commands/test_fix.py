@@ -374,3 +374,25 @@ def kernel(X):
 
         _, few, more, most = map(calls, (1, 50, 100, 200))  # the first asks Triton
         assert most - more < 2.1 * (more - few)
+
+
+@pytest.mark.skipif(not build.since(3, 3), reason="it reads an annotated global")
+def test_a_global_that_may_differ_between_runs_is_left_where_the_cache_would_keep_its_old_value(tmp_path):
+    source = """
+        import math, os
+        GAIN = float(os.environ["GAIN"])
+        HALF = GAIN / 2
+        LOG2E = 1 / math.log(2)
+        STEP = 1
+        if os.getenv("FAST"):
+            STEP = 2
+
+        @triton.jit
+        def kernel(X):
+            tl.store(X, GAIN + HALF + LOG2E + STEP)
+    """
+    (tmp_path / "code.py").write_text(HEADER + textwrap.dedent(source))
+    data = fix(tmp_path)
+    copied = {each["name"] for each in data["copied"]}
+    assert copied == ({"GAIN", "HALF", "LOG2E", "STEP"} if build.since(3, 5) else {"LOG2E"})
+    assert json.dumps(data["findings"]).count("cache would serve a kernel with its old value") == 4 - len(copied)

@@ -1,5 +1,6 @@
 """Each seam between the tuner and this build's Autotuner and compiler. tests/tuning has the logic."""
 
+import functools
 import json
 import math
 import os
@@ -32,7 +33,7 @@ def test_only_configs_that_fit_are_compiled_and_the_best_wins(gpu):
     tuned = tc.autotune(staged(2, 5, 3, 4), ["M"], do_bench=more_stages_are_faster(gpu))(gemm)
     assert isinstance(tuned, Autotuner)
     tuned[(1,)](*gemm_args())
-    assert [metadata.num_stages for metadata in gpu.launched] == [2, 3, 3]
+    assert [metadata.num_stages for metadata in gpu.launched] == [2, 3, 3, 2, 3]  # timed, compared, launched
     assert compiled_kernels() == 2
 
 
@@ -65,9 +66,9 @@ def test_a_winner_from_the_disk_is_the_only_config_compiled(gpu):
         return list(tuned.configs_timings.values())
 
     timings = launch(4096)
-    assert (len(gpu.launched), compiled_kernels()) == (4, 3)
+    assert (len(gpu.launched), compiled_kernels()) == (7, 3)
     assert launch(4097) == timings  # the same key, but another specialisation
-    assert (len(gpu.launched), compiled_kernels()) == (5, 4)
+    assert (len(gpu.launched), compiled_kernels()) == (8, 4)
 
 
 @pytest.mark.once
@@ -108,7 +109,7 @@ def test_tensors_to_reset_and_restore_may_be_none_or_passed_by_name(gpu):
         do_bench=lambda call, quantiles: [call(), call()] and [1] * 3,
     )(accumulate)
     tuned[(1,)](total, State=state, Bias=None, Gate=None, SIZES=0)
-    assert before == [(0, 7)] * 5
+    assert before == [(0, 7)] * 7
 
 
 def test_a_single_config_takes_a_key_that_cannot_be_hashed(gpu):
@@ -133,7 +134,7 @@ def test_a_race_finds_the_fastest_in_few_launches_with_hooks_around_each(gpu):
     tuned[(1,)](vector(), 5)
     assert tuned.best_config is tuned.configs[1]
     assert [timing[0] for timing in tuned.configs_timings.values()] == pytest.approx([0.3, 0.1, 0.2])
-    assert calls == ["pre", "launch", "post"] * 12 + ["reset", "launch"]
+    assert calls == ["pre", "launch", "post"] * (12 + 3) + ["reset", "launch"]
 
 
 def test_workers_leave_the_binary_that_a_launch_would_compile(gpu, monkeypatch, tmp_path):
@@ -188,7 +189,7 @@ def test_under_install_a_timer_that_wraps_the_default_is_called_for_each_config_
 @pytest.mark.filterwarnings("ignore:warmup, rep, and use_cuda_graph")
 def test_warmup_and_rep_are_obeyed(warm_gpu):
     counts = []
-    for autotune in (triton.autotune, tc.autotune):
+    for autotune in (triton.autotune, functools.partial(tc.autotune, verify=False)):
         warm_gpu.launched.clear()
         autotune(sized(8, 16), [], warmup=40, rep=200)(fill)[(1,)](vector(), 5)
         counts.append(len(warm_gpu.launched))
@@ -285,7 +286,7 @@ def test_a_thousand_lengths_in_buckets_tune_eleven_times(warm_gpu):
     for length in range(1, 1001):
         tuned[(1,)](vector(), N=length)
     assert [key[0] for key in tuned.cache] == [2**power for power in range(11)]
-    assert len(warm_gpu.launched) == 1000 + 2 * 11
+    assert len(warm_gpu.launched) == 1000 + 4 * 11
 
 
 def test_verifying_replaces_a_wrong_build(warm_gpu):

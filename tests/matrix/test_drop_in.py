@@ -1,6 +1,7 @@
 """The same seeded program runs against `triton.autotune` and `tc.autotune`, and must see the same."""
 
 import copy
+import functools
 import random
 
 import pytest
@@ -16,12 +17,14 @@ from tests.support.locked_run import LOCK, locking
 from tests.support.tuning import by_cost
 
 SIZES = (2, 4, 8, 16)
+WITHOUT_COMPARING = functools.partial(tc.autotune, verify=False)  # which would add launches
 
 
 @triton.jit(do_not_specialize=["N", "M"])
 def step(X, Y, N, M, B: tl.constexpr):
     tl.static_assert(B != 16)
-    tl.store(X + tl.arange(0, B), N + M)
+    tl.store(X + tl.arange(0, B), tl.load(X + tl.arange(0, B)) + N)
+    tl.store(Y + tl.arange(0, B), tl.load(Y + tl.arange(0, B)) + M)
 
 
 def keep_all(configs, named, **_):
@@ -59,6 +62,7 @@ class Program:
         gpu.effect = lambda launch, tensors: [tensor.add_(1) for tensor in tensors]
         pick = self._random.choice
         options = pick([{}, {"reset_to_zero": ["X"]}, {"restore_value": ["Y"]}, {"pre_hook": self._hook}])
+        self._protected = [*options.get("reset_to_zero", ()), *options.get("restore_value", ())]
         self._given = self._configs()
         tuner = autotune(self._given, pick([["N"], ["M", "N"], []]), {"early_config_prune": pick(PRUNERS)}, **options)
         self._tuners = [tuner(step)]
@@ -111,7 +115,9 @@ class Program:
         keywords = list(named.items())[count:]
         self._random.shuffle(keywords)
         compiled = tuner[lambda meta: (meta["B"],)](*list(named.values())[:count], **dict(keywords))
-        return compiled.hash, x.tolist(), y.tolist()
+        # Triton leaves the sum of its trials in any other tensor.
+        protected = self._protected if tuner.pre_hook != self._hook else []
+        return compiled.hash, [named[name].tolist() for name in protected]
 
     def assign_configs(self, tuner):
         tuner.configs = self._configs()
@@ -176,5 +182,5 @@ def history(autotune, seed):
 
 @pytest.mark.parametrize("seed", seeds(30 if since(3, 9) else 12))
 def test_a_program_sees_what_it_would_with_triton(seed):
-    for ours, stock in zip(history(tc.autotune, seed), history(triton.autotune, seed), strict=True):
+    for ours, stock in zip(history(WITHOUT_COMPARING, seed), history(triton.autotune, seed), strict=True):
         assert ours == stock

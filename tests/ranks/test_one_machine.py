@@ -16,8 +16,11 @@ from tests.support.processes import free_port, wait_until
 from tests.support.tuning import by_cost, fill, sized, vector
 from tritoncompat import _ranks
 from tritoncompat._autotune import agreement
+from tritoncompat._autotune.memory import backup
 from tritoncompat._compile import claims
 from tritoncompat._process import cores
+from tritoncompat._ranks import stores
+from tritoncompat._torch import allocations
 
 pytestmark = [pytest.mark.once, pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")]
 
@@ -212,10 +215,95 @@ def test_with_a_collective_in_do_bench_they_time_the_same_configs_in_spite_of_a_
 
 
 def test_a_store_that_does_not_answer_costs_one_warning(gpu, monkeypatch):
-    monkeypatch.setattr(_ranks, "_STORE_SECONDS", 0.5)
+    monkeypatch.setattr(stores, "SECONDS_TO_ANSWER", 0.5)
     monkeypatch.setenv("TORCHELASTIC_USE_AGENT_STORE", "True")
     monkeypatch.setenv("MASTER_ADDR", "127.0.0.1")
     monkeypatch.setenv("MASTER_PORT", str(free_port()))
     gpu.cost = lambda launch: 1 / launch.B
     winner, (warning,) = finish(*start(lambda rank: tune(sized(8, 16)).kwargs["B"], 0, 2))
     assert (winner, "The other ranks cannot be reached" in warning) == (16, True)
+
+
+def preferring(gpu, size):
+    gpu.cost = lambda launch: 1 + (size != launch.B)
+    return tune(sized(8, 16)).kwargs["B"]
+
+
+def test_a_later_job_from_the_same_shell_tunes_for_itself(gpu):
+    assert [results(lambda rank, size=size: preferring(gpu, size), 2) for size in (8, 16)] == [[8, 8], [16, 16]]
+
+
+def test_a_batch_scripts_count_of_tasks_makes_no_job(monkeypatch):
+    monkeypatch.setenv("SLURM_NTASKS", "8")
+    assert not _ranks.are_several()
+    monkeypatch.setenv("SLURM_STEP_ID", "0")
+    assert _ranks.are_several()
+
+
+def test_ranks_with_other_options_do_not_share_winners(gpu):
+    turn = FORK.Barrier(2)
+
+    def work(rank):
+        gpu.cost = lambda launch: 1 / launch.B
+        if rank == 0:
+            os.environ["TRITONCOMPAT_BUDGET"] = "0"
+        else:
+            turn.wait()
+        size = tune(sized(8, 16)).kwargs["B"]
+        if rank == 0:
+            turn.wait()
+        return size
+
+    assert results(work, 2) == [8, 16]
+
+
+def test_the_winner_of_another_rank_is_checked_here(gpu):
+    turn = FORK.Barrier(2)
+
+    def work(rank):
+        gpu.cost = lambda launch: 1 / launch.num_stages if rank == 0 else launch.num_stages
+        gpu.effect = lambda launch, tensors: tensors[0].fill_(5 + (rank == 1 and launch.num_stages > 1))
+        os.environ["TRITONCOMPAT_VERIFY"] = "1"
+        configs = [triton.Config({"B": 8}, num_stages=stages) for stages in (1, 2)]
+        if rank == 1:
+            turn.wait()
+        stages = tune(configs, do_bench=by_cost(gpu)).num_stages
+        if rank == 0:
+            turn.wait()
+        return stages
+
+    assert results(work, 2) == [2, 1]
+
+
+@pytest.mark.parametrize("trouble", ["a wrong config", "no room"])
+def test_ranks_that_time_around_a_collective_stay_in_step(gpu, monkeypatch, trouble):
+    collective = FORK.Barrier(2)
+
+    def timer(call, quantiles):
+        collective.wait(20)
+        return by_cost(gpu)(call, quantiles)
+
+    def work(rank):
+        gpu.cost = lambda launch: launch.B / launch.num_stages
+        if rank == 1 and trouble == "no room":
+            monkeypatch.setattr(backup.Backup, "_copy_on_device", lambda *args: False)
+            monkeypatch.setattr(allocations, "host_room", lambda: 0)
+        elif rank == 1:
+            gpu.effect = lambda launch, tensors: tensors[0].fill_(launch.num_stages)
+        tune([triton.Config({"B": size}, num_stages=stages) for size in (8, 16) for stages in (1, 2)], do_bench=timer)
+        return len(gpu.launched)
+
+    assert results(work, 2) == ([9, 1] if trouble == "no room" else [9, 9])
+
+
+def test_a_group_whose_store_is_a_placeholder_meets_in_a_file(gpu):
+    together = FORK.Barrier(2)
+
+    def work(rank):
+        from torch.testing._internal.distributed.fake_pg import FakeStore
+
+        torch.distributed.init_process_group("fake", store=FakeStore(), rank=rank, world_size=2)
+        together.wait()
+        return preferring(gpu, 8 << rank)
+
+    assert len(set(results(work, 2))) == 1

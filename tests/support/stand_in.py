@@ -90,6 +90,11 @@ class Driver:
         pass
 
 
+def is_unoptimized(launch):
+    """Triton keeps the variables that a kernel was compiled under in its metadata."""
+    return hasattr(launch, "DISABLE_PTXAS_OPT") or hasattr(launch, "DISABLE_LLVM_OPT")
+
+
 class Event:
     def __init__(self, driver):
         self._driver = driver

@@ -103,7 +103,7 @@ def test_a_traced_launch_takes_the_options_and_the_type():
     assert "waves_per_eu" not in found
 
 
-def handed_on(tuned, dynamic=False, **options):
+def handed_on(tuned, dynamic=False, in_place=False, **options):
     """The tuner that a backend of Dynamo finds."""
     from torch._higher_order_ops.triton_kernel_wrap import kernel_side_table
 
@@ -118,7 +118,9 @@ def handed_on(tuned, dynamic=False, **options):
     @tc.scratch_allocator()
     def launch(a, c):
         with tc.scratch_allocator():
-            tuned[lambda meta: (64 // meta["BM"],)](a, a, c, a.shape[0], 64, 64, 64, 64, 64, **options)
+            tuned[lambda meta: (64 // meta["BM"],)](
+                c if in_place else a, a, c, a.shape[0], 64, 64, 64, 64, 64, **options
+            )
 
     torch._dynamo.reset()
     torch.compile(launch, fullgraph=True, backend=backend, dynamic=dynamic)(X, X.clone())
@@ -172,6 +174,17 @@ def test_a_tensor_to_restore_is_restored_or_nothing_is_timed(form):
     ):
         ours = handed_on(build(tc.autotune, restore_value=["C"]), **options)
     assert (stages_of(ours), restored(ours)) == (stages if torch_keeps_it else stages[:1], torch_keeps_it)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_tensor_that_is_updated_is_restored_unasked_or_nothing_is_timed(form):
+    build, options, stages = FORMS[form]
+    under_stock(build, **options)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", RuntimeWarning)
+        ours = handed_on(build(tc.autotune), in_place=True, **options)
+    is_timed = not any("gets one config" in str(each.message) for each in caught)
+    assert (stages_of(ours), bool(restored(ours))) == ((stages, True) if is_timed else (stages[:1], False))
 
 
 def test_options_of_other_backends_are_left_out_and_the_tuner_stays_as_it_was():

@@ -1,5 +1,6 @@
 """Verifying, with planted results. The stand-in GPU computes what each test tells it to."""
 
+import contextlib
 import itertools
 import math
 
@@ -9,8 +10,9 @@ import triton
 import triton.language as tl
 
 import tritoncompat as tc
+from tests.support import stand_in
 from tests.support.processes import script
-from tests.support.tuning import by_cost, timed
+from tests.support.tuning import by_cost, compiled_kernels, timed
 
 pytestmark = pytest.mark.once
 
@@ -152,9 +154,10 @@ def with_a_tie(launch, x, out):
         (with_a_tie, torch.int32, scale),
     ],
 )
-def test_no_false_alarm(run, effect, dtype, kernel):
+@pytest.mark.parametrize("verify", [None, True])
+def test_no_false_alarm(run, effect, dtype, kernel, verify):
     tensors = torch.arange(1.0, 65), torch.empty(64, dtype=dtype)
-    tuned, _ = run([*configs(2, 3), *configs(3, size=16)], effect, *tensors, kernel=kernel)  # warnings are errors
+    tuned, _ = run([*configs(2, 3), *configs(3, size=16)], effect, *tensors, kernel=kernel, verify=verify)
     assert tuned.best_config is tuned.configs[2]
 
 
@@ -181,13 +184,52 @@ def test_reset_to_zero_applies_to_each_run_and_restore_value_hides_no_fault(run)
     assert (x.unique().tolist(), out.unique().tolist()) == ([2], [2])
 
 
-def test_the_variable_turns_it_on_and_the_argument_off(run, monkeypatch):
+def test_the_variable_and_the_argument_choose_how_much_is_checked(run, monkeypatch):
     wrong = off_if(lambda launch: launch.num_stages > 1)
+    assert run(configs(2, 3), wrong, verify=None)[0].best_config.num_stages == 3  # they agree
+    monkeypatch.setenv("TRITONCOMPAT_VERIFY", "0")
     assert run(configs(1, 2), wrong, verify=None)[0].best_config.num_stages == 2
     monkeypatch.setenv("TRITONCOMPAT_VERIFY", "1")
     assert run(configs(1, 2), wrong, verify=False)[0].best_config.num_stages == 2
     with pytest.warns(RuntimeWarning, match="left out"):
-        assert run(configs(1, 2), wrong, verify=None)[0].best_config.num_stages == 1
+        assert run(configs(2, 3), wrong, verify=None)[0].best_config.num_stages == 1
+
+
+@pytest.mark.parametrize(
+    ("offered", "is_wrong", "right"),
+    [
+        (configs(1, 2, 3), lambda it: it.num_stages > 1, 0),
+        ([*configs(2, warps=8), *configs(3, 4)], lambda it: it.num_warps == 4, 0),
+        ([*configs(3), *configs(2, 3, size=16)], lambda it: it.B == 16 and it.num_stages > 1, 0),
+        (configs(2, 3), lambda it: it.num_stages == 2, 1),
+    ],
+    ids=["stages", "warps", "another family", "a loser"],
+)
+def test_by_default_a_wrong_config_does_not_win(run, offered, is_wrong, right):
+    with pytest.warns(RuntimeWarning, match="left out") if right == 0 else contextlib.nullcontext():
+        tuned, (x, out) = run(offered, off_if(is_wrong), verify=None)
+    assert (tuned.best_config is offered[right], torch.equal(out, 2 * x)) == (True, True)
+
+
+def test_by_default_configs_that_agree_cost_no_compile_and_few_launches(gpu):
+    offered = [*configs(1, 2, 3), *configs(1, 2, 3, warps=8)]
+    gpu.effect = lambda launch, tensors: rounded(launch, *tensors)
+    tc.autotune(offered, [], do_bench=by_cost(gpu))(scale)[(1,)](torch.ones(64), torch.zeros(64))
+    assert (compiled_kernels(), len(gpu.launched)) == (6, 6 + 3 + 1)
+
+
+def test_a_winner_with_optimisation_off_is_launched_again_and_saved(run, warm_gpu, tmp_path):
+    wrong = off_if(lambda launch: not stand_in.is_unoptimized(launch))
+    offered = configs(2, 3, size=32)
+    with pytest.warns(RuntimeWarning, match="optimisation off"):
+        tuned, (x, out) = run(offered, wrong)
+    assert torch.equal(out, 2 * x)
+    tc.save_winners(tmp_path / "winners.json")
+    warm_gpu.launched.clear()
+    tuned[(1,)](x, out)
+    tc.load_winners(tmp_path / "winners.json")
+    run(offered, wrong, verify=None)
+    assert list(map(stand_in.is_unoptimized, warm_gpu.launched)) == [True, True]
 
 
 @pytest.mark.parametrize("copies", [0, 2])

@@ -27,3 +27,19 @@ pytestmark = pytest.mark.once
 def test_rulings(suspect, plain, atomics, kind, trusted):
     ruling = vote(Runs(*suspect), [Runs(*runs) for runs in plain], lambda a, b: abs(a - b), 0.01, atomics=atomics)
     assert (ruling.kind, ruling.trusted) == (kind, trusted)
+
+
+@pytest.mark.parametrize(
+    ("suspect", "plain", "atomics", "kind", "trusted"),
+    [
+        ((2, 2), [(2, 2), (2, 2), (2, 2), (1, 1)], False, "wrong", (3,)),  # every optimised build has the fault
+        ((2, 2), [(2, 2), (2, 2), (2, 2), (1, 1)], True, "wrong", (3,)),
+        ((2, 2), [(2, 2), (1, 1), (2, 2), (1, 1)], False, "wrong", (1, 3)),
+        ((2, 2), [(2, 2), (1, 1), (1, 1), (2, 2)], False, "wrong", (1, 2)),  # the fault lies before the optimiser
+        ((1, 1), [(1, 1), (1, 1), (1, 1), (2, 3)], False, "right", (0, 1, 2)),  # it disagrees with itself
+    ],
+)
+def test_the_build_with_optimisation_off_is_trusted_most(suspect, plain, atomics, kind, trusted):
+    runs = [Runs(*each) for each in plain]
+    ruling = vote(Runs(*suspect), runs, lambda a, b: abs(a - b), 0.01, atomics=atomics, last_is_unoptimized=True)
+    assert (ruling.kind, ruling.trusted) == (kind, trusted)

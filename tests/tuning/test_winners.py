@@ -170,7 +170,7 @@ def test_an_entry_that_no_longer_fits_is_tuned_again_and_a_lowered_winner_is_kep
         tc.save_winners(path), restart(), tc.load_winners(path)
         return [launch.num_stages for launch in gpu.launched]
 
-    assert [stages(None), stages(LIMIT), stages(LIMIT)] == [[2, 5, 5], [2, 3, 3], [3]]
+    assert [stages(None), stages(LIMIT), stages(LIMIT)] == [[2, 5, 5, 2, 5], [2, 3, 3, 2, 3], [3]]
 
 
 def test_configs_with_hooks(warm_gpu, path):

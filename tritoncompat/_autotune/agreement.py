@@ -9,16 +9,17 @@ from dataclasses import dataclass, replace
 from tritoncompat import _ranks
 from tritoncompat._autotune.winners.cache import AutotuneCache, Winner
 from tritoncompat._autotune.winners.entries import Unsaveable
-from tritoncompat._model.protocols import Timing
+from tritoncompat._model.protocols import ConfigLike, Timing
 from tritoncompat._probes import cache as digests
 from tritoncompat._select.selector import ConfigSelector
+from tritoncompat._triton.compile import identity
 
 _RACE_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
 class Agreement:
-    """The job's topic for one key of one tuner on one model of GPU."""
+    """The job's topic for one key of one tuner on one model of GPU, with one Triton build and set of options."""
 
     job: _ranks.Job
     topic: str
@@ -30,7 +31,12 @@ class Agreement:
         """Return None if there are no other ranks, or if they could not tell that they mean the same key."""
         job = _ranks.job()
         try:
-            return None if job is None else Agreement(job, digests.key(cache.identity, is_retune), cache, selector)
+            if job is None:
+                return None
+            options = selector.options
+            how = [options.seconds(), options.fit_each, options.stages, options.verifies(), options.compares()]
+            topic = digests.key(cache.identity, identity.build_name(), how, is_retune)
+            return Agreement(job, topic, cache, selector)
         except Unsaveable as reason:
             message = f"Each rank chooses its own winner for {selector.name}: in its key or configs, {reason}."
             selector.warnings.warn(message, once="no agreement")
@@ -40,18 +46,21 @@ class Agreement:
         """Return the timings of the first rank to arrive. A race holds no collective, so one rank can run it alone."""
         return list(json.loads(self.job.once(digests.key(self.topic, names), lambda: json.dumps(run()), _RACE_SECONDS)))
 
-    def winner(self, own: Winner) -> Winner:
-        """Return the winner of the first rank to have one, unless it cannot launch here or has proved wrong here."""
+    def winner(self, own: Winner, check: Callable[[ConfigLike], Winner]) -> Winner:
+        """Return the winner of the first rank to have one, unless it cannot launch here or `check` finds it wrong."""
         proposal = self.cache.entry(own)
         entry, may_save = json.loads(self.job.agree(self.topic, json.dumps([proposal, own.may_save])))
+        may_save = own.may_save and may_save
         if entry["config"] == proposal["config"]:
-            return replace(own, may_save=own.may_save and may_save)
+            return replace(own, may_save=may_save)
         config = self.cache.config_of(entry)
-        if config is None or any(config is wrong for wrong in own.rejected) or not self.selector.launches(config):
-            self.selector.warnings.warn(
-                f"{self.selector.name}: this rank keeps its own winner, since that of the others does not work for its "
-                f"arguments: {entry['config']}.",
-                once="own winner",
-            )
-            return own
-        return Winner(config, entry["milliseconds"], entry["verified"], own.rejected, own.may_save and may_save)
+        if config is not None and not any(config is wrong for wrong in own.rejected) and self.selector.launches(config):
+            checked = check(config)
+            if checked.config is config:
+                return Winner(config, entry["milliseconds"], checked.verified, own.rejected, may_save)
+        self.selector.warnings.warn(
+            f"{self.selector.name}: this rank keeps its own winner, since that of the others does not work for its "
+            f"arguments: {entry['config']}.",
+            once="own winner",
+        )
+        return own

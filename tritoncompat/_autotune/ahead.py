@@ -25,6 +25,7 @@ from tritoncompat._host import driver, install
 from tritoncompat._model import settings
 from tritoncompat._model.launches import LaunchArgs, LaunchSpec
 from tritoncompat._model.locks import ForkSafeLock
+from tritoncompat._model.options import options_of
 from tritoncompat._model.protocols import ConfigLike
 from tritoncompat._model.targets import Target
 from tritoncompat._probes import cache
@@ -153,7 +154,7 @@ def _plan(launch: ListedLaunch, target: Target) -> tuple[ConfigSelector, Sequenc
     if not isinstance(tuner, stock.Autotuner):
         spec = specs.plain(launch.kernel, arguments, target)
         return ConfigSelector(spec), spec.configs
-    tuner.nargs, options = dict(zip(tuner.arg_names, launch.args, strict=False)), offers.options_of(tuner)
+    tuner.nargs, options = dict(zip(tuner.arg_names, launch.args, strict=False)), options_of(tuner)
     selector = ConfigSelector(_offer(launch, arguments, target), options)
     if saved := offers.autotune_cache(tuner, selector.launch).find():
         return selector, [saved.config]

@@ -5,12 +5,16 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from tritoncompat._autotune import faults
+from tritoncompat import _ranks
+from tritoncompat._autotune import faults, unoptimized
+from tritoncompat._autotune.memory import trials
+from tritoncompat._autotune.memory.backup import Backup
 from tritoncompat._autotune.race import race
-from tritoncompat._model.configs import label
+from tritoncompat._model import files
+from tritoncompat._model.configs import is_optimized, label
 from tritoncompat._model.launches import LaunchSpec
 from tritoncompat._model.protocols import Arguments, ConfigLike, Timer, Timing
 from tritoncompat._select.candidates import Candidate
@@ -36,7 +40,10 @@ class Benchmarker:
     ) -> None:
         self._tuner, self._args, self._kwargs, self.selector = tuner, args, kwargs, selector
         self.failures: Failures = []
+        self.backup = Backup(compares=self.compares)
         self._launchers: dict[Candidate, Launcher] = {}
+        self._protected: set[object] = set()
+        self._has_raced = False
 
     @property
     def races(self) -> bool:
@@ -55,24 +62,89 @@ class Benchmarker:
     def launches(self) -> bool:
         return not self._kwargs.get("warmup")
 
-    def trials(self) -> contextlib.AbstractContextManager[object]:
-        """Return the context for launches that only serve to choose a config."""
-        return around_trials(self.selector.launch)
+    @property
+    def compares(self) -> bool:
+        """Whether outputs may be compared. Where a kernel cannot be measured, another warning has said so."""
+        return self.launches and self.selector.binder is not None and self.selector.options.compares()
 
-    def launch(self, config: ConfigLike, *, resets: bool) -> None:
-        """Launch once, as Triton does right after timing. With `resets`, that includes `reset_to_zero`."""
+    @property
+    def is_in_lockstep(self) -> bool:
+        """Whether other ranks may have to make each launch too, since the user's timer may hold a collective."""
+        return self.has_users_timer and not self._has_raced and _ranks.are_several()
+
+    @contextlib.contextmanager
+    def trials(self) -> Iterator[None]:
+        """Enclose the launches that only serve to choose a config. The memory that they change is restored."""
+        try:
+            with around_trials(self.selector.launch), self.backup:
+                yield
+        finally:
+            self._protected.clear()
+            self._launchers.clear()
+            # An error's traceback leads back here, and such a cycle would keep the launch's tensors alive.
+            self.failures.clear()
+
+    def protect(self, candidates: Sequence[Candidate], *, are_all: bool = True) -> None:
+        """Copy what launches of these candidates need, or raise `BackupError`."""
+        keys = {candidate.result.key or candidate for candidate in candidates}
+        if self.launches and not keys <= self._protected:
+            if self.selector.target is not None:
+                faults.wait_for_gpu()
+            trials.protect(self.backup, self.selector, candidates, are_all=are_all)
+            self._protected |= keys
+
+    def undone(self, relaunch: Launcher) -> contextlib.AbstractContextManager[None]:
+        """Return a context whose launches are undone. They must have been protected."""
+        return self.backup.undone(relaunch, may_relaunch=lambda: not self.is_in_lockstep)
+
+    def launch(self, candidate: Candidate, read: Callable[[], T], *, runs_hooks: bool = True) -> T:
+        """Launch once as in timing, and call `read` before the tuner's `post_hook` can undo that."""
+        config = candidate.config
         options = config.all_kwargs()
-        named = {**self.selector.launch.named_arguments, **self._kwargs, **options}
-        if resets:
-            self._tuner.pre_hook(hooks.ArgumentsByName(named), reset_only=True)
-        if config.pre_hook is not None:
-            config.pre_hook(named)
-        self._tuner.fn.run(*self._args, **self._kwargs, **options)
+        named = hooks.ArgumentsByName({**self.selector.launch.named_arguments, **self._kwargs, **options})
+        kernel = self._tuner.fn if is_optimized(config) else unoptimized.copy_of(self._tuner.fn)
+
+        def launch_and_read() -> T:
+            with faults.watching(candidate, self.selector):
+                kernel.run(*self._args, **self._kwargs, **options)
+            return read()
+
+        def with_hooks() -> T:
+            if config.pre_hook is not None:
+                config.pre_hook(named)
+            return hooks.around(self._tuner, named, launch_and_read) if runs_hooks else launch_and_read()
+
+        self.backup.rewind()
+        return hooks.restoring(self._tuner, with_hooks, named, has_own_hook=bool(config.pre_hook))()
 
     def time(self, candidates: Sequence[Candidate], share: ShareRace | None = None) -> dict[Candidate, Timing]:
-        """Return the timing of each candidate that launches, in their order."""
-        if self.selector.target is not None:
-            faults.wait_for_gpu()  # or a config would be blamed for an earlier kernel's fault
+        """Return the timing of each candidate that launches, in their order. Raise `BackupError` if none may."""
+        self.protect(candidates)
+        timings: dict[Candidate, Timing] = {}
+
+        def relaunch() -> None:
+            for candidate in timings:
+                if not _is_duplicate(candidate):
+                    self.launch(candidate, lambda: None)
+
+        with self.undone(relaunch):
+            timings.update(self._time_all(candidates, share))
+        return timings
+
+    def compiled_of(self, timed: Sequence[Candidate]) -> list[Candidate]:
+        """Return the timed candidates that have a binary of their own. Outside a race, the duplicates have got one."""
+        duplicates = [] if self._has_raced else [each.config for each in timed if _is_duplicate(each)]
+        candidates = [*timed, *self.selector.assess(duplicates, "cache")]
+        return [each for each in candidates if each.result.status == "compiled"]
+
+    def time_nothing(self, candidates: Sequence[Candidate]) -> dict[Candidate, Timing]:
+        """Call the user's timer for each candidate with no launch, so that its collectives meet the other ranks'."""
+        return {
+            candidate: timing.time_config(self._tuner, candidate.config, self._args, self._kwargs, None, lambda _: None)
+            for candidate in candidates
+        }
+
+    def _time_all(self, candidates: Sequence[Candidate], share: ShareRace | None) -> dict[Candidate, Timing]:
         users_timer = timing.own_timer(self._tuner)
         if not self.races:
             return self._attempt(candidates, self._time_one, self.failures)
@@ -81,7 +153,11 @@ class Benchmarker:
         return self._time_with_race_inside(users_timer, candidates, share)
 
     def _time_one(self, candidate: Candidate, timer: Timer | None = None) -> Timing:
-        return timing.time_config(self._tuner, candidate.config, self._args, self._kwargs, timer, self._note_io_error)
+        return timing.time_config(self._tuner, candidate.config, self._args, self._kwargs, timer, self._trial)
+
+    def _trial(self, launch: Launcher) -> object:
+        self.backup.rewind()
+        return files.retrying(launch, self._note_io_error)
 
     def _note_io_error(self) -> None:
         self.selector.met_io_error = True
@@ -93,6 +169,7 @@ class Benchmarker:
             call()  # which loads it
             return call
 
+        self._has_raced = True
         entrants = [candidate for candidate in candidates if not _is_duplicate(candidate)]
         launchers = self._attempt(entrants, lambda candidate: self._time_one(candidate, launch_once), failures)
         if not launchers:
@@ -108,9 +185,7 @@ class Benchmarker:
             original = by_code.get((candidate.result.code, family_of(candidate.config)))
             if candidate in raced:
                 timings[candidate] = raced[candidate]
-            elif _is_duplicate(candidate) and (
-                original := by_code.get((candidate.result.code, family_of(candidate.config)))
-            ):
+            elif _is_duplicate(candidate) and original is not None:
                 timings[candidate] = nudged(raced[original], math.inf)  # so that the one that is compiled wins
                 self._launchers[candidate] = launchers[original]
         return timings

@@ -41,13 +41,14 @@ def autotune(
 
     `workers` bounds the processes that compile, and `budget` the seconds that a new key waits for them. `fit_each`
     lowers the stages of each config that is too big. `stages` names a kernel argument that holds the stage count.
-    `verify` checks each winner against plainer builds. `bucket` names key arguments to round up to a power of two.
+    A winner is compared with other configs, with `verify=True` against reference builds, and with False with none.
+    `bucket` names key arguments to round up to a power of two.
     """
     has_triton = not install.is_absent()
     if has_triton:
         install.load()
         from tritoncompat._autotune import ahead
-        from tritoncompat._autotune.tuner import Tuner
+        from tritoncompat._autotune.tuner import new_tuner
 
         ahead.follow_variable()
     settings.workers(workers)
@@ -74,7 +75,7 @@ def autotune(
             raise ConfigError(f"bucket names {outside[0]!r}, which is not in the key. Add it there, or remove it here.")
         if not has_triton:
             return cast("Tuner", placeholders.Autotuner(cast(placeholders.Kernel, kernel), None, offered, key))
-        return Tuner(
+        return new_tuner(
             kernel,
             TuningOptions(workers, budget, fit_each, stages, verify, tuple(bucket)),
             configs=offered,

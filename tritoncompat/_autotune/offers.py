@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 from tritoncompat._autotune import traced
 from tritoncompat._autotune.winners.cache import AutotuneCache
 from tritoncompat._capture import specs
 from tritoncompat._model.launches import LaunchArgs, LaunchSpec
-from tritoncompat._model.options import TuningOptions
+from tritoncompat._model.options import options_of
 from tritoncompat._model.protocols import Arguments, ConfigLike
 from tritoncompat._model.targets import Target
 from tritoncompat._select.selector import ConfigSelector
 from tritoncompat._triton.tuner import stock, timing
 from tritoncompat._triton.tuner.stock import Autotuner, Key
 
-
-def options_of(tuner: Any) -> TuningOptions:
-    options: TuningOptions = vars(tuner).get("tuning_options") or TuningOptions()
-    return options
+pruned_by_library: ContextVar[object] = ContextVar("tritoncompat_pruned_by_library", default=None)
+"""The tuner whose library's `prune_configs` is running. Its `super()` call must arrive at Triton's method."""
 
 
 def key_of(tuner: Any, args: Sequence[Any], kwargs: Arguments) -> Key:
@@ -62,21 +61,16 @@ def autotune_cache(tuner: Any, launch: LaunchSpec) -> AutotuneCache:
     return AutotuneCache(launch, key_by_name(tuner, launch), options_of(tuner), on_disk=on_disk)
 
 
-def _class_without_us(tuner: Any) -> Any:
-    return getattr(type(tuner), "original_class", None) or (Autotuner if hasattr(tuner, "take_charge") else type(tuner))
-
-
 def _has_own_pruning(tuner: Any) -> bool:
     """A library may override `prune_configs` in a subclass, or assign it to Triton's class at any time."""
-    return not stock.is_tritons(_class_without_us(tuner).prune_configs)
+    owners = [kind for kind in type(tuner).__mro__ if "prune_configs" in vars(kind)]
+    foreign = [kind for kind in owners if not kind.__module__.startswith("tritoncompat.")]
+    return foreign != [Autotuner] or not stock.is_tritons(Autotuner.prune_configs)
 
 
 def _pruned_by_library(tuner: Any, kwargs: Arguments, _: Sequence[ConfigLike]) -> Iterable[ConfigLike]:
-    """Call it on the tuner as the library knows it, so that its `super()` arrives at Triton's method."""
-    original = object.__new__(_class_without_us(tuner))
-    original.__dict__ = vars(tuner)
-    before, original.nargs = vars(tuner).get("nargs"), tuner.nargs
+    token = pruned_by_library.set(tuner)
     try:
-        return list(original.prune_configs(kwargs))
+        return list(tuner.prune_configs(kwargs))
     finally:
-        original.nargs = before
+        pruned_by_library.reset(token)

@@ -12,6 +12,7 @@ from typing import Any
 
 from tritoncompat._autotune.tables import Table
 from tritoncompat._autotune.tune import NewKey
+from tritoncompat._model.locks import ForkSafeLock
 from tritoncompat._model.protocols import Arguments, ConfigLike
 
 
@@ -57,8 +58,10 @@ def is_under_tuner(function: object) -> bool:
     return run is not None and run.tuner.base_fn is getattr(function, "fn", None)
 
 
-# The locks are kept apart from the tuners, which programs copy and pickle.
-_locks: weakref.WeakKeyDictionary[object, threading.RLock] = weakref.WeakKeyDictionary()
+# The locks are kept apart from the tuners, which programs copy and pickle. They go by identity, since a library's
+# subclass may define equality, and each lives only while it is in use.
+_locks: weakref.WeakValueDictionary[int, threading.RLock] = weakref.WeakValueDictionary()
+_making_a_lock = ForkSafeLock()
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_locks.clear)  # the threads that held them are gone
@@ -66,4 +69,5 @@ if hasattr(os, "register_at_fork"):
 
 def tuning_lock(tuner: object) -> contextlib.AbstractContextManager[object]:
     """Return the lock that lets one thread at a time tune this kernel."""
-    return _locks.get(tuner) or _locks.setdefault(tuner, threading.RLock())
+    with _making_a_lock:
+        return _locks.setdefault(id(tuner), threading.RLock())

@@ -5,23 +5,30 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from tritoncompat._autotune import unoptimized
 from tritoncompat._autotune.benchmarker import Benchmarker
 from tritoncompat._autotune.verify.verifier import Verifier
 from tritoncompat._host import driver
 from tritoncompat._model import settings
+from tritoncompat._model.configs import is_optimized
 from tritoncompat._model.launches import LaunchArgs
-from tritoncompat._model.options import TuningOptions
-from tritoncompat._model.protocols import Arguments, ConfigLike
+from tritoncompat._model.options import options_of
+from tritoncompat._model.protocols import Arguments, ConfigLike, Kernel
 from tritoncompat._triton import kernels
 from tritoncompat._triton.compile.binding import Binder
 from tritoncompat._triton.tuner import stock
 
 
 class Choice(NamedTuple):
-    """A config to launch, with its `all_kwargs`."""
+    """A config to launch, with its `all_kwargs`. Only one with optimisation off has a `kernel` of its own."""
 
     config: ConfigLike
     options: Arguments
+    kernel: Kernel | None = None
+
+    @staticmethod
+    def of(config: ConfigLike, kernel: Kernel) -> Choice:
+        return Choice(config, config.all_kwargs(), None if is_optimized(config) else unoptimized.copy_of(kernel))
 
 
 class SingleConfig:
@@ -35,7 +42,8 @@ class SingleConfig:
         self._given, self._fields = given, stock.fields_of(given)
         self._options, self._pre_hook = given.all_kwargs(), given.pre_hook
         self._driver = driver.running_driver()
-        self._tuning: TuningOptions = tuner.tuning_options
+        self._tuning = options_of(tuner)
+        self._kernel = tuner.fn
         self._parameters = tuner.arg_names
         self._constexpr_keys = [name for name in kernels.constexpr_names(tuner.fn) if name in stock.key_names(tuner)]
         self._has_verified = False
@@ -61,13 +69,14 @@ class SingleConfig:
         if candidate.is_beyond_us:
             selector.note_if_unmeasured([candidate])
         # Triton runs none of the tuner's hooks around an only config.
-        with benchmarker.trials(), Verifier(benchmarker, [candidate.config], resets=False) as verifier:
-            config = verifier.choose([candidate.config]).config
+        with benchmarker.trials():
+            config = Verifier(benchmarker, [candidate.config], runs_hooks=False).choose([candidate.config]).config
         self._has_verified = self._has_verified or self._tuning.verifies()
         self._ready, self._driver = Choice(ready, ready.all_kwargs()), driver.running_driver()
         if config is not ready:
             self._binder = self._binder or selector.binder
-        choice, arguments = Choice(config, config.all_kwargs()), selector.launch.arguments
+        choice = Choice.of(config, self._kernel)
+        arguments = selector.launch.arguments
         if self._binder is None or candidate.request is not None:  # else the launch is about to fail
             self._choices[self._key(self._ready, arguments.args, arguments.kwargs)] = choice
         return choice

@@ -8,12 +8,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tritoncompat._autotune.memory import traced_writes
+from tritoncompat._autotune.memory.traced_writes import TracedWrites
 from tritoncompat._autotune.winners import store
 from tritoncompat._capture import specs
 from tritoncompat._capture.configs import Adapter
 from tritoncompat._model.configs import copy_of, label
 from tritoncompat._model.launches import LaunchArgs
-from tritoncompat._model.options import TuningOptions
+from tritoncompat._model.options import TuningOptions, options_of
 from tritoncompat._model.protocols import Arguments, ConfigLike, Kernel, Pruner
 from tritoncompat._probes.targets import current_target
 from tritoncompat._select.selector import ConfigSelector
@@ -31,7 +33,7 @@ _USERS = "tritoncompat_users_pruner"
 class TracedTuner:
     """What tracing needs to know of a tuner.
 
-    It `restores` if timing needs its `restore_value` or `reset_to_zero`, and `prunes` if its user does.
+    It `restores` if it has `restore_value` or `reset_to_zero`, and `prunes` if its user does.
     """
 
     itself: Any
@@ -40,10 +42,6 @@ class TracedTuner:
     warnings: Warnings
     restores: bool
     prunes: bool
-
-    @property
-    def loses_restores(self) -> bool:
-        return self.restores and rebuilding.loses_restores()
 
     @property
     def shows_pruner(self) -> bool:
@@ -55,7 +53,7 @@ def describe(tuner: Any, warnings: Warnings) -> TracedTuner:
     times = len(vars(tuner)["configs"]) > 1
     restores = times and bool(hooks.names_to_reset(tuner) or hooks.names_to_restore(tuner))
     prunes = bool(users_own(vars(tuner)["early_config_prune"]) or tuner.perf_model)
-    return TracedTuner(tuner, tuner.fn, tuner.tuning_options, warnings, restores, prunes)
+    return TracedTuner(tuner, tuner.fn, options_of(tuner), warnings, restores, prunes)
 
 
 def users_own(pruner: Pruner | None) -> Pruner | None:
@@ -74,7 +72,8 @@ def pruner_for_torch(tuner: TracedTuner, present: Pruner | None) -> Pruner | Non
 
     @constant
     def select(configs: list[ConfigLike], named: Arguments, kwargs: Arguments) -> list[ConfigLike]:
-        return _safe_to_time(tuner, _select(tuner, users, configs, LaunchArgs.of_run(list(named.values()), kwargs)))
+        fitting, writes = _select(tuner, users, configs, LaunchArgs.of_run(list(named.values()), kwargs))
+        return _safe_to_rebuild(tuner, writes, fitting)
 
     # Dynamo tests this for truth, which it cannot do with a `constant`.
     def early_config_prune(configs: list[ConfigLike], named: Arguments, /, **kwargs: object) -> list[ConfigLike]:
@@ -91,17 +90,23 @@ def configs_for_torch(tuner: TracedTuner, configs: Sequence[ConfigLike]) -> Sequ
     target, launch = current_target(), TracedLaunch.of(tuner.itself)
     if target is None:
         return configs
-    fitting = None if launch is None else _fitting(tuner, configs, launch)
-    ready = map(Adapter(tuner.kernel.arg_names, target), configs) if fitting is None else fitting
-    watched = rebuilding.WatchedConfigs(ready, functools.partial(_safe_to_time, tuner))
-    if launch is not None and fitting is not None:
+    selected = None if launch is None else _fitting(tuner, configs, launch)
+    ready, writes = selected or (list(map(Adapter(tuner.kernel.arg_names, target), configs)), TracedWrites())
+    watched = rebuilding.WatchedConfigs(ready, functools.partial(_safe_to_rebuild, tuner, writes))
+    if launch is not None and selected is not None:
         narrowed = copy.copy(tuner.itself)
-        narrowed.configs, narrowed.cache, narrowed.shows_torch_stock = watched, {}, True
+        narrowed.configs = watched
+        narrowed.cache = {}
+        narrowed._tritoncompat_shows_torch_stock = True
+        if len(ready) > 1 and rebuilding.takes_restores():  # Inductor then times on copies of them
+            hooks.also_restore(narrowed, writes.tensors)
         launch.hand_on(narrowed)
     return watched
 
 
-def _fitting(tuner: TracedTuner, configs: Sequence[ConfigLike], launch: TracedLaunch) -> list[ConfigLike] | None:
+def _fitting(
+    tuner: TracedTuner, configs: Sequence[ConfigLike], launch: TracedLaunch
+) -> tuple[list[ConfigLike], TracedWrites] | None:
     try:
         call = launch.call()
     except Exception as error:
@@ -120,7 +125,7 @@ def _fitting(tuner: TracedTuner, configs: Sequence[ConfigLike], launch: TracedLa
 
 def _select(
     tuner: TracedTuner, users: Pruner | None, configs: Sequence[ConfigLike], arguments: LaunchArgs
-) -> list[ConfigLike]:
+) -> tuple[list[ConfigLike], TracedWrites]:
     def prune(given: Sequence[ConfigLike]) -> Iterable[ConfigLike]:
         named = dict(zip(tuner.kernel.arg_names, arguments.args, strict=False))
         return users(given, named, **arguments.kwargs) if users else given
@@ -135,7 +140,15 @@ def _select(
         candidates = candidates[:1]
     if all(candidate.is_beyond_us for candidate in candidates):
         selector.note_if_unmeasured(candidates)
-    return [candidate.config for candidate in candidates]
+    writes = traced_writes.of_candidates(selector, candidates) if len(candidates) > 1 else TracedWrites()
+    if writes.updates_other_memory or (writes.updated and not rebuilding.takes_restores()):
+        tuner.warnings.warn(
+            f"torch.compile would time {selector.name} on memory that it updates and that cannot be restored, so it "
+            f"gets one config: {label(candidates[0].config)}.",
+            once="traced updates",
+        )
+        candidates = candidates[:1]
+    return [candidate.config for candidate in candidates], writes
 
 
 def _note_what_inductor_lacks(tuner: TracedTuner) -> None:
@@ -147,13 +160,16 @@ def _note_what_inductor_lacks(tuner: TracedTuner) -> None:
         tuner.warnings.warn(f"torch.compile uses no saved winners for {name}. {instead}.", once="traced winners")
 
 
-def _safe_to_time(tuner: TracedTuner, configs: list[ConfigLike]) -> list[ConfigLike]:
-    """The configs for a tuner that torch rebuilds."""
-    if not tuner.loses_restores or len(configs) < 2:
+def _safe_to_rebuild(tuner: TracedTuner, writes: TracedWrites, configs: list[ConfigLike]) -> list[ConfigLike]:
+    """Return the configs for a tuner that torch rebuilds, which then has no tensors to restore or to reset."""
+    is_lost = tuner.restores and rebuilding.loses_restores()
+    if len(configs) < 2 or not (is_lost or (writes.updated and not tuner.restores)):
         return configs
+    name = kernels.name_of(tuner.kernel)
+    lacking = "its restore_value and reset_to_zero" if tuner.restores else f"restoring {min(writes.updated)}"
     tuner.warnings.warn(
-        f"torch.compile would time {kernels.name_of(tuner.kernel)} without its restore_value and reset_to_zero, so it "
-        f"gets one config: {label(configs[0])}. To have it tuned, use no prune_configs_by, no heuristics below "
-        "the autotuner, and no num_warps or num_stages as arguments."
+        f"torch.compile would time {name} without {lacking}, so it gets one config: {label(configs[0])}. To have it "
+        "tuned, use no prune_configs_by, no heuristics below the autotuner, and no num_warps or num_stages as "
+        "arguments."
     )
     return configs[:1]

@@ -6,12 +6,14 @@ import math
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tritoncompat import _ranks
 from tritoncompat._autotune import faults
 from tritoncompat._autotune.agreement import Agreement
 from tritoncompat._autotune.benchmarker import Benchmarker, each, nudged
+from tritoncompat._autotune.memory.backup import BackupError
+from tritoncompat._autotune.memory.trials import untimed_warning
 from tritoncompat._autotune.verify.verifier import Verifier
 from tritoncompat._autotune.winners import store
 from tritoncompat._autotune.winners.cache import AutotuneCache, Winner, milliseconds_of
@@ -46,7 +48,7 @@ class Tune:
         self._agreement = None
         if cache is not None and not store.is_frozen():  # frozen ranks agree by themselves
             self._agreement = Agreement.of(cache, self.selector, is_retune=is_retune)
-        self._lacked_memory = False
+        self._is_untimed = False
 
     def recall(self) -> TuneResult | None:
         """Return a saved winner that still holds. If winners are frozen, there is always a result."""
@@ -61,17 +63,35 @@ class Tune:
         if saved is None and not is_frozen:
             return None
         is_verified = saved is not None and saved.is_exact and saved.entry["verified"]
-        verifier = Verifier(self._benchmarker, self._offered, is_wanted=not is_verified)
-        with self._benchmarker.trials(), verifier:
-            first = [saved.config] if saved else []
-            winner = verifier.choose(self._in_order(first, self._offered) if is_frozen else first)
-        if saved is None or winner.config is not saved.config:
-            return TuneResult(winner.config) if is_frozen else None
-        cache.keep(saved, verified=is_verified or winner.verified)
-        agreed = self._agreed(Winner(saved.config, saved.entry["milliseconds"], is_verified or winner.verified))
+        verifier = Verifier(self._benchmarker, self._offered)
+        first = [saved.config] if saved else []
+        with self._benchmarker.trials():
+            if is_verified:
+                winner = Winner(first[0], verified=True)
+            else:
+                winner = verifier.choose(self._in_order(first, self._offered) if is_frozen else first)
+            if saved is None or winner.config is not saved.config:
+                return TuneResult(winner.config) if is_frozen else None
+            cache.keep(saved, verified=winner.verified)
+            agreed = self._agreed(replace(winner, milliseconds=saved.entry["milliseconds"]), verifier)
         timings = [row for row in zip(self._offered, saved.timings, strict=False) if row[1] is not None]
         if not timings and agreed.milliseconds is not None:
             timings = [(agreed.config, [agreed.milliseconds] * 3)]
+        return TuneResult(agreed.config, timings, was_saved=True)
+
+    def adopt(self, timings: Timings) -> TuneResult | None:
+        """Return the winner by the timings that stock Triton has saved, unless it no longer holds."""
+        config, least = min(timings, key=lambda row: row[1])
+        if self._is_retune or not self.selector.launches(config):
+            return None
+        verifier = Verifier(self._benchmarker, self._offered)
+        with self._benchmarker.trials():
+            winner = verifier.choose([config])
+            if winner.config is not config:
+                return None
+            agreed = self._agreed(replace(winner, milliseconds=milliseconds_of(least)), verifier)
+        if self._cache is not None:
+            self._cache.record(agreed)
         return TuneResult(agreed.config, timings, was_saved=True)
 
     def choose_during_capture(self, configs: Sequence[ConfigLike]) -> ConfigLike | None:
@@ -90,21 +110,37 @@ class Tune:
     def run(self, configs: Sequence[ConfigLike], *, timed: bool = True) -> TuneResult:
         """Choose among `configs`, which are those on offer or the best of them by the user's model."""
         budget = self._budget()
-        with self._benchmarker.trials(), Verifier(self._benchmarker, self._offered) as verifier:
+        verifier = Verifier(self._benchmarker, self._offered)
+        with self._benchmarker.trials():
             will_time = timed and budget != 0 and self._benchmarker.can_time
-            timings = self._compile_and_time(configs, budget, verifier) if will_time else []
-            by_speed = [config for config, _ in sorted(timings, key=lambda row: row[1])]
-            chosen = verifier.choose(by_speed or self._in_order([], configs))
-        timings = [row for row in timings if not any(row[0] is wrong for wrong in chosen.rejected)]
+            raced = self._compile_and_time(configs, budget, verifier) if will_time else {}
+            winner = self._choose(configs, raced, verifier)
+        timings = [(each.config, raced[each]) for each in raced if not _is_among(each.config, winner.rejected)]
         by_id = {id(config): milliseconds for config, milliseconds in timings}
-        milliseconds = milliseconds_of(by_id[id(chosen.config)]) if id(chosen.config) in by_id else None
-        # The fastest config may be missing from a tune that met such trouble.
-        may_save = not (self.selector.met_io_error or self._lacked_memory)
-        winner = self._agreed(Winner(chosen.config, milliseconds, chosen.verified, chosen.rejected, may_save))
         if self._cache is not None and winner.may_save:
             others = [by_id.get(id(config), _left_out(config, configs, timings)) for config in self._offered]
             self._cache.record(winner, timings=others if timed else ())
         return TuneResult(winner.config, timings)
+
+    def _choose(self, configs: Sequence[ConfigLike], raced: dict[Candidate, Timing], verifier: Verifier) -> Winner:
+        """Return the fastest config that is right, or the one that the other ranks have taken."""
+        by_speed = [candidate.config for candidate in sorted(raced, key=raced.__getitem__)]
+        may_compare = self._benchmarker.compares and not self._is_untimed
+        launched = self._benchmarker.compiled_of(list(raced)) if may_compare else []
+
+        def with_time(winner: Winner) -> Winner:
+            own = next((timing for each, timing in raced.items() if each.config is winner.config), None)
+            # The fastest config may be missing from a tune that met such trouble.
+            may_save = winner.may_save and not (self.selector.met_io_error or self._is_untimed)
+            return replace(winner, milliseconds=None if own is None else milliseconds_of(own), may_save=may_save)
+
+        if by_speed and self._agreement is not None and self._benchmarker.is_in_lockstep:
+            # The ranks must check the same config, and so they agree first.
+            agreed = self._agreement.winner(with_time(Winner(by_speed[0])), Winner)
+            order = [agreed.config, *(config for config in by_speed if config is not agreed.config)]
+            return with_time(replace(verifier.choose(order, launched), may_save=agreed.may_save))
+        own = with_time(verifier.choose(by_speed or self._in_order([], configs), launched))
+        return self._agreed(own, verifier, launched)
 
     def _budget(self) -> float | None:
         budget = self.selector.options.seconds()
@@ -118,10 +154,14 @@ class Tune:
         )
         return None
 
-    def _agreed(self, own: Winner) -> Winner:
-        return own if self._agreement is None else self._agreement.winner(own)
+    def _agreed(self, own: Winner, verifier: Verifier, launched: Sequence[Candidate] = ()) -> Winner:
+        if self._agreement is None:
+            return own
+        return self._agreement.winner(own, lambda config: verifier.choose([config], launched))
 
-    def _compile_and_time(self, configs: Sequence[ConfigLike], budget: float | None, verifier: Verifier) -> Timings:
+    def _compile_and_time(
+        self, configs: Sequence[ConfigLike], budget: float | None, verifier: Verifier
+    ) -> dict[Candidate, Timing]:
         """Return the timing of each config that launches. One with fewer stages stands in place of its original."""
         selector, benchmarker = self.selector, self._benchmarker
         until = math.inf if budget is None else time.monotonic() + budget
@@ -129,7 +169,7 @@ class Tune:
         while True:
             candidates = selector.compiled(configs, shares_code=benchmarker.races, until=until, beside=references)
             timings = self._time(faults.without_known(candidates, selector), verifier)
-            if timings or self._lacked_memory:
+            if timings or self._is_untimed:
                 break
             # All that seemed fit failed at their launch. Those that were too big, or given up, have their turn now.
             untried = [config for config in configs if not any(config is each.config for each in candidates)]
@@ -138,20 +178,27 @@ class Tune:
             configs, references = untried, []
         selector.leave_out(benchmarker.failures)
         selector.note_if_unmeasured(candidates)
-        return [(candidate.config, milliseconds) for candidate, milliseconds in timings.items()]
+        return timings
 
     def _time(self, candidates: Sequence[Candidate], verifier: Verifier) -> dict[Candidate, Timing]:
         try:
-            return self._benchmarker.time(candidates, self._agreement.race if self._agreement else None)
-        except Exception as error:
-            if not is_out_of_memory(error):
-                raise
-            if verifier.is_active:  # its copies took the memory that timing needs
-                verifier.give_up(error)
-            else:
-                self._lacked_memory = True
-        if not self._lacked_memory:
-            return self._time(candidates, verifier)
+            return self._time_with_room(candidates)
+        except BackupError as error:
+            self._is_untimed = True
+            verifier.give_up(str(error))
+            self.selector.warnings.warn(untimed_warning(self.selector.name, error), once="unprotected")
+            return self._benchmarker.time_nothing(candidates) if self._benchmarker.is_in_lockstep else {}
+
+    def _time_with_room(self, candidates: Sequence[Candidate]) -> dict[Candidate, Timing]:
+        while True:
+            try:
+                return self._benchmarker.time(candidates, self._agreement.race if self._agreement else None)
+            except Exception as error:
+                if isinstance(error, BackupError) or not is_out_of_memory(error):
+                    raise
+            if not self._benchmarker.backup.make_room():  # the copies may have taken what timing needs
+                break
+        self._is_untimed = True
         self.selector.warnings.warn(
             f"There is no memory to time {self.selector.name}, so it gets the first config that fits, unsaved.",
             once="no memory",
@@ -161,7 +208,7 @@ class Tune:
     def _in_order(self, first: Sequence[ConfigLike], configs: Sequence[ConfigLike]) -> Iterator[ConfigLike]:
         """Yield `first`, and then the configs that launch, in the order given. Each is compiled when its turn comes."""
         yield from first
-        left = [config for config in configs if not any(config is other for other in first)]
+        left = [config for config in configs if not _is_among(config, first)]
         if not first:
             config = self.selector.first(left).config
             yield config
@@ -197,6 +244,10 @@ class NewKey:
 
 def _left_out(config: ConfigLike, tried: Sequence[ConfigLike], timings: Timings) -> Timing:
     """Return infinity for a config that was tried, as in `configs_timings`, and else None."""
-    if timings and any(config is other for other in tried):
+    if timings and _is_among(config, tried):
         return each(timings[0][1], lambda _: math.inf)
     return None
+
+
+def _is_among(config: ConfigLike, others: Sequence[ConfigLike]) -> bool:
+    return any(config is other for other in others)

@@ -10,15 +10,16 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tritoncompat._autotune import ahead, offers, runs, traced
+from tritoncompat._autotune import ahead, library_trials, offers, runs, traced
 from tritoncompat._autotune.advice import warn_of_needless_tunes
 from tritoncompat._autotune.benchmarker import Benchmarker
 from tritoncompat._autotune.runs import Run, current
-from tritoncompat._autotune.single import SingleConfig
+from tritoncompat._autotune.single import Choice, SingleConfig
 from tritoncompat._autotune.tables import Bucket, Table, Tables
-from tritoncompat._autotune.tune import NewKey, Tune
+from tritoncompat._autotune.tune import NewKey, Tune, TuneResult
 from tritoncompat._autotune.winners import store
 from tritoncompat._capture import specs
+from tritoncompat._model.configs import is_optimized
 from tritoncompat._model.launches import LaunchArgs, LaunchSpec
 from tritoncompat._model.options import TuningOptions
 from tritoncompat._model.protocols import Arguments, ConfigLike, Kernel, Pruner, Timing
@@ -30,36 +31,56 @@ from tritoncompat._triton.tuner.plain_run import only_launches
 from tritoncompat._triton.tuner.stock import Autotuner, Key
 from tritoncompat.errors import Warnings
 
+_NOT_COPIED = ("_Tuner__single", "_Tuner__unoptimized")
+
+
+def new_tuner(kernel: Kernel, options: TuningOptions, **arguments: Any) -> Tuner:
+    """Make a tuner from the arguments of the newest release's `autotune`."""
+    tuner = Tuner(kernel, kernel.arg_names, **stock.constructor_arguments(arguments))
+    hooks.use_default_hooks(tuner, arguments["pre_hook"], arguments["post_hook"])
+    if stock.IS_POSITIONAL and arguments["do_bench"] is not None:
+        tuner.do_bench = arguments["do_bench"]
+    tuner.cache_results = getattr(tuner, "cache_results", arguments["cache_results"])
+    tuner._tritoncompat_options = options
+    stock.hash_ahead_if_in_use()
+    return tuner
+
 
 class _LaunchInstead(BaseException):
-    """Leaves Triton's `run` before it tunes, with the config to launch this once."""
+    """Leaves Triton's `run` before it has a winner in its table, with the `Choice` to launch."""
 
 
 class Tuner(Autotuner):  # type: ignore[misc]
-    """Private names have two underscores, since `install` puts this class under a library's, whose names go first."""
+    """Private names have two underscores or our prefix, since `install` puts this class under a library's.
+
+    It takes over tuners that exist already, so its own state starts when it is first needed.
+    """
 
     __getattribute__ = object.__getattribute__  # `install` gives Triton's class another
-    shows_torch_stock = False
+    _tritoncompat_shows_torch_stock = False
     """True for a tuner that `install` has taken over, which torch.compile treats just as it would without us."""
+    _tritoncompat_options = TuningOptions()
+    __single: SingleConfig | None = None
 
-    def __init__(self, kernel: Kernel, options: TuningOptions, **arguments: Any) -> None:
-        super().__init__(kernel, kernel.arg_names, **stock.constructor_arguments(arguments))
-        hooks.use_default_hooks(self, arguments["pre_hook"], arguments["post_hook"])
-        if stock.IS_POSITIONAL and arguments["do_bench"] is not None:
-            self.do_bench = arguments["do_bench"]
-        self.take_charge(options, vars(self)["cache"], arguments["cache_results"])
+    @functools.cached_property
+    def __warnings(self) -> Warnings:
+        return Warnings()
 
-    def take_charge(self, options: TuningOptions, table: Table, cache_results: bool = False) -> None:
-        """Add our own state to Triton's."""
-        self.tuning_options, self.cache = options, table
-        self.cache_results = getattr(self, "cache_results", cache_results)
-        self.__warnings = Warnings()
-        self.__is_interpreted = kernels.is_interpreted(self.fn)
-        self.__single: SingleConfig | None = None
-        stock.hash_ahead_if_in_use()
+    @functools.cached_property
+    def __is_interpreted(self) -> bool:
+        return kernels.is_interpreted(self.fn)
+
+    @functools.cached_property
+    def __tables(self) -> Tables:
+        return Tables(vars(self)["cache"])
+
+    @functools.cached_property
+    def __unoptimized(self) -> dict[tuple[str, Key], Choice]:
+        """The winners that Triton's `run` cannot launch, by the kind of GPU and the key."""
+        return {}
 
     def __getstate__(self) -> Arguments:
-        return {**vars(self), "_Tuner__single": None}
+        return {name: value for name, value in vars(self).items() if name not in _NOT_COPIED}
 
     # Launching
 
@@ -81,12 +102,13 @@ class Tuner(Autotuner):  # type: ignore[misc]
         run.table = table = self.__tables.of("" if self.__is_interpreted else stock.current_kind())
         try:
             if only_launches(Autotuner.run) and (winner := table.get(self.__key(run))) is not None:
-                return self.__launch(winner, winner.all_kwargs(), run)
-            if self.tuning_options.bucket:
+                return self.__launch(winner, winner.all_kwargs(), None, run)
+            if self._tritoncompat_options.bucket:
                 run.table = Bucket(table, self.__key(run))
             return Autotuner.run(self, *run.args, **run.kwargs)
         except _LaunchInstead as instead:
-            return self.__launch(instead.args[0], instead.args[0].all_kwargs(), run)
+            choice: Choice = instead.args[0]
+            return self.__launch(*choice, run)
         except Exception as error:
             key = self.__key(run)
             outgrown = table.get(key)
@@ -101,14 +123,16 @@ class Tuner(Autotuner):  # type: ignore[misc]
             table.setdefault(key, outgrown)
 
     def __key(self, run: Run) -> Key:
-        return stock.key_of(stock.key_names(self), self.arg_names, run.args, run.kwargs, self.tuning_options.bucket)
+        return stock.key_of(
+            stock.key_names(self), self.arg_names, run.args, run.kwargs, self._tritoncompat_options.bucket
+        )
 
-    def __launch(self, config: ConfigLike, options: Arguments, run: Run) -> Any:
+    def __launch(self, config: ConfigLike, options: Arguments, kernel: Kernel | None, run: Run) -> Any:
         """Do what Triton's `run` does with a known winner."""
         self.best_config = config
         if config.pre_hook is not None:
             config.pre_hook({**dict(zip(self.arg_names, run.args, strict=False)), **run.kwargs, **options})
-        return self.fn.run(*run.args, **run.kwargs, **options)
+        return (kernel or self.fn).run(*run.args, **run.kwargs, **options)
 
     def __is_ruled_out(self, config: ConfigLike, error: Exception, run: Run) -> bool:
         """Say whether a launch failed because this config does not fit or compile for these arguments."""
@@ -133,9 +157,9 @@ class Tuner(Autotuner):  # type: ignore[misc]
                 raise
         return self.__launch_single(*second, run)
 
-    def __launch_single(self, config: ConfigLike, options: Arguments, run: Run) -> Any:
-        if only_launches(Autotuner.run):
-            return self.__launch(config, options, run)
+    def __launch_single(self, config: ConfigLike, options: Arguments, kernel: Kernel | None, run: Run) -> Any:
+        if kernel is not None or only_launches(Autotuner.run):
+            return self.__launch(config, options, kernel, run)
         run.configs = [config]
         return Autotuner.run(self, *run.args, **run.kwargs)
 
@@ -146,6 +170,8 @@ class Tuner(Autotuner):  # type: ignore[misc]
     # What Triton's `run` calls for a new key
 
     def prune_configs(self, kwargs: Arguments) -> list[ConfigLike]:
+        if offers.pruned_by_library.get() is self:
+            return list(super().prune_configs(kwargs))
         run, args = self.__own_run(), list(self.nargs.values())
         # A `warmup`, a library's own `run`, or Meta's fork about to read every binary.
         if run is None or run.table is None or getattr(self, "ir_config_prune", None):
@@ -154,17 +180,19 @@ class Tuner(Autotuner):  # type: ignore[misc]
         # Inside Triton's `run`, our lock comes after any that a library has put around it.
         run.hold(runs.tuning_lock(self))
         if self.__key(run) in run.table:  # another thread has tuned it meanwhile
-            raise _LaunchInstead(run.table[self.__key(run)])
+            raise _LaunchInstead(Choice.of(run.table[self.__key(run)], self.fn))
+        if self.__unoptimized and (choice := self.__unoptimized.get((stock.current_kind(), self.__key(run)))):
+            raise _LaunchInstead(choice)
         if stock.IS_POSITIONAL:
             run.hold(hooks.resetting_by_name(self, functools.partial(self.__arguments_of_winner, run)))
         tune = self.__tune(run, args, kwargs)
         new = run.new_key = NewKey(tune, list(tune.selector.launch.configs))
         if saved := tune.recall():
-            new.settle(saved)
+            self.__settle(run, saved)
         else:
-            self.__prepare(new, kwargs)
+            self.__prepare(run, new)
         if not timing.calls_bench():  # Triton will time whatever it gets
-            return [(new.result or tune.run(new.configs)).winner]
+            return [(new.result or self.__settle(run, tune.run(new.configs))).winner]
         return new.configs
 
     def __tune(self, run: Run, args: Sequence[Any], kwargs: Arguments) -> Tune:
@@ -176,24 +204,38 @@ class Tuner(Autotuner):  # type: ignore[misc]
             store.note_in_use(cache.subject, functools.partial(self.__table().pop, key, None))
         return Tune(benchmarker, cache, is_retune=run.is_retune)
 
-    def __prepare(self, new: NewKey, kwargs: Arguments) -> None:
+    def __settle(self, run: Run, result: TuneResult) -> TuneResult:
+        """Hand a tune's result to Triton's `run`, or launch it here if that would optimise it."""
+        assert run.new_key is not None
+        if is_optimized(result.winner):
+            run.new_key.settle(result)
+            return result
+        choice = self.__unoptimized[stock.current_kind(), self.__key(run)] = Choice.of(result.winner, self.fn)
+        if not result.was_saved:
+            self.pre_hook(hooks.ArgumentsByName({**self.nargs, **run.kwargs, **choice.options}), reset_only=True)
+        raise _LaunchInstead(choice)
+
+    def __prepare(self, run: Run, new: NewKey) -> None:
         """Settle on the configs that Triton's `run` will ask the times of."""
         selector = new.tune.selector
-        new.configs = offers.best_by_model(self, selector, kwargs)
+        new.configs = offers.best_by_model(self, selector, run.kwargs)
         if (untimed := new.tune.choose_during_capture(new.configs)) is not None:
-            raise _LaunchInstead(untimed)
+            raise _LaunchInstead(Choice.of(untimed, self.fn))
         warn_of_needless_tunes(selector, offers.key_by_name(self, selector.launch), self.__table())
         if len(new.configs) == 1:  # from 3.8, Triton launches a lone config without a `_bench`
             lone = new.tune.run(new.configs, timed=False)
             new.configs = [lone.winner]
-            if self.tuning_options.verifies():
-                new.settle(lone)
+            if self._tritoncompat_options.verifies():
+                self.__settle(run, lone)
 
     def check_disk_cache(self, tuning_key: Key, configs: list[ConfigLike], bench_fn: Callable[[], None]) -> bool:
-        """`cache_results` goes through the store of winners, which `prune_configs` has asked already."""
-        new = self.__new_key()
-        if new is None:
+        """`cache_results` goes through the store of winners, which `prune_configs` has asked, and then Triton's."""
+        run = self.__own_run()
+        if run is None or (new := run.new_key) is None:
             return bool(super().check_disk_cache(tuning_key, configs, bench_fn))
+        timings = [] if new.result else timing.saved_by_triton(self, tuning_key, configs)
+        if timings and (adopted := new.tune.adopt(timings)):
+            self.__settle(run, adopted)
         if new.result is None or not new.result.was_saved:
             bench_fn()
             return False
@@ -202,12 +244,12 @@ class Tuner(Autotuner):  # type: ignore[misc]
         return True
 
     def _bench(self, /, *args: Any, config: ConfigLike, **kwargs: Any) -> Timing:
-        new = self.__new_key()
-        if new is None or not any(config is offered for offered in new.configs):
-            with runs.inside(self, self.nargs):
-                return super()._bench(*args, config=config, **kwargs)
+        run = self.__own_run()
+        new = None if run is None else run.new_key
+        if run is None or new is None or not any(config is offered for offered in new.configs):
+            return library_trials.bench(self, Autotuner._bench, self.__warnings, *args, config=config, **kwargs)
         if new.result is None:
-            new.settle(new.tune.run(new.configs))
+            self.__settle(run, new.tune.run(new.configs))
         return new.timings[id(config)]
 
     def __arguments_of_winner(self, run: Run) -> Arguments:
@@ -217,17 +259,14 @@ class Tuner(Autotuner):  # type: ignore[misc]
     def __benchmarker(self, args: Sequence[Any], kwargs: Arguments) -> Benchmarker:
         if not self.__is_interpreted:
             stock.start_up()
+        stock.forget_default_timer(self)
         ahead.look_for_kernels()
         launch = offers.launch_spec(self, args, kwargs, specs.live_target(self.fn))
-        return Benchmarker(self, args, kwargs, ConfigSelector(launch, self.tuning_options, self.__warnings))
+        return Benchmarker(self, args, kwargs, ConfigSelector(launch, self._tritoncompat_options, self.__warnings))
 
     def __own_run(self) -> Run | None:
         run = current.get()
         return run if run is not None and run.tuner is self else None
-
-    def __new_key(self) -> NewKey | None:
-        run = self.__own_run()
-        return None if run is None else run.new_key
 
     # Four of Triton's attributes. Outside a call, their values are in the instance's dict. Triton's `run` reads the
     # first three at each launch, so they spell out `__own_run`.
@@ -254,7 +293,7 @@ class Tuner(Autotuner):  # type: ignore[misc]
     @cache.setter
     def cache(self, table: Table) -> None:
         self.__dict__["cache"] = table
-        self.__tables = Tables(table)
+        self.__dict__.pop("_Tuner__tables", None)
 
     def __table(self) -> Table:
         tables = self.__tables
@@ -266,7 +305,7 @@ class Tuner(Autotuner):  # type: ignore[misc]
         run = current.get()
         if run is not None and run.tuner is self:
             return run.configs or configs
-        if self.shows_torch_stock or not is_read_by_torch():
+        if self._tritoncompat_shows_torch_stock or not is_read_by_torch():
             return configs
         return traced.configs_for_torch(traced.describe(self, self.__warnings), configs)
 
@@ -278,7 +317,7 @@ class Tuner(Autotuner):  # type: ignore[misc]
     def early_config_prune(self) -> Pruner | None:
         """The user's, until torch has read it. torch guards what it has read, so that must stay."""
         pruner: Pruner | None = self.__dict__["early_config_prune"]
-        if not self.shows_torch_stock and is_read_by_torch():
+        if not self._tritoncompat_shows_torch_stock and is_read_by_torch():
             self.early_config_prune = pruner = traced.pruner_for_torch(traced.describe(self, self.__warnings), pruner)
         return pruner
 

@@ -11,6 +11,7 @@ from tritoncompat._capture import names, values
 from tritoncompat._capture.launch_list import Entry
 from tritoncompat._capture.names import Stale, Unlistable
 from tritoncompat._model.launches import LaunchArgs
+from tritoncompat._model.options import options_of
 from tritoncompat._model.protocols import Arguments, ConfigLike, Kernel
 from tritoncompat._model.targets import Target
 from tritoncompat._probes import cache
@@ -109,9 +110,9 @@ def _specialization(kernel: Any, arguments: LaunchArgs) -> object:
     """Return what makes a launch distinct: all that changes its binaries or, for a tuner, its winner."""
     key: Sequence[object] = ()
     if isinstance(kernel, stock.Autotuner):
-        configs, options = vars(kernel)["configs"], vars(kernel).get("tuning_options")
+        configs = vars(kernel)["configs"]
         if len(configs) > 1:
-            bucket = options.bucket if options else ()
+            bucket = options_of(kernel).bucket
             key = stock.key_of(stock.key_names(kernel), kernel.arg_names, arguments.args, arguments.kwargs, bucket)
         if configs:
             arguments = _with_inner_heuristics(kernel.fn, arguments, configs[0])

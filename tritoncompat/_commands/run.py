@@ -18,7 +18,7 @@ from tritoncompat.errors import InputError
 def run(
     program: Sequence[str],
     *,
-    verify: bool,
+    verify: bool | None,
     budget: float | None,
     winners: str | None,
     frozen: bool,
@@ -42,7 +42,10 @@ def run(
         files.check_writable(launches)
     paths = {"winners": winners, "bundle": bundle, "launches": launches}
     options: dict[str, object] = {name: path and os.path.abspath(path) for name, path in paths.items()}
-    options.update(verify=verify or None, budget=budget, frozen=frozen)
+    options.update(verify=verify, budget=budget, frozen=frozen)
     if sys.stdout is not None:
         sys.stdout.flush()
-    os.execve(sys.executable, command, children.environment(children.RUN, options))
+    environment = children.environment(children.RUN, options)
+    # The program may change its folder before these are read.
+    environment.update({name: os.path.abspath(path) for name, path in settings.paths().items()})
+    os.execve(sys.executable, command, environment)

@@ -29,7 +29,6 @@ from tritoncompat._torch.compiled import launches as inductor
 from tritoncompat._torch.distances import Tensor
 from tritoncompat._triton import knobs, simulated, watching
 from tritoncompat._triton.compile import source
-from tritoncompat._triton.tuner import timing
 from tritoncompat.errors import UnsupportedError
 
 _MOST_VARIANTS = 4  # of launches that differ only in scalars, such as a seed or the count of steps
@@ -61,22 +60,12 @@ class CaseRecorder:
 
     @contextlib.contextmanager
     def _trials(self, launch: LaunchSpec) -> Iterator[None]:
-        """Undo a tune's launches. An output that held its result already would hide a store that is missing."""
-        snapshot = None
-        try:
-            with torch_watching.unobserved():
-                snapshot = None if snapshots.is_capturing() else snapshots.Snapshot(launch.named_arguments)
-        except Exception as error:
-            if not isinstance(error, UnsupportedError) and not timing.is_out_of_memory(error):
-                raise
+        """Leave out a tune's launches, which the tuner undoes."""
         before, self._thread.is_tuning = self._is_tuning, True
         try:
             yield
         finally:
             self._thread.is_tuning = before
-        if snapshot is not None:
-            with torch_watching.unobserved():
-                snapshot.restore(is_last=True)
 
     @property
     def _is_tuning(self) -> bool:

@@ -8,8 +8,7 @@ import time
 
 from tritoncompat._model import settings
 from tritoncompat._model.locks import FileLock
-from tritoncompat._probes import cache
-from tritoncompat._triton import knobs
+from tritoncompat._probes import cache, trimming
 
 _PATIENCE_SECONDS = 30.0
 
@@ -76,4 +75,4 @@ def is_first_with(family: str, key: str, code: str) -> bool:
 
 
 def _path(name: str) -> str:
-    return os.path.join(knobs.cache_directory(), "tritoncompat", "claims", name)
+    return os.path.join(trimming.shared_folder("claims"), name)

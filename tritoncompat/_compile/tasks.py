@@ -93,11 +93,13 @@ class CompileTask:
         if self.job.may_estimate:
             self._figures.put(request, self._contents, result)
         self._figures.check(request.name, result)
+        if result.times is not None:
+            disk_cache.tell_listener(request, self.key, result.times)
         if result.stage == TIMED_OUT and self.key:
             _timed_out[self.key, settings.compile_timeout()] = result
         if self.claim is not None and result.error is not None:
             self.claim.mark_failed()
-        elif self.key:
+        elif self.key and request.is_optimized:
             bundled.note_miss(request.name, request.target)
         return True
 
@@ -110,12 +112,15 @@ class CompileTask:
 
     def _known_without_binary(self) -> CompileResult | None:
         job = self.job
+        if job.goal == "ir":
+            return None
         if job.goal != "cache":
             is_assembly = job.goal == "assembly"
             return self._figures.get(job.request, self._contents, assembly=is_assembly) if job.may_estimate else None
         if timed_out := _timed_out.get((self.key, settings.compile_timeout())):
             return timed_out
-        if exceeded(needs := bundled.too_big(self.key), job.limits):
+        needs = bundled.too_big(disk_cache.key_in_bundle(job.request)) if self.key and bundled.is_in_use() else None
+        if exceeded(needs, job.limits):
             return CompileResult("measured", needs)
         known = self._figures.get(job.request, self._contents)
         if known is None or exceeded(known.resources, job.limits):

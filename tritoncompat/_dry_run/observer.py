@@ -26,6 +26,7 @@ from tritoncompat._dry_run.settings import DryRunSettings
 from tritoncompat._model import settings as variables
 from tritoncompat._model.cases import Case
 from tritoncompat._model.launches import LaunchArgs, LaunchSpec
+from tritoncompat._model.options import options_of
 from tritoncompat._model.protocols import Arguments, ConfigLike, Kernel, Timing
 from tritoncompat._process import cores
 from tritoncompat._process.background import Reporters
@@ -85,7 +86,7 @@ class Observer:
             return tuner.fn.run(*args, **kwargs, **launch.configs[0].all_kwargs())
         if self._recorder is not None:
             self._recorder.record(tuner, args, kwargs)
-        selector = ConfigSelector(launch, offers.options_of(tuner))
+        selector = ConfigSelector(launch, options_of(tuner))
         launcher: Launcher = "ours" if isinstance(tuner, Tuner) else "stock"
         self._consider(selector, launch.arguments, launcher, kwargs.get("grid"), loads=not kwargs.get("warmup"))
         tuner.best_config = winner = _first_that_fits(selector)

@@ -8,8 +8,9 @@ from typing import Literal, NamedTuple
 from tritoncompat._model.results import Resources
 from tritoncompat._model.targets import Limits
 
-Goal = Literal["resources", "assembly", "cache"]
-"""How far to compile: until the resources are known, to the text of each stage, or into Triton's cache for a launch."""
+Goal = Literal["ir", "resources", "assembly", "cache"]
+"""How far to compile: to the first IR, until the resources are known, to the text of each stage, or into Triton's cache
+for a launch."""
 
 # Beside Triton's own stages, a compile can end in one of these.
 FRONT_END = "front end"  # where Triton runs Python of the user's
@@ -30,7 +31,7 @@ class LaunchNeeds(NamedTuple):
 class CompileResult:
     """How far a request was compiled.
 
-    - "measured": to where its `resources` are known.
+    - "measured": to where its `resources` are known or, for the goal "ir", to the one text in `asm`.
     - "compiled": to the binary.
     - "duplicate": to where its `code` proved to be that of another request, which was compiled in its place.
     - "failed": to `error`, in `stage`.
@@ -38,7 +39,8 @@ class CompileResult:
     - "late": it was given up for lack of time.
 
     `estimate` is the shortcut's figure, where the compile went on to the real one. `key` is Triton's. `fallback` says
-    why only Triton's public calls were used, if that is so.
+    why only Triton's public calls were used, if that is so. `times` are for Triton's compile listener, if there is one
+    and this was no hit of the cache.
     """
 
     status: Literal["measured", "compiled", "duplicate", "failed", "unknown", "late"]
@@ -54,6 +56,7 @@ class CompileResult:
     fallback: str = ""
     met_io_error: bool = False
     needs: LaunchNeeds = LaunchNeeds()  # noqa: RUF009
+    times: object = None
 
 
 class Resource(NamedTuple):

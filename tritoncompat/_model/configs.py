@@ -6,6 +6,8 @@ import copy
 
 from tritoncompat._model.protocols import ConfigLike
 
+_UNOPTIMIZED = "_tritoncompat_unoptimized"
+
 
 def copy_of(config: ConfigLike) -> ConfigLike:
     """A copy with its own `kwargs`."""
@@ -23,16 +25,29 @@ def with_stages(config: ConfigLike, stages: int | None) -> ConfigLike:
     return changed
 
 
+def without_optimization(config: ConfigLike) -> ConfigLike:
+    """Return a copy that is compiled with the assembler's or LLVM's optimisation off."""
+    changed = copy_of(config)
+    vars(changed)[_UNOPTIMIZED] = True
+    return changed
+
+
+def is_optimized(config: ConfigLike) -> bool:
+    return _UNOPTIMIZED not in vars(config)
+
+
 def is_same(first: ConfigLike, second: ConfigLike) -> bool:
     """Whether they launch alike. Before 3.4, Triton compares configs by identity."""
-    return first.all_kwargs() == second.all_kwargs() and first.pre_hook == second.pre_hook
+    has_same_options = first.all_kwargs() == second.all_kwargs() and is_optimized(first) == is_optimized(second)
+    return has_same_options and first.pre_hook == second.pre_hook
 
 
 def label(config: ConfigLike) -> str:
     """A config in few words."""
     always = ("num_warps", "num_stages")
-    return " ".join(
+    options = " ".join(
         f"{name}={value}"
         for name, value in config.all_kwargs().items()
         if name in config.kwargs or name in always or value not in (0, 1)
     )
+    return options if is_optimized(config) else f"{options} (optimisation off)"

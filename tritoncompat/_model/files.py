@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import json
 import os
 import shutil
@@ -17,6 +18,8 @@ from tritoncompat.errors import InputError
 T = TypeVar("T")
 
 IO_ATTEMPTS = 3
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
+_ABANDONED_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -103,13 +106,39 @@ def check_writable(path: str, other_cure: str = "") -> None:
 def locked(path: str) -> Iterator[None]:
     """Keep out other writers of a file, through an empty hidden file beside it."""
     lock = FileLock(_beside(path, "lock"))
-    lock.acquire()
-    try:
+    with contextlib.ExitStack() as held:
+        try:
+            lock.acquire()
+        except OSError as error:
+            if error.errno not in _NO_LOCKS:
+                raise
+            held.enter_context(_locked_by_folder(_beside(path, "busy")))
+        held.callback(lock.release)
         with contextlib.suppress(OSError):  # for whoever else may write in the folder
             os.chmod(lock.path, os.stat(os.path.dirname(lock.path) or ".").st_mode & 0o666 | 0o644)
         yield
+
+
+@contextlib.contextmanager
+def _locked_by_folder(folder: str) -> Iterator[None]:
+    """Where files cannot be locked, take turns by making a folder. One that stays for long is a killed writer's."""
+    holder, since = None, time.monotonic()
+    while True:
+        try:
+            os.mkdir(folder)
+            break
+        except FileExistsError:
+            with contextlib.suppress(FileNotFoundError):
+                if holder != (made := os.stat(folder).st_mtime_ns):
+                    holder, since = made, time.monotonic()
+                elif time.monotonic() - since > _ABANDONED_SECONDS:
+                    os.rmdir(folder)
+            time.sleep(0.01)
+    try:
+        yield
     finally:
-        lock.release()
+        with contextlib.suppress(FileNotFoundError):
+            os.rmdir(folder)
 
 
 def replace(path: str, content: str | bytes, *, is_durable: bool = True) -> None:

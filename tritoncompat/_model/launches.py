@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,3 +63,12 @@ class LaunchSpec:
 def is_host_descriptor(value: object) -> bool:
     """Say whether an argument is a tensor descriptor that was made on the host, Triton's or Gluon's."""
     return hasattr(value, "block_shape") and hasattr(value, "base")
+
+
+def leaves(arguments: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Yield each argument with its name, and in place of a tuple its items, in the order of the launch."""
+    for name, value in arguments.items():
+        if isinstance(value, tuple | list):
+            yield from leaves({f"{name}[{index}]": item for index, item in enumerate(value)})
+        else:
+            yield name, value

@@ -23,4 +23,15 @@ class TuningOptions:
         return settings.budget(self.budget)
 
     def verifies(self) -> bool:
-        return settings.verify(self.verify)
+        """Say whether each winner gets the full check, against reference builds."""
+        return settings.verify(self.verify) is True
+
+    def compares(self) -> bool:
+        """Say whether a winner's outputs are compared with any others."""
+        return settings.verify(self.verify) is not False
+
+
+def options_of(tuner: object) -> TuningOptions:
+    """Return the options of any `Autotuner`. One that `tritoncompat.autotune` did not make has the defaults."""
+    options: TuningOptions = vars(tuner).get("_tritoncompat_options") or TuningOptions()
+    return options

@@ -54,8 +54,11 @@ def compile_timeout() -> float | None:
     return _timeout("TRITONCOMPAT_COMPILE_TIMEOUT")
 
 
-def verify(given: bool | None) -> bool:
-    return _switch("TRITONCOMPAT_VERIFY", default=False) if given is None else given
+def verify(given: bool | None) -> bool | None:
+    """Return True for the full check of each winner, False for no check, and None for the default comparison."""
+    if given is not None:
+        return bool(given)
+    return _switch("TRITONCOMPAT_VERIFY", default=False) if (_read("TRITONCOMPAT_VERIFY") or "").strip() else None
 
 
 def is_verify_overridden() -> bool:
@@ -77,6 +80,12 @@ def bundle() -> str | None:
 
 def launches() -> str | None:
     return _read("TRITONCOMPAT_LAUNCHES")
+
+
+def paths() -> dict[str, str]:
+    """Return those of this library's variables that are set and name a file or a folder."""
+    names = [f"TRITONCOMPAT_{name}" for name in ("WINNERS", "BUNDLE", "LAUNCHES", "CACHE_DIR")]
+    return {name: os.path.expanduser(os.environ[name]) for name in names if os.environ.get(name)}
 
 
 def simulated_devices() -> int:

@@ -1,16 +1,24 @@
-"""Keep the cache under its size limit, by removing the entries that were used longest ago."""
+"""Keep the cache, and the files in which processes meet, under a size limit. The oldest go first."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
+import shutil
+import time
 
 from tritoncompat._model import settings
+from tritoncompat._triton import knobs
 
 _BLOCK = 4096  # the least that a file takes on a disk
 _ENTRY = re.compile(r"[0-9a-f]{62}\.json(\.\w+)?")
 _TALLY = "written"
+_SHARE_OF_SHARED_FOLDERS = 16
+# A claim or a job's store that has been left alone for this long has served its purpose.
+_OUTDATED_SECONDS = 7 * 24 * 3600
+_IN_USE_SECONDS = 600
 
 
 def note_entry(folder: str, size: int) -> None:
@@ -40,6 +48,28 @@ def _trim(folder: str, most: int) -> None:
         if kept > most:
             with contextlib.suppress(OSError):
                 os.unlink(path)
+
+
+def shared_folder(name: str) -> str:
+    """Return a folder in Triton's cache in which processes meet. Each process trims it once."""
+    folder = os.path.join(knobs.cache_directory(), "tritoncompat", name)
+    _trim_shared(folder)
+    return folder
+
+
+@functools.cache
+def _trim_shared(folder: str) -> None:
+    """Removing a file that is still in use costs only work that is done twice."""
+    entries = []
+    with contextlib.suppress(OSError), os.scandir(folder) as found:
+        for each in found:
+            with contextlib.suppress(OSError):  # another process trims too
+                entries.append((time.time() - each.stat().st_mtime, each.path))
+    most = settings.cache_size() // _SHARE_OF_SHARED_FOLDERS // _BLOCK
+    for number, (age, path) in enumerate(sorted(entries)):
+        if age > _OUTDATED_SECONDS or (number >= most and age > _IN_USE_SECONDS):
+            with contextlib.suppress(OSError):
+                (shutil.rmtree if os.path.isdir(path) else os.unlink)(path)
 
 
 def _blocks(size: int) -> int:

@@ -68,7 +68,7 @@ def names(paths: list[str]) -> list[Any]:
 def forms(target: Target) -> dict[str, str]:
     """For each form of the language, the error that it meets, or ""."""
     from tritoncompat._probes import forms
-    from tritoncompat._triton.compile import pipeline
+    from tritoncompat._triton.compile import keys, pipeline
     from tritoncompat._triton.compile.binding import Binder
 
     call = LaunchArgs.checked([TensorSpec([2], "int32"), (4, 8)], None)
@@ -81,7 +81,9 @@ def forms(target: Target) -> dict[str, str]:
         forms.source_assignment()
     except (AttributeError, TypeError) as error:
         errors["source_assignment"] = error
-    return {name: "" if error is None else summary(error) for name, error in errors.items()}
+    refusals = {name: "" if error is None else summary(error) for name, error in errors.items()}
+    refusals["changed_global"] = "" if keys.hashes_globals() else "the cache key of a kernel lacks a global's value"
+    return refusals
 
 
 def unread(variables: list[str]) -> list[str]:

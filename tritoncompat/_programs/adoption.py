@@ -1,53 +1,96 @@
-"""Turn one of Triton's tuners, or a library's subclass, into ours in place, and back."""
+"""Turn Triton's tuners, and those of a library's subclass, into ours in place, and back.
+
+A library's class stays the class of its tuners. Ours is put between it and Triton's, so its methods go first and their
+`super()` calls arrive at ours.
+"""
 
 from __future__ import annotations
 
-import functools
+import contextlib
 import weakref
+from collections.abc import Callable
 from typing import Any
 
+from tritoncompat._autotune import library_trials, offers
 from tritoncompat._autotune.tuner import Tuner
 from tritoncompat._model.locks import ForkSafeLock
-from tritoncompat._model.options import TuningOptions
+from tritoncompat._model.protocols import Arguments, Timing
+from tritoncompat._triton import patches
 from tritoncompat._triton.tuner import stock
 from tritoncompat._triton.tuner.stock import Autotuner
+from tritoncompat.errors import Warnings
 
 _lock = ForkSafeLock()
-_adopted: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+_warnings = Warnings()
+# The tuners whose own class was Triton's, by identity.
+_plain_tuners: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
-def adopt(tuner: Any) -> None:
-    with _lock:
-        if not isinstance(tuner, Tuner):
-            kind: type = type(tuner)
-            table = tuner.cache
-            tuner.__class__ = _adopted_class(kind)
-            stock.forget_default_timer(tuner)
-            tuner.take_charge(TuningOptions(), table)
-            _adopted[id(tuner)] = tuner
+class _AdoptedBase(Tuner):
+    _tritoncompat_shows_torch_stock = True
 
 
-def release_all() -> None:
-    with _lock:
-        for tuner in list(_adopted.values()):
-            tuner.__class__ = vars(type(tuner)).get("original_class", type(tuner))
-        _adopted.clear()
+class _AdoptedTuner(_AdoptedBase):
+    """The class of a tuner that was a plain `Autotuner`, and of its copies."""
 
-
-@functools.cache
-def _adopted_class(kind: type) -> type:
-    """A library's methods go first, so that their `super()` calls arrive at ours. Ours calls its `prune_configs`."""
-
-    def make_copy(cls: type, *args: object, **kwargs: object) -> object:
-        tuner: object = object.__new__(cls)
-        _adopted[id(tuner)] = tuner
+    def __new__(cls, *args: object, **kwargs: object) -> _AdoptedTuner:
+        tuner = object.__new__(cls)
+        _plain_tuners[id(tuner)] = tuner
         return tuner
 
-    members = {
-        "original_class": kind,
-        "__module__": kind.__module__,
-        "__new__": make_copy,
-        "shows_torch_stock": True,
-        "prune_configs": Tuner.prune_configs,
-    }
-    return type(kind.__name__, (Tuner,) if kind is Autotuner else (kind, Tuner), members)
+
+# Libraries tell a tuner by the name of its class.
+_AdoptedTuner.__name__ = _AdoptedTuner.__qualname__ = Autotuner.__name__
+_AdoptedTuner.__module__ = Autotuner.__module__
+
+
+class Adoption:
+    """The tuners and classes that one `install` has taken over, until `close`."""
+
+    def __init__(self) -> None:
+        self._undo = contextlib.ExitStack()
+        self._classes: set[type] = set()
+
+    def adopt(self, tuner: Any) -> None:
+        with _lock:
+            kind: type = type(tuner)
+            if kind is Autotuner:
+                tuner.__class__ = _AdoptedTuner
+                _plain_tuners[id(tuner)] = tuner
+            elif kind not in (Tuner, _AdoptedTuner):
+                for owner in [each for each in kind.__mro__ if issubclass(each, Autotuner)]:
+                    self._adopt_class(owner)
+        stock.hash_ahead_if_in_use()
+
+    def close(self) -> None:
+        with _lock:
+            self._undo.close()
+            for tuner in list(_plain_tuners.values()):
+                if type(tuner) is _AdoptedTuner:
+                    tuner.__class__ = Autotuner
+            _plain_tuners.clear()
+
+    def _adopt_class(self, kind: type) -> None:
+        if kind in self._classes or kind in (Autotuner, Tuner, _AdoptedBase, _AdoptedTuner):
+            return
+        self._classes.add(kind)
+        if Autotuner in kind.__bases__:
+            self._undo.callback(setattr, kind, "__bases__", kind.__bases__)
+            kind.__bases__ = tuple(_AdoptedBase if base is Autotuner else base for base in kind.__bases__)
+        for name, around in (("prune_configs", _prune_configs), ("_bench", _bench)):
+            method = getattr(kind, name, None)
+            if method is not None and method is not getattr(Tuner, name):
+                patches.wrap_method(self._undo, kind, name, around)
+
+
+def _prune_configs(librarys: Callable[..., Any], tuner: Any, /, kwargs: Arguments) -> Any:
+    """Ours begins the tune, and calls the library's for the configs."""
+    if offers.pruned_by_library.get() is tuner:
+        return librarys(tuner, kwargs)
+    return Tuner.prune_configs(tuner, kwargs)
+
+
+def _bench(librarys: Callable[..., Timing], tuner: Any, /, *args: Any, **kwargs: Any) -> Timing:
+    if "config" not in kwargs:  # it has a signature of its own
+        return librarys(tuner, *args, **kwargs)
+    return library_trials.bench(tuner, librarys, _warnings, *args, **kwargs)

@@ -10,13 +10,23 @@ from typing import Any
 
 from tritoncompat._model.settings import PROGRAM
 from tritoncompat._process.imports import ImportWatch, after_import
-from tritoncompat.errors import InputError
+from tritoncompat.errors import InputError, UnsupportedError
 
 
 def start() -> None:
     options: dict[str, Any] = json.loads(os.environ[PROGRAM])["options"]
 
     def take_over() -> None:
+        import logging
+
+        from tritoncompat._host import install as triton_install
+
+        try:
+            triton_install.load()
+        except UnsupportedError as error:
+            # `run` has checked the program's own Triton. A child may have another, which is left to work as it does.
+            logging.getLogger("tritoncompat").info("This process runs as without tritoncompat: %s", error)
+            return
         from tritoncompat._programs.takeover import install
 
         install(**options)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from tritoncompat import _ranks
 from tritoncompat._autotune.winners import store
+from tritoncompat._capture import launch_list
 from tritoncompat._host import install as triton_install
 from tritoncompat._model import settings
 from tritoncompat._model.locks import ForkSafeLock
@@ -40,11 +41,18 @@ def install(
     from tritoncompat._programs.plain_launches import PlainLaunches
     from tritoncompat._triton import patches
 
+    # Bad input must leave an earlier call in force.
     settings.budget(budget)
+    winners = _path("winners", winners)
+    if winners is not None:
+        store.check(winners, frozen=frozen)
+    launches = _path("launches", launches) or settings.launches()
+    if launches is not None:
+        launch_list.at(launches).read()
     given = {"VERIFY": verify, "BUDGET": budget, "BUNDLE": bundle and os.path.abspath(bundle)}
     with _lock, contextlib.ExitStack() as undo:
         uninstall()
-        undo.callback(store.follow(_path("winners", winners), frozen=frozen))
+        undo.callback(store.follow(winners, frozen=frozen))
         undo.callback(settings.override({name: value for name, value in given.items() if value is not None}))
         undo.enter_context(_ranks.joined())
         take_over_code(undo)
@@ -54,21 +62,21 @@ def install(
         patches.default_timer(undo)
         patches.cache_misses(undo)
         _follow_inductor(undo)
-        if (launch_list := _path("launches", launches) or settings.launches()) is not None:
-            _follow_launches(undo, launch_list)
+        if launches is not None:
+            _follow_launches(undo, launches)
         _undo.push(undo.pop_all())
     return _Installed()
 
 
 def take_over_code(undo: contextlib.ExitStack) -> None:
-    """Make the changes that decide a program's kernels: our tuner, and block pointers where Triton has none."""
+    """Make the changes that decide a program's kernels: our tuner, whole keys, and missing block pointers."""
     from tritoncompat._programs import adoption
     from tritoncompat._triton import patches
     from tritoncompat._triton.language import block_pointers, pointer_functions
 
     undo.enter_context(as_guest())
-    undo.callback(adoption.release_all)
-    patches.tuners(undo, adoption.adopt)
+    patches.kernel_keys(undo)
+    patches.tuners(undo, undo.enter_context(contextlib.closing(adoption.Adoption())).adopt)
     if not block_pointers.ARE_TRITONS:
         names = ("make_block_ptr", "advance", "load", "store")
         patches.language(undo, {name: getattr(pointer_functions, name) for name in names})
@@ -78,8 +86,9 @@ def _follow_inductor(undo: contextlib.ExitStack) -> None:
     patched = undo.enter_context(contextlib.ExitStack())  # `undo` is emptied before the import may come
 
     def take_over() -> None:
-        from tritoncompat._programs import compiled_regions
+        from tritoncompat._programs import compiled_regions, compiled_tunes
 
+        compiled_tunes.protect(patched)
         compiled_regions.take_over(patched)
 
     if compiled.COMPILER in sys.modules:

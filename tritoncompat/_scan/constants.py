@@ -24,12 +24,16 @@ _CONTAINERS = (ast.Tuple, ast.List, ast.Set, ast.Dict, ast.ListComp, ast.SetComp
 
 @dataclass
 class Global:
-    """An imported one has the file that it comes from, without a suffix and perhaps only the end of that path."""
+    """An imported one has the file that it comes from, without a suffix and perhaps only the end of that path.
+
+    It `is_literal` if the source alone gives its value, so that every run has the same.
+    """
 
     kind: Kind
     statements: list[ast.stmt] = field(default_factory=list)
     is_scalar: bool = True
     origin: tuple[str, str] = ("", "")
+    is_literal: bool = False
 
 
 def globals_of(path: str, tree: ast.Module) -> dict[str, Global]:
@@ -39,6 +43,7 @@ def globals_of(path: str, tree: ast.Module) -> dict[str, Global]:
         known = found.setdefault(name, new)
         known.statements.append(statement)
         known.is_scalar &= new.is_scalar
+        known.is_literal &= new.is_literal and (known is new or statement in tree.body)
         if known.kind != new.kind:
             is_constant = {known.kind, new.kind} == {"plain", "annotated"}
             known.kind = "annotated" if is_constant else "other"
@@ -58,7 +63,8 @@ def globals_of(path: str, tree: ast.Module) -> dict[str, Global]:
             for name, value in _pairs(statement):
                 is_scalar = _is_scalar(value, found)
                 if is_scalar or _is_foreign(value, found):
-                    add(name, Global("annotated" if is_annotated else "plain", is_scalar=is_scalar), statement)
+                    kind: Kind = "annotated" if is_annotated else "plain"
+                    add(name, Global(kind, is_scalar=is_scalar, is_literal=_is_literal(value, found)), statement)
                 else:
                     add(name, Global("other"), statement)
         elif isinstance(statement, ast.FunctionDef | ast.ClassDef):
@@ -80,7 +86,8 @@ def at_its_origin(name: Global, modules: Mapping[str, Mapping[str, Global]]) -> 
     """Follow imports through the scanned files, by their absolute paths. An annotation does not come along."""
     for _ in range(10):
         if name.kind != "imported":
-            return Global("plain" if name.kind == "annotated" else name.kind, is_scalar=name.is_scalar)
+            kind = "plain" if name.kind == "annotated" else name.kind
+            return Global(kind, is_scalar=name.is_scalar, is_literal=name.is_literal)
         module, member = name.origin
         names = module_at(module, modules)
         if names is None or member not in names:
@@ -132,6 +139,19 @@ def _is_scalar(value: ast.expr, known: Mapping[str, Global]) -> bool:
     if isinstance(value, ast.Compare) and isinstance(value.ops[0], ast.Is | ast.IsNot | ast.In | ast.NotIn):
         return True
     return isinstance(value, _OPERATIONS) and all(_is_scalar(operand, known) for operand in _operands(value))
+
+
+def _is_literal(value: ast.expr, known: Mapping[str, Global]) -> bool:
+    """Whether it is worked out from literals alone, by operators, Python's own functions and `math`."""
+    if _LIMIT_OF_A_TYPE.fullmatch(ast.unparse(value)):
+        return not any(isinstance(node, ast.Name) and node.id != "torch" for node in ast.walk(value))
+    if isinstance(value, ast.Name):
+        is_pure = value.id in ("math", *_GIVE_PLAIN_VALUES) and value.id != "getenv"
+        return known[value.id].is_literal if value.id in known else is_pure
+    if isinstance(value, ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp):
+        return False
+    keywords = [keyword.value for keyword in getattr(value, "keywords", ())]
+    return all(_is_literal(part, known) for part in (*_operands(value), *keywords))
 
 
 def _is_foreign(value: ast.expr, known: Mapping[str, Global]) -> bool:

@@ -80,7 +80,16 @@ class LanguageRules:
             return
         why = "is only annotated as a constexpr" if value.kind == "annotated" else "is no constexpr"
         cause = f"The global {node.id} {why}, so a kernel cannot read it in this Triton."
-        fix = fixes.fix(node, kernel) if value.is_scalar else Left(f"{node.id} may be no plain number or string")
+        fix: Fix | Left
+        if not value.is_scalar:
+            fix = Left(f"{node.id} may be no plain number or string")
+        elif not value.is_literal and self._build.refusal("changed_global"):
+            fix = Left(
+                f"{node.id} may differ between runs, and this Triton's cache would serve a kernel with its old value. "
+                "Pass it as a constexpr argument"
+            )
+        else:
+            fix = fixes.fix(node, kernel)
         yield Problem(node, "language", cause, f"tl.constexpr({node.id})", fix)
 
 

@@ -15,7 +15,7 @@ from tritoncompat._compile.tasks import CompileJob
 from tritoncompat._compile.worker import one_line
 from tritoncompat._model import settings
 from tritoncompat._model.compiles import FRONT_END, TIMED_OUT, CompileResult, Goal, exceeded
-from tritoncompat._model.configs import label, with_stages
+from tritoncompat._model.configs import is_optimized, label, with_stages
 from tritoncompat._model.launches import LaunchArgs, LaunchSpec
 from tritoncompat._model.options import TuningOptions
 from tritoncompat._model.protocols import ConfigLike
@@ -148,6 +148,23 @@ class ConfigSelector:
         """Say whether a config fits, compiles and loads as it is."""
         return self._until_one_loads([config])[0].may_launch
 
+    def earliest_ir(self, candidates: Sequence[Candidate]) -> list[str | None]:
+        """Return each candidate's first IR, or None where it cannot be had or may not be what runs."""
+        texts: dict[Candidate, str | None] = {}
+        jobs: dict[Candidate, CompileJob] = {}
+        for candidate in candidates:
+            request = candidate.request
+            if request is None or candidate.is_beyond_us or pipeline.is_steered(request):
+                continue
+            if candidate.result.key:
+                texts[candidate] = disk_cache.earliest_ir(request.name, candidate.result.key)
+            if texts.get(candidate) is None:
+                jobs[candidate] = CompileJob(replace(request, is_optimized=True), "ir")
+        results = service.compile(list(jobs.values()), workers=self.options.workers)
+        for candidate, result in zip(jobs, results, strict=True):
+            texts[candidate] = next(iter(result.asm.values()), None)
+        return [texts.get(candidate) for candidate in candidates]
+
     def leave_out(self, failures: Sequence[tuple[ConfigLike, Exception]]) -> None:
         """Give one warning for configs that do not compile. A `static_assert` or a resource rules one out by design."""
         lines = []
@@ -211,7 +228,8 @@ def _bind(binder: Binder, config: ConfigLike, arguments: LaunchArgs | Exception)
         raise arguments
     if conflicts := sorted(arguments.kwargs.keys() & config.kwargs.keys()):
         raise ValueError(f"The launch and the config both set {', '.join(conflicts)}. Remove one of the two.")
-    return binder.bind(arguments.adding(config.all_kwargs()), concrete)
+    request = binder.bind(arguments.adding(config.all_kwargs()), concrete)
+    return replace(request, is_optimized=is_optimized(config))
 
 
 def _loaded(candidate: Candidate) -> Candidate:

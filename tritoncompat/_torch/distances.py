@@ -10,7 +10,9 @@ from typing import Any
 Tensor = Any
 DType = Any
 
-_CHUNK = 2**22
+_CHUNK = 2**21
+_CHUNK_OF_BYTES = 2**25
+_SAMPLE = 2**20
 # In relative norm. Builds that sum in another order differ by a few roundings of the narrowest type on the way.
 _TOLERANCES = {"float64": 5e-3, "float32": 5e-3, "float16": 1e-2, "bfloat16": 2e-2}
 _TOLERANCE_OF_NARROW_FLOATS = 0.1
@@ -40,28 +42,28 @@ def comparable_type(dtype: DType) -> DType:
     return dtype
 
 
-def typical_size(values: Tensor) -> float:
-    """Return the root mean square of floats, and 0 for other types."""
-    if not values.is_floating_point():
+def typical_size(tensor: Tensor) -> float:
+    """Return the root mean square of a tensor's first elements, or 0 if they are not floats."""
+    if not tensor.is_floating_point() or comparable_type(tensor.dtype) != tensor.dtype or not tensor.numel():
         return 0.0
-    return float(values[:_CHUNK].double().nan_to_num(0, 0, 0).square().mean().sqrt())
+    sample = tensor.detach()
+    for dimension in range(sample.dim()):
+        length = sample.shape[dimension]
+        sample = sample.narrow(dimension, 0, min(length, max(1, length * _SAMPLE // sample.numel())))
+    return float(sample.double().nan_to_num(0, 0, 0).square().mean().sqrt())
+
+
+def are_equal(first: Tensor, second: Tensor) -> bool:
+    """Compare two tensors of bytes. On a GPU, `equal` takes a byte for each element, so it gets a part at a time."""
+    parts = zip(first.split(_CHUNK_OF_BYTES), second.split(_CHUNK_OF_BYTES), strict=True)
+    return all(one.equal(other) for one, other in parts)
 
 
 def between(before: Tensor, first: Tensor, second: Tensor, *, floor: float) -> float:
     """Return the relative distance over the elements that either has changed. `floor` is too small to count."""
-    written = unequal = lone_infinities = 0
-    difference = first_size = second_size = 0.0
-    for start, one, other in zip(before.split(_CHUNK), first.split(_CHUNK), second.split(_CHUNK), strict=True):
-        is_written = _differs(start, one) | _differs(start, other)
-        one, other = one.double()[is_written], other.double()[is_written]
-        finite = one.isfinite() & other.isfinite()
-        written += len(one)
-        lone_infinities += int((one.isfinite() != other.isfinite()).sum())
-        one, other = one[finite].clamp(-1e150, 1e150), other[finite].clamp(-1e150, 1e150)
-        unequal += int((one != other).sum())
-        difference += float((one - other).square().sum())
-        first_size += float(one.square().sum())
-        second_size += float(other.square().sum())
+    chunks = zip(before.split(_CHUNK), first.split(_CHUNK), second.split(_CHUNK), strict=True)
+    sums: Tensor = sum(_sums(*chunk) for chunk in chunks)
+    written, unequal, lone_infinities, difference, first_size, second_size = sums.tolist()
     if not written:
         return 0.0
     squared = difference / max(first_size, second_size) if difference else 0.0
@@ -70,6 +72,20 @@ def between(before: Tensor, first: Tensor, second: Tensor, *, floor: float) -> f
     if difference <= written * floor**2:
         squared = 0.0
     return math.sqrt(squared + lone_infinities / written)
+
+
+def _sums(before: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    """Return what `between` adds up, without waiting for the GPU."""
+    is_written = _differs(before, first) | _differs(before, second)
+    one = first.double()
+    other = second.double()
+    is_lone_infinity = is_written & (one.isfinite() != other.isfinite())
+    is_left_out = ~(is_written & one.isfinite() & other.isfinite())
+    one = one.masked_fill(is_left_out, 0).clamp_(-1e150, 1e150)
+    other = other.masked_fill(is_left_out, 0).clamp_(-1e150, 1e150)
+    counts = [marks.sum().double() for marks in (is_written, one != other, is_lone_infinity)]
+    squares = [(values * values).sum() for values in (one - other, one, other)]
+    return sys.modules["torch"].stack([*counts, *squares])
 
 
 def between_sorted(before: Tensor, first: Tensor, second: Tensor) -> float:

@@ -23,6 +23,11 @@ def takes_pruners() -> bool:
     return not _dynamo_lacks(b"do_prune_configs")
 
 
+def takes_restores() -> bool:
+    """Up to 2.5, torch refuses an autotuner that has `restore_value`."""
+    return not _dynamo_lacks(b"restore_value")
+
+
 def loses_restores() -> bool:
     """The rebuilt autotuner has no `restore_value` or `reset_to_zero`, so timing it corrupts those tensors."""
     return _dynamo_lacks(b"restore_value=")

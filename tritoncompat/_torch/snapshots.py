@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from tritoncompat._torch import distances
+from tritoncompat._torch import allocations, distances
 from tritoncompat._torch.distances import Tensor
-from tritoncompat.errors import UnsupportedError
+from tritoncompat._torch.watching import unobserved
 
 # A difference this far below the inputs is rounding, even if the output is no larger, as when a sum cancels.
 _CANCELLATION = 1e-4
@@ -28,55 +27,45 @@ def is_capturing() -> bool:
 class Storage:
     """The bytes behind some arguments, live and as they were.
 
-    Bytes outside all arguments may change too: because the kernel reaches past a view, or because another stream
-    writes there. Such a change is the kernel's if the next launch makes it again. If not, it is kept.
+    `reached` marks the words outside the arguments that the kernel is known to write, as it does past a view.
     """
 
     def __init__(self, tensor: Tensor) -> None:
-        torch = sys.modules["torch"]
-        self.live = torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
+        self.live = allocations.bytes_of(tensor)
         self.before = self.live.clone()
         self.word_size = math.gcd(tensor.element_size(), len(self.live), 8)
         self.reached: Tensor | None = None
-        """Marks the words outside the arguments that the kernel writes."""
-        self._in_doubt: tuple[Tensor, Tensor] | None = None
 
     @property
     def has_changed(self) -> bool:
-        return not self.live.equal(self.before)
+        return not distances.are_equal(self.live, self.before)
 
-    def restore_outside(self, *, is_last: bool) -> None:
-        """Undo the changes that are left once the arguments are back. At the last, undo only the kernel's."""
-        if is_last and self._in_doubt is not None:
-            self._keep(*self._in_doubt)
-        if not self.has_changed:
-            return
-        live, before = self._words(self.live), self._words(self.before)
-        changed = live != before
-        others = changed if self.reached is None else changed & ~self.reached
-        if is_last:
-            changed = changed & ~others
-        elif self._in_doubt is None and bool(others.any()):
-            self._in_doubt = others, live.clone()
-        _copy_where(changed, before, live)
+    def changed_words(self) -> Tensor:
+        return self._words(self.live) != self._words(self.before)
 
-    def judge_after_launch(self) -> None:
-        if self._in_doubt is not None:
-            doubted, values = self._in_doubt
-            again = doubted & (self._words(self.live) != self._words(self.before))
-            self.reached = again if self.reached is None else self.reached | again
-            self._keep(doubted & ~again, values)
+    def restore_reached(self) -> None:
+        if self.reached is not None:
+            _copy_where(self.reached, self._words(self.before), self._words(self.live))
 
     def note_reached(self, content: Tensor) -> None:
         """Count the words that differ in `content` among those that the kernel writes."""
-        if not content.equal(self.before):
-            changed = self._words(content) != self._words(self.before)
-            self.reached = changed if self.reached is None else self.reached | changed
+        if not distances.are_equal(content, self.before):
+            self.mark_reached(self._words(content) != self._words(self.before))
 
-    def _keep(self, marks: Tensor, values: Tensor) -> None:
-        self._in_doubt = None
+    def mark_reached(self, marks: Tensor) -> None:
+        self.reached = marks if self.reached is None else self.reached | marks
+
+    def take_out(self, marks: Tensor) -> Tensor:
+        """Undo the changes to the marked words, and return the values that they had."""
+        live = self._words(self.live)
+        values = live[marks]
+        live[marks] = self._words(self.before)[marks]
+        return values
+
+    def keep(self, marks: Tensor, values: Tensor) -> None:
+        """Give the marked words these values, also in the copy."""
         for content in (self.live, self.before):
-            _copy_where(marks, values, self._words(content))
+            self._words(content)[marks] = values
 
     def _words(self, content: Tensor) -> Tensor:
         return content.view(distances.integer_type(self.word_size))
@@ -98,6 +87,10 @@ class View:
     def tolerance(self) -> float:
         return distances.tolerance(distances.comparable_type(self.tensor.dtype))
 
+    @property
+    def is_whole_storage(self) -> bool:
+        return is_whole_storage(self.tensor)
+
     def bytes_in(self, content: Tensor) -> Tensor:
         """Return the argument's part of its storage's bytes, with each element once."""
         tensor, size = self.tensor, self.tensor.element_size()
@@ -115,31 +108,83 @@ class View:
 
 
 class Snapshot:
-    """The storages behind a launch's arguments, as they are now. Arguments may share one, or overlap through two."""
+    """The storages behind some tensors, as they were when each was added. Tensors may share one, or overlap.
 
-    def __init__(self, named: Mapping[str, object]) -> None:
+    `inputs` are further tensors that the kernel only reads. They are not copied, and give the scale of its rounding.
+    """
+
+    def __init__(self, tensors: Mapping[str, Tensor], inputs: Sequence[Tensor] = ()) -> None:
         self.views: list[View] = []
-        storages: dict[tuple[int, int], Storage] = {}
-        for name, tensor in (pair for argument, value in named.items() for pair in _tensors(argument, value)):
-            place = tensor.untyped_storage().data_ptr(), tensor.untyped_storage().nbytes()
-            if place[1]:
-                storages[place] = storages.get(place) or Storage(tensor)
-                self.views.append(View(name, tensor, storages[place]))
-        self._storages = list(storages.values())
+        self.inputs = inputs
+        self._storages: dict[tuple[int, int], Storage] = {}
+        self._sizes: dict[int, float] = {}
+        for name, tensor in tensors.items():
+            self.add(name, tensor)
 
-    def restore(self, *, is_last: bool = False) -> None:
-        changed = [storage for storage in self._storages if storage.has_changed]
+    @property
+    def size(self) -> int:
+        """The bytes that the copies take."""
+        return sum(size for _, size in self._storages)
+
+    def has_storage_of(self, tensor: Tensor) -> bool:
+        return extent_of(tensor) in self._storages
+
+    @unobserved()
+    def add(self, name: str, tensor: Tensor) -> None:
+        extent = extent_of(tensor)
+        if extent[1] and not any(view.name == name for view in self.views):
+            if extent not in self._storages:
+                self._storages[extent] = Storage(tensor)
+            self.views.append(View(name, tensor.detach(), self._storages[extent]))
+            self._wait()
+
+    @unobserved()
+    def restore_views(self, names: Container[str] | None = None) -> None:
+        """Put back the tensors' own elements, or those of the named ones."""
+        self._wait()
         for view in self.views:
-            if view.storage in changed:
+            if names is None or view.name in names:
                 view.bytes_in(view.storage.live).copy_(view.bytes_in(view.storage.before))
-        for storage in self._storages if is_last else changed:
-            storage.restore_outside(is_last=is_last)
+                view.storage.restore_reached()
+        self._wait()
 
+    def restore(self, relaunch: Callable[[], object] | None = None) -> None:
+        """Undo what launches have done.
+
+        Bytes outside all tensors may have changed too: because the kernel reaches past a view, or because another
+        thread has written there. Such a change is the kernel's if `relaunch` makes it again, and is kept if not.
+        Without `relaunch`, it is undone.
+        """
+        if not self.views:
+            return
+        self.restore_views()
+        with unobserved():
+            whole = {view.storage for view in self.views if view.is_whole_storage}
+            changed = [storage for storage in self._storages.values() if storage not in whole and storage.has_changed]
+            in_doubt = {storage: storage.changed_words() for storage in changed}
+            values = {storage: storage.take_out(marks) for storage, marks in in_doubt.items()}
+        if not in_doubt:
+            return
+        try:
+            if relaunch is not None:
+                relaunch()
+        finally:
+            with unobserved():
+                for storage, marks in in_doubt.items():
+                    again = marks if relaunch is None else marks & storage.changed_words()
+                    storage.mark_reached(again)
+                    storage.keep(marks & ~again, values[storage][~again[marks]])
+            self.restore_views()
+
+    @unobserved()
     def outputs(self) -> Outputs:
-        """Call this after each launch."""
-        for storage in self._storages:
-            storage.judge_after_launch()
-        return {storage: storage.live.clone() for storage in self._storages if storage.has_changed}
+        """Return a copy of each storage that has changed."""
+        return {storage: live.clone() for storage, live in self.live_outputs().items()}
+
+    @unobserved()
+    def live_outputs(self) -> Outputs:
+        """Return each storage that has changed. They are no copies, and so hold only until the next `restore`."""
+        return {storage: storage.live for storage in self._storages.values() if storage.has_changed}
 
     def adopt(self, outputs: Outputs) -> None:
         """Take the outputs of a launch that another process has made, where only the kernel can have written."""
@@ -149,6 +194,7 @@ class Snapshot:
                 view.bytes_in(outside).copy_(view.bytes_in(storage.before))
             storage.note_reached(outside)
 
+    @unobserved()
     def distance(
         self, view: View, first: Outputs, second: Outputs, *, in_any_order: bool, is_strict: bool = False
     ) -> float:
@@ -158,29 +204,49 @@ class Snapshot:
         """
         before = view.storage.before
         one, other = first.get(view.storage, before), second.get(view.storage, before)
-        if one is other or one.equal(other):
+        if one is other or distances.are_equal(one, other):
             return 0.0
         start, one, other = (view.elements_in(content) for content in (before, one, other))
-        inputs = [each for each in self.views if each.storage not in first and each.storage not in second]
-        sizes = [distances.typical_size(each.elements_in(each.storage.before)) for each in inputs]
-        floor = _CANCELLATION * min((size for size in sizes if 0 < size < math.inf), default=0.0)
-        distance = distances.between(start, one, other, floor=0.0 if is_strict else floor)
+        floor = 0.0 if is_strict else _CANCELLATION * self._smallest_input(first, second)
+        distance = distances.between(start, one, other, floor=floor)
         if in_any_order and distance > view.tolerance:
             distance = min(distance, distances.between_sorted(start, one, other))
         return distance
 
+    def _wait(self) -> None:
+        """Copies on one GPU keep their place among its launches. Those of pinned memory or of another GPU do not."""
+        torch = sys.modules.get("torch")
+        if torch is None or not torch.cuda.is_initialized() or is_capturing():
+            return
+        current = torch.device("cuda", torch.cuda.current_device())
+        devices = {storage.live.device for storage in self._storages.values()}
+        if devices - {current}:
+            for device in {current, *(device for device in devices if device.type == "cuda")}:
+                torch.cuda.synchronize(device)
+
+    def _smallest_input(self, first: Outputs, second: Outputs) -> float:
+        """Return the typical size of the smallest tensor that neither launch has changed, or 0."""
+        unchanged = [view.tensor for view in self.views if view.storage not in first and view.storage not in second]
+        sizes = []
+        for tensor in (*self.inputs, *unchanged):
+            if id(tensor) not in self._sizes:
+                self._sizes[id(tensor)] = distances.typical_size(tensor)
+            sizes.append(self._sizes[id(tensor)])
+        return min((size for size in sizes if 0 < size < math.inf), default=0.0)
+
+
+def extent_of(tensor: Tensor) -> tuple[int, int]:
+    """Return the address and the size in bytes of a tensor's storage."""
+    storage = tensor.untyped_storage()
+    return storage.data_ptr(), storage.nbytes()
+
+
+def is_whole_storage(tensor: Tensor) -> bool:
+    """Say whether each byte of a tensor's storage belongs to one of its elements."""
+    by_stride = sorted(range(tensor.dim()), key=tensor.stride, reverse=True)
+    has_all_bytes = tensor.numel() * tensor.element_size() == extent_of(tensor)[1]
+    return bool(has_all_bytes and tensor.permute(by_stride).is_contiguous())
+
 
 def _copy_where(marks: Tensor, source: Tensor, target: Tensor) -> None:
     sys.modules["torch"].where(marks, source, target, out=target)
-
-
-def _tensors(name: str, value: Any) -> Iterator[tuple[str, Tensor]]:
-    if isinstance(value, tuple | list):
-        for index, item in enumerate(value):
-            yield from _tensors(f"{name}[{index}]", item)
-    elif hasattr(value, "untyped_storage") and not value.is_meta:
-        yield name, value.detach()
-    elif hasattr(value, "base") and (hasattr(value, "block_shape") or hasattr(value, "data_ptr")):
-        yield from _tensors(name, value.base)  # a descriptor, or a reinterpreted tensor
-    elif hasattr(value, "data_ptr"):
-        raise UnsupportedError(f"{name} is no torch tensor with data")

@@ -1,4 +1,4 @@
-"""Watch a program's launches without torch taking the watcher for a part of the program."""
+"""Work beside a program's launches without torch taking that work for a part of the program."""
 
 from __future__ import annotations
 
@@ -27,7 +27,10 @@ def untraced(function: Callable[..., T]) -> Callable[..., T]:
 @contextlib.contextmanager
 def unobserved() -> Iterator[None]:
     """Hide the block's operators from the program's modes. Selective checkpointing, for one, counts them."""
-    torch = importlib.import_module("torch")
+    torch = sys.modules.get("torch")
+    if torch is None:
+        yield
+        return
     modes = importlib.import_module("torch.utils._python_dispatch")
     with modes._disable_current_modes(), torch._C.DisableTorchFunction(), torch.no_grad():
         yield

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import traceback
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import triton
 import triton.language as tl
 import triton.testing
-from triton.compiler import CompiledKernel
+from triton.compiler import ASTSource, CompiledKernel
 from triton.runtime import cache
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.errors import OutOfResources
@@ -19,7 +20,8 @@ from triton.runtime.jit import JITFunction
 
 from tritoncompat._model.protocols import Arguments, Kernel
 from tritoncompat._triton import kernels
-from tritoncompat._triton.compile import binding, bundled
+from tritoncompat._triton.compile import binding, bundled, listener
+from tritoncompat._triton.compile.request import rebound_compile
 from tritoncompat._triton.language.builtin import KernelFunction
 from tritoncompat._triton.tuner import hooks, timing
 from tritoncompat.errors import did_you_mean, warn
@@ -46,6 +48,17 @@ def wrap(undo: ExitStack, owner: object, name: str, around: Callable[..., Any]) 
     undo.callback(unwrap)
 
 
+def wrap_method(undo: ExitStack, kind: type, name: str, around: Callable[..., Any]) -> None:
+    """Like `wrap`, for a method that the class may have from a base."""
+    if name not in vars(kind):
+
+        def inherited(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+            return getattr(super(kind, self), name)(*args, **kwargs)
+
+        _set(undo, kind, name, inherited)
+    wrap(undo, kind, name, around)
+
+
 def _set(undo: ExitStack, owner: object, name: str, value: object) -> None:
     if name in vars(owner):
         undo.callback(setattr, owner, name, vars(owner)[name])
@@ -62,9 +75,8 @@ def tuners(undo: ExitStack, adopt: Callable[[Any], None]) -> None:
         arguments = given.arguments
         arguments["key"] = _without_stale_names(arguments["key"], arguments["arg_names"], arguments["fn"])
         original(*given.args, **given.kwargs)
-        if not hasattr(tuner, "take_charge"):
-            hooks.use_default_hooks(tuner, arguments.get("pre_hook"), arguments.get("post_hook"))
-            adopt(tuner)
+        hooks.use_default_hooks(tuner, arguments.get("pre_hook"), arguments.get("post_hook"))
+        adopt(tuner)
 
     def look_up(tuner: Any, name: str) -> Any:
         if name in ("run", "warmup") and "base_fn" in vars(tuner):
@@ -103,7 +115,10 @@ def compiles(undo: ExitStack, around: Callable[..., Any]) -> None:
     binding.keep_stock_members()
 
     def read(function: Any) -> Callable[..., Any]:
-        return functools.partial(around, vars(function).get("compile") or triton.compile)
+        compile = vars(function).get("compile") or triton.compile
+        if compile is triton.compile and (names := listener.without_repeats()):
+            compile = rebound_compile(names) or compile
+        return functools.partial(around, compile)
 
     _set(undo, JITFunction, "compile", property(read, lambda function, value: vars(function).update(compile=value)))
 
@@ -117,10 +132,12 @@ def overflows(undo: ExitStack, replacement: Callable[[Any], Any | None]) -> bool
     def load(original: Callable[[Any], Any], compiled: Any) -> Any:
         try:
             return original(compiled)
-        except OutOfResources:
+        except OutOfResources as error:
             smaller = replacement(compiled)
             if smaller is None:
                 raise
+            # A frame of Triton's holds the error, and that cycle would keep the launch's tensors alive.
+            traceback.clear_frames(error.__traceback__)
         vars(compiled).clear()
         vars(compiled).update(vars(smaller))
         return original(compiled)
@@ -143,6 +160,11 @@ def launches(undo: ExitStack, launched: Callable[[Kernel, object, tuple[Any, ...
         return compiled
 
     wrap(undo, JITFunction, "run", run)
+
+
+def kernel_keys(undo: ExitStack) -> None:
+    """Add to a kernel's key what it reads and this Triton's key leaves out. Any other kernel keeps its key."""
+    wrap(undo, ASTSource, "hash", bundled.whole_hash)
 
 
 def cache_misses(undo: ExitStack) -> None:

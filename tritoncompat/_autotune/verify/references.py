@@ -1,4 +1,4 @@
-"""The plainer builds of a config: the same arguments with one stage, and with other counts of warps.
+"""The reference builds of a config: its arguments with one stage, with other counts of warps, and unoptimised.
 
 Libraries prune the builds that they know to fault the GPU. So none that the user's pruner has refused is launched.
 """
@@ -10,7 +10,7 @@ import functools
 from collections.abc import Sequence
 
 from tritoncompat._capture import specs
-from tritoncompat._model.configs import copy_of, is_same
+from tritoncompat._model.configs import copy_of, is_same, without_optimization
 from tritoncompat._model.protocols import ConfigLike
 from tritoncompat._select.selector import ConfigSelector
 from tritoncompat.errors import ConfigError
@@ -25,27 +25,39 @@ class ReferenceBuilds:
         self._fixed = {*selector.launch.kernel.arg_names, *selector.launch.arguments.kwargs}
 
     def first(self, config: ConfigLike) -> list[ConfigLike]:
-        """The builds to compare with at first. One has other warps, and most often serves the whole family."""
+        """Return the builds to compare with at first: one with other warps, and one with optimisation off."""
+        return [*self._with_other_warps(config), self._unoptimized(config)]
+
+    def all_for(self, config: ConfigLike) -> list[ConfigLike]:
+        """Return the builds that settle a doubt, the nearest first. The last is the first with optimisation off."""
+        return [*(self._optimized(config) or [config]), self._unoptimized(config)]
+
+    def _with_other_warps(self, config: ConfigLike) -> list[ConfigLike]:
+        """Most often one such build serves the whole family."""
         family = self._family(config, self._offered)
         counts = {other.num_warps for other in family}
         if len(counts) <= 1:
-            return self.all_for(config)[1:2] or self.all_for(config)
+            return self._optimized(config)[1:2] or self._optimized(config)
         # More warps compile faster.
         plain = self._allowed([self._plainest(config, max(counts))])
         if not plain or plain[0].num_warps == config.num_warps:
             plain.append(next(other for other in family if other.num_warps != config.num_warps))
         return plain
 
-    def all_for(self, config: ConfigLike) -> list[ConfigLike]:
-        """The plain builds that settle a doubt, the nearest first."""
+    def _optimized(self, config: ConfigLike) -> list[ConfigLike]:
         others = () if "num_warps" in self._fixed else other_warps(config.num_warps or 4)
         return self._allowed([self._plainest(config, warps) for warps in (config.num_warps, *others)])
+
+    def _unoptimized(self, config: ConfigLike) -> ConfigLike:
+        return without_optimization(next(iter(self._optimized(config)), config))
 
     def to_compile_ahead(self, workers: int) -> list[ConfigLike]:
         """Return each family's first reference, if compiling those now is cheaper than waiting for one later."""
         firsts: list[ConfigLike] = []
         for config in self._offered:
-            firsts += [reference for reference in self.first(config)[:1] if not _is_among(reference, firsts)]
+            firsts += [
+                reference for reference in self._with_other_warps(config)[:1] if not _is_among(reference, firsts)
+            ]
             if len(firsts) > max(workers // 2, len(self._offered) // 4):
                 return []
         return [reference for reference in firsts if not _is_among(reference, self._offered)]

@@ -22,7 +22,7 @@ class Runs(Generic[R]):
 
 @dataclass(frozen=True)
 class Ruling:
-    """`trusted` are the plain builds that agree on a result. `distance` is the suspect's, from them or from itself."""
+    """`trusted` are the references that agree on a result. `distance` is the suspect's, from them or from itself."""
 
     kind: Literal["right", "wrong", "unsteady", "unclear"]
     trusted: tuple[int, ...]
@@ -30,21 +30,35 @@ class Ruling:
 
 
 def vote(
-    suspect: Runs[R], plain: Sequence[Runs[R]], distance: Callable[[R, R], float], tolerance: float, *, atomics: bool
+    suspect: Runs[R],
+    plain: Sequence[Runs[R]],
+    distance: Callable[[R, R], float],
+    tolerance: float,
+    *,
+    atomics: bool,
+    last_is_unoptimized: bool = False,
 ) -> Ruling:
-    """Judge a build by the plainer ones, among which it may be itself.
+    """Judge a build by the reference builds, among which it may be itself.
 
     No majority of all builds is asked, since several may share a fault. With `atomics`, results depend on the order in
     which blocks run, so it takes two steady builds to convict.
+
+    With `last_is_unoptimized`, the last build is the first one with optimisation off. Where the two differ, the
+    optimiser is at fault, and the last one alone is believed. Where they agree, it would only give the first two votes.
     """
     spreads = [distance(runs.first, runs.second) for runs in plain]
     others = [spread for runs, spread in zip(plain, spreads, strict=True) if runs is not suspect]
     tolerance = max(tolerance, ABOVE_NOISE * (max if atomics else min)(others, default=0.0))
     steady = [index for index, spread in enumerate(spreads) if spread <= tolerance]
-    camps = {
-        tuple(other for other in steady if distance(plain[index].first, plain[other].first) <= tolerance)
-        for index in steady
-    }
+
+    def camp_of(index: int) -> tuple[int, ...]:
+        return tuple(other for other in steady if distance(plain[index].first, plain[other].first) <= tolerance)
+
+    last = len(plain) - 1
+    is_overruled = last_is_unoptimized and last in steady and 0 not in camp_of(last)
+    if last_is_unoptimized and last in steady and not is_overruled and len(others) > 1:
+        steady.remove(last)
+    camps = {camp_of(last)} if is_overruled else set(map(camp_of, steady))
     largest = sorted(camp for camp in camps if len(camp) == max(map(len, camps)))
     references = [plain[index] for index in (largest[0] if len(largest) == 1 else steady)]
     gap = max(
@@ -58,6 +72,6 @@ def vote(
     gap = max(min(distance(run, runs.first) for runs in references) for run in (suspect.first, suspect.second))
     if max(gap, spread) <= tolerance:
         return Ruling("right", trusted, gap)
-    if atomics and len(trusted) < 2:
+    if atomics and len(trusted) < 2 and not is_overruled:
         return Ruling("unclear", trusted, max(gap, spread))
     return Ruling("unsteady", trusted, spread) if spread > tolerance else Ruling("wrong", trusted, gap)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from tritoncompat._autotune.winners import entries, file, store
 from tritoncompat._autotune.winners.entries import Entry, Plain, Unsaveable
 from tritoncompat._host import driver
-from tritoncompat._model.configs import copy_of, label, with_stages
+from tritoncompat._model.configs import copy_of, label, with_stages, without_optimization
 from tritoncompat._model.launches import LaunchSpec
 from tritoncompat._model.options import TuningOptions
 from tritoncompat._model.protocols import Arguments, ConfigLike, Timing
@@ -142,7 +142,7 @@ class AutotuneCache:
         if origin == wanted:
             return config
         counts = {name: wanted.get(name) for name in self._adjustable if wanted.get(name) != origin.get(name)}
-        config = copy_of(config)
+        config = without_optimization(config) if entries.OPTIMIZE in wanted else copy_of(config)
         for name, count in counts.items():
             if type(count) is not int or not 0 < count <= 64:
                 return None

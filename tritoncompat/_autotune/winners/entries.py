@@ -9,9 +9,13 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict
 
+from tritoncompat._model.configs import is_optimized
 from tritoncompat._model.protocols import ConfigLike
 
 Plain = dict[str, Any]
+
+OPTIMIZE = "tritoncompat.optimize"
+"""A config has this field, as false, if it is compiled with optimisation off. No argument can have such a name."""
 
 
 class _Required(TypedDict):
@@ -106,6 +110,8 @@ def plain_config(config: ConfigLike) -> Plain:
     }
     if config.pre_hook is not None:
         spelt["pre_hook"] = getattr(config.pre_hook, "__name__", type(config.pre_hook).__name__)
+    if not is_optimized(config):
+        spelt[OPTIMIZE] = False
     return dict(sorted(spelt.items()))
 
 

@@ -102,12 +102,19 @@ def add(entry: Entry, *, is_news: bool = True) -> None:
             warn(f"{error} `save_winners` can still write the winners elsewhere.")
 
 
+def check(path: str, *, frozen: bool) -> None:
+    """Raise if `follow` could not use this file."""
+    if frozen or os.path.exists(path):
+        file.read(path)
+    if not frozen:
+        files.check_writable(path, "To use its winners and add none, pass frozen=True.")
+
+
 def follow(path: str | None, *, frozen: bool) -> Callable[[], None]:
     """Use the winners in a file and, unless they are frozen, add each new one to it. Return how to stop."""
     was_frozen = _store.frozen
     followed = None if path is None or frozen else EntryFile(path, file.FORMAT)
     if followed is not None:
-        files.check_writable(followed.path, "To use its winners and add none, pass frozen=True.")
         if winners := followed.read():
             _load_variable()
             _load(winners, frozen=False)

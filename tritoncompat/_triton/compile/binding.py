@@ -30,6 +30,9 @@ _log = logging.getLogger("tritoncompat")
 # Triton's own members of the class, from before `install` or a simulated GPU replaced any.
 _stock_members: dict[str, Any] = {}
 
+# Triton assigns its own `compile` to each jitted function, and a copy must keep the one that it was given.
+_OWN_COMPILE = property(lambda self: self.own_compile, lambda self, value: None)
+
 
 class _Bound(BaseException):
     """Leaves the launch path at the point where it calls the compiler, with the source, target and options."""
@@ -165,15 +168,29 @@ def _in_full(value: Any) -> object:
     return [_in_full(item) for item in value] if isinstance(value, tuple) else value
 
 
+def with_compiler(function: Kernel, compile: Callable[..., object]) -> Kernel:
+    """Return a copy of a jitted function that launches on the live GPU, with `compile` in place of Triton's."""
+    kind: type = type(function)
+    copied: Kernel = _copy_as(type(kind.__name__, (kind,), {"compile": _OWN_COMPILE}), function, compile)
+    return copied
+
+
 def _offline_copy(function: Any, target: Target, compile: Callable[..., object]) -> Any:
     """Return a copy of a jitted function that launches for `target`, with `compile` in place of Triton's."""
     kind: type = type(function)
-    offline: Any = object.__new__(_offline_class(kind, target))
-    vars(offline).update(vars(function), pre_run_hooks=[], used_global_vals={}, binder=None, offline_compile=compile)
+    offline = _copy_as(_offline_class(kind, target), function, compile)
+    vars(offline).update(pre_run_hooks=[], used_global_vals={})
+    return offline
+
+
+def _copy_as(kind: type, function: object, compile: Callable[..., object]) -> Any:
+    """Return a copy of a jitted function that has another class, and no compiled kernels yet."""
+    copied: Any = object.__new__(kind)
+    vars(copied).update(vars(function), binder=None, own_compile=compile)
     for name, table in kernels.launch_caches(function).items():
         make = table.default_factory
-        vars(offline)[name] = defaultdict(getattr(offline, make.__name__) if isinstance(make, MethodType) else make)
-    return offline
+        vars(copied)[name] = defaultdict(getattr(copied, make.__name__) if isinstance(make, MethodType) else make)
+    return copied
 
 
 @functools.cache
@@ -181,7 +198,7 @@ def _offline_class(kind: type, target: Target) -> type:
     offline = type(
         "OfflineJITFunction",
         (JITFunction,),
-        {"run": _stock_run(), "compile": property(lambda self: self.offline_compile, lambda self, value: None)},
+        {"run": _stock_run(), "compile": _OWN_COMPILE},
     )
     names: Arguments = {"driver": SimpleNamespace(active=backends.OfflineDriver(target))}
     if make_binder := vars(sys.modules[JITFunction.__module__]).get("create_function_from_signature"):

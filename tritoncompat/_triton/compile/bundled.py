@@ -13,6 +13,7 @@ import os
 import platform
 import re
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from triton.runtime.cache import FileCacheManager
@@ -21,8 +22,11 @@ from tritoncompat._model import bundles, files, settings
 from tritoncompat._model.results import Resources
 from tritoncompat._model.targets import Target
 from tritoncompat._triton import knobs
-from tritoncompat._triton.compile import identity
+from tritoncompat._triton.compile import identity, keys
 from tritoncompat.errors import InputError, printable, warn
+
+# The groups of kernels that read an object with no description. No key can tell that a bundle's is up to date.
+_undescribed: set[str] = set()
 
 
 class _Bundle:
@@ -41,6 +45,8 @@ class _Bundle:
     def supply(self, manager: Any, key: str, wanted: str = "") -> bool:
         folder = key if key in self.manifest.entries else self._driver_module(wanted)
         entry = self.manifest.entries.get(folder)
+        if entry is not None and entry.group in _undescribed:
+            return False
         # Before 3.4 the name of a C module does not say which Python it is for.
         if entry is None or (entry.group is None and self.manifest.python != bundles.THIS_PYTHON):
             return False
@@ -141,11 +147,33 @@ def _in_use() -> _Bundle | None:
     return None if folder is None else _open(folder)
 
 
-def supply(manager: Any, wanted: str = "") -> bool:
-    """Give one of Triton's cache managers the files for its key, and return whether the bundle had them."""
+def is_in_use() -> bool:
+    return settings.bundle() is not None
+
+
+def whole_hash(tritons: Callable[[Any], str], source: Any) -> str:
+    """Return Triton's hash of an `ASTSource`, with a digest of what it leaves out. A bundle's kernels go by this."""
+    omission = keys.omission(source)
+    # Files that replace a kernel's IR lie in a folder that is named by Triton's own hash.
+    is_dumping = knobs.is_on("compilation.dump_ir", "TRITON_KERNEL_DUMP")
+    is_overriding = knobs.is_on("compilation.override", "TRITON_KERNEL_OVERRIDE")
+    if omission is None:
+        return tritons(source)
+    if not omission.complete or is_dumping or is_overriding:
+        _undescribed.add(f"{source.name[:150]}.json")
+    if is_dumping or is_overriding:
+        return tritons(source)
+    return hashlib.sha256(f"{tritons(source)}-{omission.digest}".encode()).hexdigest()
+
+
+def supply(manager: Any, wanted: str = "", *, named_by: Any = None) -> bool:
+    """Give one of Triton's cache managers the files for its key, or for that of the manager `named_by`.
+
+    Return whether the bundle had them.
+    """
     bundle = _in_use()
     # A remote manager keeps its key in the manager of its local copies. One for overrides has no lock path.
-    local = getattr(manager, "_file_cache_manager", manager)
+    local = getattr(named_by or manager, "_file_cache_manager", named_by or manager)
     if bundle is None or not hasattr(local, "key") or getattr(local, "lock_path", "") is None:
         return False
     return bundle.supply(manager, local.key, wanted)

@@ -13,6 +13,7 @@ import functools
 import inspect
 import sys
 import types
+from collections.abc import Iterator
 from typing import Any
 
 import triton.language as tl
@@ -21,26 +22,23 @@ from tritoncompat._host import digests
 from tritoncompat._triton.compile.request import CompileRequest
 
 _LITERALS = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
-_MISSING = object()
+MISSING = object()
 
 
-class Contents:
-    """A description, in `text`, of all that compiling one request reads.
+class Description:
+    """A description, in `text`, of a value and of all that its code reads.
 
-    If `complete` is false it reads an object that has no description, and must not be cached. `asks_driver` says that
-    compiling it asks the driver for the GPU, as `tl.target_info` does.
+    If `complete` is false there is an object among that which has no description. `asks_driver` says that the code asks
+    the driver for the GPU, as `tl.target_info` does.
     """
 
-    def __init__(self, request: CompileRequest) -> None:
-        source = request.source
-        self.complete = source is not None
-        self.asks_driver = type(source).__name__ != "ASTSource"  # Gluon's does on 3.4, and so does a `warm_up`
+    def __init__(self, value: object) -> None:
+        self.complete = True
+        self.asks_driver = False
         self.has_inline_assembly = False
         self._seen: dict[int, tuple[int, Any]] = {}
         self._seen_methods: set[type] = set()
-        libraries = [(name, digests.of_file(path)) for name, path in request.options.get("extern_libs") or ()]
-        arguments = None if source is None else (source.signature, source.constants, request.attributes)
-        self.text = self._describe((request.function, arguments, {**request.options, "extern_libs": libraries}))
+        self.text = self._describe(value)
 
     def _describe(self, value: Any) -> str:
         if isinstance(value, enum.Enum):
@@ -64,7 +62,7 @@ class Contents:
 
     def _describe_object(self, value: Any) -> str:
         module = value.__name__ if isinstance(value, types.ModuleType) else getattr(value, "__module__", None) or ""
-        jitted = isinstance(getattr(value, "src", None), str) and inspect.isfunction(getattr(value, "fn", None))
+        jitted = is_jitted(value)
         named = jitted or inspect.isroutine(value) or isinstance(value, type | types.ModuleType)
         if named and is_fixed(module) and (not jitted or module.startswith("triton")):
             self.has_inline_assembly |= getattr(value, "__name__", "") == "inline_asm_elementwise"
@@ -114,21 +112,46 @@ class Contents:
 
     def _describe_reads(self, function: Any, code: types.CodeType) -> str:
         """A function's defaults, and the present value of each global, or attribute of one, that it reads."""
-        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         parts = [self._describe((function.__defaults__, function.__kwdefaults__))]
         if _reaches_out(code):
             self.complete = False
-        for first, *rest in reads(code):
-            if first in cells:
-                value = cells[first].cell_contents
-            else:
-                value = function.__globals__.get(first, getattr(builtins, first, _MISSING))
-            for name in rest:
-                if not isinstance(value, types.ModuleType) and not _is_holder(value):
-                    break
-                value = getattr(value, name, _MISSING)
-            parts.append("missing" if value is _MISSING else self._describe(value))
+        parts += [
+            "missing" if value is MISSING else self._describe(value) for _, value in outside_values(function, code)
+        ]
         return ",".join(parts)
+
+
+class Contents(Description):
+    """A description of all that compiling one request reads. Unless it is `complete`, its result must not be cached."""
+
+    def __init__(self, request: CompileRequest) -> None:
+        source = request.source
+        libraries = [(name, digests.of_file(path)) for name, path in request.options.get("extern_libs") or ()]
+        arguments = None if source is None else (source.signature, source.constants, request.attributes)
+        super().__init__((request.function, arguments, {**request.options, "extern_libs": libraries}))
+        self.complete &= source is not None
+        self.asks_driver |= type(source).__name__ != "ASTSource"  # Gluon's does on 3.4, and so does a `warm_up`
+
+
+def outside_values(function: Any, code: types.CodeType) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Yield each global that a function's code reads, or attribute of one: the parts of its name, and its value."""
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    for first, *rest in reads(code):
+        if first in cells:
+            value = cells[first].cell_contents
+        else:
+            value = function.__globals__.get(first, getattr(builtins, first, MISSING))
+        names = [first]
+        for name in rest:
+            if not isinstance(value, types.ModuleType) and not _is_holder(value):
+                break
+            value = getattr(value, name, MISSING)
+            names.append(name)
+        yield tuple(names), value
+
+
+def is_jitted(value: object) -> bool:
+    return isinstance(getattr(value, "src", None), str) and inspect.isfunction(getattr(value, "fn", None))
 
 
 _CLASS_PLUMBING = ("__dict__", "__weakref__", "__module__", "__doc__")
@@ -155,7 +178,7 @@ def is_fixed(module: str) -> bool:
 def _is_holder(value: Any) -> bool:
     """Whether this is a plain object, such as a settings instance, of which a kernel reads single attributes."""
     return isinstance(value, types.SimpleNamespace) or (
-        value is not _MISSING and not is_fixed(type(value).__module__) and not isinstance(value, enum.Enum | tuple)
+        value is not MISSING and not is_fixed(type(value).__module__) and not isinstance(value, enum.Enum | tuple)
     )
 
 

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import copy
+import functools
+import inspect
 import json
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +16,8 @@ from triton.runtime.cache import FileCacheManager, get_cache_manager
 from tritoncompat._model import files
 from tritoncompat._model.compiles import CompileResult
 from tritoncompat._triton import backends, knobs
-from tritoncompat._triton.compile import bundled, needs, pipeline, source
-from tritoncompat._triton.compile.request import CompileRequest
+from tritoncompat._triton.compile import bundled, listener, needs, pipeline, source
+from tritoncompat._triton.compile.request import CompileRequest, rebound_compile
 
 _log = logging.getLogger("tritoncompat")
 
@@ -25,7 +29,7 @@ def key(request: CompileRequest) -> str:
         raise pipeline.Stop(found)
 
     source.hash_in_order(request.function)
-    compile = pipeline.rebound_compile({"get_cache_manager": stop})
+    compile = rebound_compile({"get_cache_manager": stop, **request.key_names()})
     try:
         if compile is not None and request.source is not None:
             compile(request.source, backends.gpu_target(request.target), request.options)
@@ -51,7 +55,7 @@ def find(request: CompileRequest, cache_key: str) -> CompileResult | None:
     stem = request.name[:150]
     manager = get_cache_manager(cache_key)
     paths = manager.get_group(f"{stem}.json") or {}
-    if f"{stem}.json" not in paths and bundled.supply(manager):
+    if f"{stem}.json" not in paths and _supply_from_bundle(request, manager):
         paths = manager.get_group(f"{stem}.json") or {}
     if f"{stem}.json" not in paths:
         return None
@@ -59,6 +63,17 @@ def find(request: CompileRequest, cache_key: str) -> CompileResult | None:
     ttgir = Path(paths[f"{stem}.ttgir"]).read_text() if f"{stem}.ttgir" in paths else ""
     code = ttgir and pipeline.digest(ttgir)
     return CompileResult("compiled", pipeline.usage(metadata, request), code=code, needs=needs.of_code(ttgir))
+
+
+def key_in_bundle(request: CompileRequest) -> str:
+    """Return the key that a request has under `install`, and so in a bundle."""
+    source = copy.copy(request.source)
+    source.hash = functools.partial(bundled.whole_hash, inspect.unwrap(type(source).hash), request.source)
+    return key(replace(request, source=source))
+
+
+def _supply_from_bundle(request: CompileRequest, manager: object) -> bool:
+    return bundled.is_in_use() and bundled.supply(manager, named_by=get_cache_manager(key_in_bundle(request)))
 
 
 def result_of(kernel: Any, request: CompileRequest) -> CompileResult:
@@ -71,10 +86,23 @@ def load(request: CompileRequest) -> None:
     files.retrying(request.compile)[1, 1, 1]
 
 
-def intermediate_code(request: CompileRequest) -> str | None:
-    """Return the earliest IR of a kernel in the cache, or None if Triton was told not to keep it."""
-    asm = files.retrying(request.compile).asm
-    return next((str(asm[stage]) for stage in ("ttir", "ttgir") if stage in asm), None)
+def tell_listener(request: CompileRequest, cache_key: str, times: object) -> None:
+    """Give Triton's compile listener the event of a compile that a worker has done."""
+    compile = rebound_compile({**request.key_names(), **listener.as_miss(cache_key, times)})
+    if compile is not None and not is_bypassed():  # else the launch compiles it again, and tells
+        compile(request.source, backends.gpu_target(request.target), request.options)
+
+
+def earliest_ir(name: str, cache_key: str) -> str | None:
+    """Return the first IR of a kernel in the cache. Return None if it is not there, or if only its binary is."""
+    stem = name[:150]
+    try:
+        paths = get_cache_manager(cache_key).get_group(f"{stem}.json") or {}
+        stage = next((stage for stage in pipeline.FIRST_STAGES if f"{stem}.{stage}" in paths), None)
+        return None if stage is None else Path(paths[f"{stem}.{stage}"]).read_text()
+    except OSError as error:
+        _log.debug("The IR of %s cannot be read: %s", name, error)
+        return None
 
 
 def put_note(cache_key: str, name: str, text: str) -> None:

@@ -6,10 +6,9 @@ import contextlib
 import copy
 import functools
 import hashlib
-import inspect
 import os
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,14 +17,17 @@ from triton.compiler import CompilationError, make_backend
 
 from tritoncompat._model.compiles import FRONT_END, HASHING, CompileResult, Goal, LaunchNeeds, exceeded
 from tritoncompat._model.locks import ForkSafeLock
+from tritoncompat._model.protocols import Arguments
 from tritoncompat._model.results import Resources
 from tritoncompat._model.targets import Limits
 from tritoncompat._process.forked import in_worker
 from tritoncompat._triton import backends, knobs
-from tritoncompat._triton.compile import amd, needs, registers, shortcut
-from tritoncompat._triton.compile.request import CompileRequest
-from tritoncompat._triton.rebinding import globals_used, rebind
+from tritoncompat._triton.compile import amd, listener, needs, registers, shortcut
+from tritoncompat._triton.compile.request import CompileRequest, rebound_compile
 from tritoncompat.errors import UnsupportedError, summary
+
+FIRST_STAGES = ("ttir", "ttgir")
+"""The names of a kernel's earliest IR. Gluon has only the second."""
 
 Metadata = dict[str, Any]
 Stage = Callable[[Any, Metadata], Any]
@@ -60,6 +62,17 @@ class Stop(BaseException):
 
 def run(request: CompileRequest, plan: Plan) -> CompileResult:
     """Compile in this process. An error of the compiler's is part of the result."""
+    if request.is_optimized:
+        return _run(request, plan)
+    can_follow = request.source is not None and rebound_compile(request.key_names()) is not None
+    if not in_worker() or not can_follow or knobs.is_on("compilation.always_compile", "TRITON_ALWAYS_COMPILE"):
+        reason = "A build with optimisation off needs a worker process and Triton's cache."
+        return CompileResult("unknown", error=UnsupportedError(reason))
+    with knobs.switched(request.switch, "1"):
+        return _run(request, plan)
+
+
+def _run(request: CompileRequest, plan: Plan) -> CompileResult:
     if request.source is None:
         return _run_in_public(request, plan, "its launch path cannot be followed")
     if rebound_compile({}) is None:
@@ -94,21 +107,14 @@ def _run_in_public(request: CompileRequest, plan: Plan, reason: str) -> CompileR
 def _result_of(kernel: Any, request: CompileRequest, plan: Plan) -> CompileResult:
     resources, code = usage(kernel.metadata._asdict(), request), digest(kernel.asm.get("ttgir", ""))
     result = CompileResult("compiled", resources, code=code, needs=needs.of_code(kernel.asm.get("ttgir", "")))
+    if plan.goal == "ir":
+        return CompileResult("measured", asm={name: kernel.asm[name] for name in FIRST_STAGES if name in kernel.asm})
     if plan.goal != "assembly":
         return result if plan.goal == "cache" else replace(result, status="measured")
     asm = {stage: text for stage, text in kernel.asm.items() if isinstance(text, str) and stage != "source"}
     binary = next((content for content in kernel.asm.values() if isinstance(content, bytes)), None)
     count, spills = registers.of(binary, asm.get("amdgcn", ""))
     return replace(result, asm=asm, registers=count, spills=spills)
-
-
-def rebound_compile(names: Mapping[str, Any]) -> Callable[..., Any] | None:
-    """Return a copy of `triton.compile` that sees `names` as globals, or None if its stages would escape that."""
-    function = inspect.unwrap(triton.compiler.compile)
-    if not inspect.isfunction(function) or not {"make_backend", "get_cache_manager"} <= globals_used(function):
-        return None
-    rebound: Callable[..., Any] = rebind(function, names)
-    return rebound
 
 
 def is_steered(request: CompileRequest) -> bool:
@@ -164,7 +170,9 @@ class _Compilation:
         vars(watched).update(add_stages=self._add_stages, load_dialects=self._load_dialects, hash=self._backend.hash)
         source = copy.copy(request.source)
         source.make_ir = self._make_ir
-        names: dict[str, Any] = {"make_backend": lambda target: watched}
+        names: dict[str, Any] = {"make_backend": lambda target: watched, **request.key_names()}
+        events: list[Arguments] = []
+        names.update(listener.redirected(lambda **event: events.append(event)))
         if self._plan.goal != "cache":
             self._hash_source()
             # Triton's key takes 0.4 s to compute, and up to 3.4 needs AMD's linker.
@@ -180,7 +188,8 @@ class _Compilation:
             result: CompileResult = stop.args[0]
             return replace(result, needs=self._needs)
         result = _result_of(kernel, request, self._plan)
-        return replace(result, estimate=self._estimate, code=self.code or result.code)
+        times = next((event["times"] for event in events if not event["cache_hit"]), None)
+        return replace(result, estimate=self._estimate, code=self.code or result.code, times=times)
 
     def _hash_source(self) -> None:
         """A launch hashes the kernel first, which rejects some that would compile."""
@@ -223,6 +232,8 @@ class _Compilation:
             output = b""
         else:
             output = stage(module, metadata)
+        if plan.goal == "ir":
+            raise Stop(CompileResult("measured", asm={name: str(output)}))
         if "shared" in metadata:
             resources = usage(metadata, self._request)
             if is_last and plan.goal == "assembly":

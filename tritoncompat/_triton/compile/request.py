@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import copy
+import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NoReturn
 
 import triton
 
 from tritoncompat._model.protocols import Arguments
 from tritoncompat._model.targets import Target
 from tritoncompat._triton import backends
+from tritoncompat._triton.compile import identity, listener
+from tritoncompat._triton.rebinding import globals_used, rebind
+from tritoncompat.errors import UnsupportedError
+
+VARIABLES_IN_KEY = "get_cache_invalidating_env_vars"
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,7 @@ class CompileRequest:
     """The arguments of one `triton.compile`: an `ASTSource` of a jitted function, a target and the options.
 
     On a Triton whose launch path we cannot follow there is no `source`, and `warm_up` compiles the launch itself.
+    A request that is not `is_optimized` is compiled with the last optimiser off, which only a worker can do.
     """
 
     function: Any
@@ -27,6 +34,7 @@ class CompileRequest:
     target: Target
     options: Arguments
     warm_up: Callable[[], Any] | None = None
+    is_optimized: bool = True
 
     @staticmethod
     def of_compiled(kernel: Any) -> CompileRequest:
@@ -53,7 +61,26 @@ class CompileRequest:
         """Return the `CompiledKernel`, through Triton's public calls and its cache."""
         if self.warm_up is not None:
             return self.warm_up()
-        return triton.compile(self.source, target=backends.gpu_target(self.target), options=self.options)
+        source = self.source
+        if not self.is_optimized:
+            source = copy.copy(source)
+            source.make_ir = _refuse_to_compile  # here it would be optimised, and saved as if it were not
+        names = {**self.key_names(), **listener.redirected(None)}
+        compile = (rebound_compile(names) if names else None) or triton.compile
+        return compile(source, target=backends.gpu_target(self.target), options=self.options)
+
+    @property
+    def switch(self) -> str | None:
+        """The variable that must be set to compile it: for ptxas on NVIDIA, and for LLVM elsewhere."""
+        if self.is_optimized:
+            return None
+        return "DISABLE_PTXAS_OPT" if self.target.backend == "cuda" else "DISABLE_LLVM_OPT"
+
+    def key_names(self) -> Arguments:
+        """Return the globals under which `triton.compile` makes the key that it would make with `switch` set."""
+        if self.switch is None:
+            return {}
+        return {VARIABLES_IN_KEY: lambda: {**identity.variables(), self.switch: "true"}}
 
     def with_stages(self, stages: int | None) -> CompileRequest:
         """Return the request of a launch with another `num_stages`, which the kernel may also take as an argument."""
@@ -66,6 +93,20 @@ class CompileRequest:
                 if source.constants[key] == self.options["num_stages"]:
                     source.constants[key] = stages
         return replace(self, source=source, options={**self.options, "num_stages": stages})
+
+
+def rebound_compile(names: Mapping[str, Any]) -> Callable[..., Any] | None:
+    """Return a copy of `triton.compile` that sees `names` as globals, or None if its stages would escape that."""
+    function = inspect.unwrap(triton.compiler.compile)
+    needed = {"make_backend", "get_cache_manager", *(names.keys() & {VARIABLES_IN_KEY})}
+    if not inspect.isfunction(function) or not needed <= globals_used(function):
+        return None
+    rebound: Callable[..., Any] = rebind(function, names)
+    return rebound
+
+
+def _refuse_to_compile(*args: object, **kwargs: object) -> NoReturn:
+    raise UnsupportedError("The build with optimisation off is not in Triton's cache, and only a worker can make it.")
 
 
 def _tuples(value: Any) -> Any:

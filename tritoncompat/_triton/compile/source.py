@@ -18,7 +18,7 @@ from typing import Any
 import triton.language as tl
 
 from tritoncompat._model.protocols import Kernel
-from tritoncompat._triton.compile.contents import compiled, is_fixed, reads
+from tritoncompat._triton.compile.contents import compiled, is_fixed, is_jitted, reads
 from tritoncompat._triton.kernels import function_of, python_function
 
 
@@ -43,7 +43,7 @@ def hash_in_order(function: Any) -> None:
         if id(wrapper) not in begun and getattr(wrapper, "hash", "") is None:
             begun.add(id(wrapper))
             for _, value in _reads(wrapper):
-                if _is_jitted(value):
+                if is_jitted(value):
                     visit(value)
             _ = wrapper.cache_key
 
@@ -66,7 +66,7 @@ def _collect(wrapper: Any, parts: dict[str, None]) -> None:
     for name, value in _reads(wrapper):
         if _is_library(value):
             continue
-        if _is_jitted(value):
+        if is_jitted(value):
             _collect(value, parts)
         elif _is_data(value):
             parts[f"{wrapper.fn.__name__}: {name} = {value}"] = None
@@ -89,10 +89,6 @@ def _reads(wrapper: Any) -> Iterator[tuple[str, Any]]:
                 break
             value = getattr(value, name, None)
         yield ".".join([first, *rest]), value.value if isinstance(value, tl.constexpr) else value
-
-
-def _is_jitted(value: object) -> bool:
-    return isinstance(getattr(value, "src", None), str) and inspect.isfunction(getattr(value, "fn", None))
 
 
 def _is_library(value: object) -> bool:

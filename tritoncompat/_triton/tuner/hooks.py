@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, TypeVar
 
 from tritoncompat._model.protocols import Arguments, Hook
 from tritoncompat._triton.tuner.stock import IS_POSITIONAL
+
+T = TypeVar("T")
 
 
 def names_to_reset(tuner: Any) -> Sequence[str]:
@@ -17,6 +19,16 @@ def names_to_reset(tuner: Any) -> Sequence[str]:
 
 def names_to_restore(tuner: Any) -> Sequence[str]:
     return [tuner.arg_names[index] for index in tuner.restore_idx] if IS_POSITIONAL else tuner.restore_value
+
+
+def also_restore(tuner: Any, names: Collection[str]) -> None:
+    """Add to a tuner's `restore_value` those of these names that it neither restores nor resets."""
+    given = [*names_to_restore(tuner), *names_to_reset(tuner)]
+    wanted = [*names_to_restore(tuner), *(name for name in tuner.arg_names if name in names and name not in given)]
+    if IS_POSITIONAL:
+        tuner.restore_idx = [tuner.arg_names.index(name) for name in wanted]
+    else:
+        tuner.restore_value = wanted
 
 
 class DefaultHooks:
@@ -49,7 +61,19 @@ def use_default_hooks(tuner: Any, pre_hook: Hook | None, post_hook: Hook | None)
         tuner.post_hook = defaults.after
 
 
-def restoring(tuner: Any, call: Callable[[], object], named: Arguments, *, has_own_hook: bool) -> Callable[[], object]:
+def around(tuner: Any, named: Arguments, launch: Callable[[], T]) -> T:
+    """Make one launch between the tuner's hooks, as Triton does while it times."""
+    tuner.pre_hook(named)
+    try:
+        result = launch()
+    except Exception as error:
+        tuner.post_hook(named, exception=error)
+        raise
+    tuner.post_hook(named, exception=None)
+    return result
+
+
+def restoring(tuner: Any, call: Callable[[], T], named: Arguments, *, has_own_hook: bool) -> Callable[[], T]:
     """`call`, made to keep `restore_value` where a hook of the user's takes the place of ours, or runs before it."""
     hooks = (tuner.pre_hook, tuner.post_hook)
     are_default = all(isinstance(getattr(hook, "__self__", None), DefaultHooks) for hook in hooks)
@@ -57,7 +81,7 @@ def restoring(tuner: Any, call: Callable[[], object], named: Arguments, *, has_o
     if not names or (are_default and not has_own_hook):
         return call
 
-    def call_and_restore() -> object:
+    def call_and_restore() -> T:
         copies = _copies(named, names)
         try:
             return call()

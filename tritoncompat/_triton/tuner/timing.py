@@ -8,17 +8,18 @@ import math
 import statistics
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import triton
 
-from tritoncompat._model import files
 from tritoncompat._model.protocols import Arguments, ConfigLike, Timer, Timing
+from tritoncompat._triton import kernels
+from tritoncompat._triton.compile import source
 from tritoncompat._triton.rebinding import rebind
 from tritoncompat._triton.tuner import hooks
-from tritoncompat._triton.tuner.stock import IS_POSITIONAL, Autotuner, drivers_timer, is_tritons
+from tritoncompat._triton.tuner.stock import IS_POSITIONAL, Autotuner, Key, drivers_timer, is_tritons
 
 Launcher = Callable[[], object]
 
@@ -97,11 +98,7 @@ def _plain_bench(tuner: Any, /, *args: object, config: ConfigLike, **kwargs: obj
     def launch() -> None:
         if config.pre_hook is not None:
             config.pre_hook(named)
-        tuner.pre_hook(named)
-        try:
-            tuner.fn.run(*args, **options)
-        finally:
-            tuner.post_hook(named, exception=sys.exc_info()[1])
+        hooks.around(tuner, named, lambda: tuner.fn.run(*args, **options))
 
     return tuner.do_bench(launch, quantiles=_QUANTILES)
 
@@ -112,9 +109,12 @@ def time_config(
     args: Sequence[object],
     kwargs: Arguments,
     timer: Timer | None,
-    on_io_error: Callable[[], None],
+    around: Callable[[Launcher], object],
 ) -> Timing:
-    """Time a config with `timer`, or as the tuner would. Unlike Triton, raise the error of one that cannot launch."""
+    """Time a config with `timer`, or as the tuner would. Each launch, with its hooks, is made by `around`.
+
+    Unlike Triton, raise the error of a config that cannot launch.
+    """
     named = {**tuner.nargs, **kwargs, **config.all_kwargs()}
     errors: list[Exception] = []
 
@@ -122,7 +122,7 @@ def time_config(
         def time_and_watch(call: Launcher, **options: object) -> Timing:
             call = hooks.restoring(tuner, call, named, has_own_hook=bool(config.pre_hook))
             try:
-                return time_it(functools.partial(files.retrying, call, on_io_error), **options)
+                return time_it(functools.partial(around, call), **options)
             except Exception as error:
                 errors.append(error)
                 raise
@@ -153,6 +153,45 @@ def _with_timer(bench: Any, timer: Timer | None, watched: Callable[[Any], Any]) 
     return rebind(bench, {name: watched(function) for name, function in timers.items()})
 
 
+class _NotSaved(Exception):
+    """Leaves Triton's `check_disk_cache` where it would start to time."""
+
+
+def saved_by_triton(tuner: Any, key: Key, configs: Sequence[ConfigLike]) -> list[tuple[ConfigLike, Timing]]:
+    """Return the timings of these configs that Triton's own `cache_results` has kept, if there are any."""
+
+    def refuse() -> None:
+        raise _NotSaved
+
+    view = object.__new__(Autotuner)
+    vars(view).update(vars(tuner), cache={})
+    source.hash_in_order(kernels.function_of(tuner))  # or Triton's look-up would decide the keys of its kernels
+    try:
+        Autotuner.check_disk_cache(view, key, configs, refuse)
+    except (_NotSaved, OSError, ValueError):  # the last two for a cache that is read-only or damaged
+        return []
+    saved = {str(config): timing for config, timing in view.configs_timings.items()}
+    return [(config, saved[str(config)]) for config in configs if str(config) in saved]
+
+
+@contextlib.contextmanager
+def before_each_launch(tuner: Any, action: Callable[[], None]) -> Iterator[None]:
+    """Have the tuner's `pre_hook`, which any `_bench` calls before each launch, begin with `action`."""
+    hook = tuner.pre_hook
+
+    def extended(*args: object, **kwargs: object) -> object:
+        action()
+        return hook(*args, **kwargs)
+
+    vars(extended)["__self__"] = getattr(hook, "__self__", None)  # for `hooks.restoring`
+    tuner.pre_hook = extended
+    try:
+        yield
+    finally:
+        if tuner.pre_hook is extended:
+            tuner.pre_hook = hook
+
+
 def synchronize() -> None:
     """Wait for the current GPU."""
     driver = triton.runtime.driver.active
@@ -163,7 +202,8 @@ def synchronize() -> None:
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    return isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError" or "out of memory" in str(error)
+    is_named_so = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+    return is_named_so or "out of memory" in str(error) or "can't allocate memory" in str(error)
 
 
 def _flush_buffer(driver: Any) -> Any:

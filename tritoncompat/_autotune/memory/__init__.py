@@ -1,0 +1,1 @@
+"""Keep the trial launches of a tune from changing the memory of the program."""

@@ -1,0 +1,162 @@
+"""Copy what trial launches would change, and put it back."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+from tritoncompat._autotune.memory.footprint import Footprint
+from tritoncompat._torch import allocations, distances, snapshots
+from tritoncompat._torch.distances import Tensor
+from tritoncompat._torch.offloading import BLOCK_BYTES, Checksums, HostCopy
+from tritoncompat._torch.snapshots import Snapshot
+from tritoncompat._torch.watching import unobserved
+from tritoncompat._triton.tuner.timing import is_out_of_memory
+
+# A storage is copied on its device if it takes at most this share of the room there. Comparing needs further copies.
+_SHARE_OF_ROOM = 1 / 4
+_ALWAYS_TRIED_BYTES = 2**24
+# After copies of this size, torch's allocator is told to give their memory back.
+_RELEASED_BYTES = 2**28
+
+
+class BackupError(Exception):
+    """Memory that a second launch might change can be neither found nor copied. The text says which, and why."""
+
+
+class Backup:
+    """The copies of one tune. If it `compares` outputs, each of them is copied where there is room."""
+
+    def __init__(self, *, compares: bool) -> None:
+        self._is_uniform = True
+        self._compares = compares
+        self.footprint = Footprint()
+        self._snapshot = Snapshot({})
+        self._host_copies: dict[tuple[int, int], HostCopy] = {}
+        self._checksums: dict[tuple[int, int], tuple[str, Tensor, Checksums]] = {}
+        self._updated: set[str] = set()
+        self._is_cramped = False
+        self._are_host_copies_due = False
+        self._has_launched = False
+
+    def cover(self, footprint: Footprint, *, is_uniform: bool) -> None:
+        """Copy what the launches with this footprint need, or raise `BackupError`.
+
+        `is_uniform` says that they have the same code, arguments and grid. They then write the same elements, so
+        memory that is only written needs no copy.
+        """
+        self._is_uniform &= is_uniform
+        self.footprint.update(footprint)
+        footprint = self.footprint
+        is_repeatable = self._is_uniform and not footprint.steers_itself
+        if footprint.unfound and (footprint.reads_elsewhere or not is_repeatable):
+            raise BackupError(f"it writes {min(footprint.unfound)}, and that cannot be found to be restored")
+        self._snapshot.inputs = [tensor for name, tensor in footprint.read.items() if name not in footprint.written]
+        self._updated = {name for name, tensor in footprint.written.items() if footprint.is_updated(tensor)}
+        for name, tensor in sorted(footprint.written.items(), key=lambda item: snapshots.extent_of(item[1])[1]):
+            is_needed = name in self._updated or not is_repeatable
+            if (is_needed or self._compares) and not self._copy_on_device(name, tensor):
+                self._cover_large(name, tensor, is_needed=is_needed)
+
+    def rewind(self) -> None:
+        """Call this before each timed launch. A counter or a lock must not keep what the last launch left in it."""
+        if self.footprint.steers_itself:
+            self._snapshot.restore_views(self._updated)
+
+    @contextlib.contextmanager
+    def undone(
+        self, relaunch: Callable[[], object] | None = None, may_relaunch: Callable[[], bool] = lambda: True
+    ) -> Iterator[None]:
+        """Undo the launches of the block. `relaunch` makes them again, as `Snapshot.restore` may need."""
+        self._has_launched = True
+        self._are_host_copies_due = True
+        try:
+            yield
+        except BaseException as error:
+            if not hasattr(error, "faulting_config"):  # after a fault the GPU does no more work
+                self._snapshot.restore()
+            raise
+        self._snapshot.restore(relaunch if may_relaunch() else None)
+
+    def to_compare(self, launch: Callable[[], object]) -> Snapshot:
+        """Return a snapshot of the outputs. Of a large storage it has the blocks that launches have changed."""
+        if any(size <= BLOCK_BYTES for _, size in self._checksums):
+            raise MemoryError("There is no room for a copy of one block.")
+        if self._checksums and not self._has_launched:
+            with self.undone():
+                launch()
+        large, self._checksums = self._checksums, {}
+        parts = []
+        for name, tensor, checksums in large.values():
+            dtype = distances.comparable_type(tensor.dtype)
+            for part in checksums.changed_parts():
+                place = part.data_ptr() - snapshots.extent_of(tensor)[0]
+                parts.append((f"{name} from byte {place:,} of its storage", part.view(dtype)))
+        self._restore_host_copies()
+        for name, part in parts:
+            self._snapshot.add(name, part)
+        return self._snapshot
+
+    def make_room(self) -> bool:
+        """Move the copies off the device, between launches. Return False if there are none, or raise `BackupError`."""
+        if self._is_cramped or not self._snapshot.size:
+            return False
+        self._is_cramped = True
+        self._snapshot = Snapshot({})
+        self._has_launched = False
+        self.cover(Footprint(), is_uniform=True)
+        return True
+
+    def __enter__(self) -> Backup:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        """Finish restoring, and free the copies."""
+        if not hasattr(error, "faulting_config"):
+            self._restore_host_copies()
+        size = self._snapshot.size
+        self.footprint = Footprint()
+        self._snapshot = Snapshot({})
+        self._has_launched = False
+        self._host_copies.clear()
+        self._checksums.clear()
+        if size > _RELEASED_BYTES and error is None:
+            allocations.release_cached()
+
+    def _copy_on_device(self, name: str, tensor: Tensor) -> bool:
+        extent = snapshots.extent_of(tensor)
+        if extent in self._host_copies or extent in self._checksums or self._is_cramped:
+            return False
+        is_tried = extent[1] <= _ALWAYS_TRIED_BYTES or self._snapshot.has_storage_of(tensor)
+        if not is_tried and extent[1] > _SHARE_OF_ROOM * allocations.room(tensor.device):
+            return False
+        try:
+            self._snapshot.add(name, tensor)
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            return False
+        return True
+
+    def _cover_large(self, name: str, tensor: Tensor, *, is_needed: bool) -> None:
+        extent = snapshots.extent_of(tensor)
+        problem = f"there is no room for a copy of {name}, which it changes ({extent[1] / 2**20:,.0f} MiB)"
+        if name in self._updated and self.footprint.steers_itself:  # it would come from the host for each launch
+            raise BackupError(problem)
+        try:
+            with unobserved():
+                if is_needed and extent not in self._host_copies:
+                    self._host_copies[extent] = HostCopy(allocations.bytes_of(tensor))
+                if self._compares and extent not in self._checksums and name not in self.footprint.untyped:
+                    self._checksums[extent] = (name, tensor, Checksums(allocations.bytes_of(tensor)))
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            raise BackupError(problem) from None
+
+    def _restore_host_copies(self) -> None:
+        if self._are_host_copies_due and self._host_copies:
+            with unobserved():
+                for copy in self._host_copies.values():
+                    copy.restore()
+        self._are_host_copies_due = False

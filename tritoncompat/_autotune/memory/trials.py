@@ -1,0 +1,61 @@
+"""The memory of one call of a tuner, while its configs are tried."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tritoncompat._autotune.memory import footprint
+from tritoncompat._autotune.memory.backup import Backup, BackupError
+from tritoncompat._autotune.memory.footprint import Footprint
+from tritoncompat._model.launches import leaves
+from tritoncompat._model.protocols import Arguments, ConfigLike
+from tritoncompat._select.candidates import Candidate
+from tritoncompat._select.selector import ConfigSelector
+from tritoncompat._torch.watching import unobserved
+from tritoncompat._triton import kernels
+from tritoncompat._triton.compile import accesses
+
+
+def protect(backup: Backup, selector: ConfigSelector, candidates: Sequence[Candidate], *, are_all: bool = True) -> None:
+    """Have `backup` cover launches of these candidates, or raise `BackupError`.
+
+    Unless they `are_all`, a config that is not among them may be launched in the end.
+    """
+    # Any other fails before it runs, or has the code of one of these.
+    launching = [each for each in candidates if each.result.status == "compiled" or each.is_beyond_us]
+    texts = selector.earliest_ir(launching)
+    arguments = [arguments_of(selector, each.config) for each in launching]
+    constexprs = kernels.constexpr_names(selector.launch.kernel)
+    total = Footprint()
+    seen: set[object] = set()
+    with unobserved():
+        for text, named in zip(texts, arguments, strict=True):
+            found = accesses.of_ir(text) if text else None
+            identity = (found, footprint.identity(named))
+            if identity not in seen:
+                seen.add(identity)
+                total.update(footprint.of_launch(named, constexprs, found))
+    # A grid is a function of the kernel's arguments, so it is the same where they are.
+    variants = {
+        (text, _fingerprint(named), id(each.config.pre_hook))
+        for each, text, named in zip(launching, texts, arguments, strict=True)
+    }
+    backup.cover(total, is_uniform=are_all and len(variants) == 1)
+
+
+def untimed_warning(kernel: str, reason: BackupError) -> str:
+    return f"{kernel} is launched once, untimed, with the first config that fits: {reason}."
+
+
+def arguments_of(selector: ConfigSelector, config: ConfigLike) -> Arguments:
+    """Return what the kernel gets with this config, in the order of its parameters."""
+    kernel = selector.launch.kernel
+    given = selector.launch.arguments.adding(config.all_kwargs())
+    # The heuristics below a second tuner need that one's config.
+    keywords = given.kwargs if kernels.has_tuner(kernel) else kernels.with_heuristics(kernel, given)
+    named = {**given.named(kernel.arg_names), **keywords}
+    return {name: named[name] for name in kernel.arg_names if name in named}
+
+
+def _fingerprint(arguments: Arguments) -> tuple[object, ...]:
+    return tuple(value if isinstance(value, int | float | str) else id(value) for _, value in leaves(arguments))
