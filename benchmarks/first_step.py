@@ -64,6 +64,7 @@ def main(name: str, folder: str) -> None:
     results = [step()]
     torch.cuda.synchronize()
     ended = time.time()
+    peak = torch.cuda.max_memory_allocated()
     results += [step(), step()]
     steady = min(timeit.repeat(lambda: (step(), torch.cuda.synchronize()), number=1, repeat=30))
     workers = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -71,6 +72,7 @@ def main(name: str, folder: str) -> None:
     report = {
         "began": began,
         "ended": ended,
+        "peak": peak,
         "steady": steady,
         "losses": [float(first.detach().float().norm()) for first, *_ in results],
         "workers_seconds": workers.ru_utime + workers.ru_stime,

@@ -38,9 +38,10 @@ class Start:
     binaries: int
 
 
-def start(program: str, case: str, root: Path) -> Start:
+def start(program: str, case: str, root: Path, checkout: Path | None = None) -> Start:
+    """`checkout` holds the tritoncompat to use in place of this one."""
     folder = root / case
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     kept = {"--launches": root / "launches.json", "--winners": root / "winners.json"}
     if case != "run":  # a copy, so that each case starts from the same files
         wanted = {"list": ["--launches"], "list-ranks": ["--launches"], "winners": list(kept)}.get(case, [])
@@ -52,7 +53,9 @@ def start(program: str, case: str, root: Path) -> Start:
     if case != "stock":
         command = ["-m", "tritoncompat", "run", *(str(word) for pair in kept.items() for word in pair), "--", *command]
     launched = time.time()
-    python(*command, **caches_in(folder), PYTHONWARNINGS="ignore,default::RuntimeWarning")
+    path = os.pathsep.join(filter(None, [checkout and str(checkout), os.getcwd(), os.environ.get("PYTHONPATH")]))
+    variables = {"PYTHONPATH": path, "PYTHONSAFEPATH": "1", "PYTHONWARNINGS": "ignore,default::RuntimeWarning"}
+    python(*command, **caches_in(folder), **variables)
     reports = [json.loads(file.read_text()) for file in sorted(folder.glob("rank*.json"))]
     ended = max(report["ended"] for report in reports)
     binaries = len(list(folder.glob("triton/*/*.cubin")))
@@ -62,7 +65,7 @@ def start(program: str, case: str, root: Path) -> Start:
     print(
         f"{program}, {case}: {result.from_call:.2f} s from the call, {result.from_process:.2f} s from the process's "
         f"start; {binaries} binaries, {sets} set(s) of {len(reports[0]['winners'])} winners, losses {losses}; "
-        f"a later step takes {reports[0]['steady'] * 1e3:.2f} ms",
+        f"a later step takes {reports[0]['steady'] * 1e3:.2f} ms; the first takes {reports[0]['peak'] / 2**20:.0f} MiB",
         flush=True,
     )
     return result
