@@ -2,8 +2,7 @@
 
     python -m benchmarks.defaults OTHER_CHECKOUT [ROUNDS]
 
-It times the first step of `benchmarks.ranks model` from empty caches, with and without a launch list. Then stock Triton
-makes the step, with the kernels that were compiled, for its losses.
+It times the first step of `benchmarks.ranks model` from empty caches, with and without a launch list.
 """
 
 import statistics
@@ -32,11 +31,6 @@ def main(other: Path, rounds: int, root: Path) -> None:
                 statistics.median(getattr(row[number], measure) for row in samples[name]) for name in samples
             )
             print(f"{case}, {measure}: {ours:.2f} s against {theirs:.2f} s, {ours / theirs:.3f}x")
-    (root / "stock").mkdir()
-    next(root.glob("*/run/triton")).rename(root / "stock/triton")
-    for saved in root.glob("stock/triton/*/*.winners.json"):
-        saved.unlink()
-    start("model", "stock", root)
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ class Start:
 def start(program: str, case: str, root: Path, checkout: Path | None = None) -> Start:
     """`checkout` holds the tritoncompat to use in place of this one."""
     folder = root / case
-    folder.mkdir(exist_ok=True)
+    folder.mkdir()
     kept = {"--launches": root / "launches.json", "--winners": root / "winners.json"}
     if case != "run":  # a copy, so that each case starts from the same files
         wanted = {"list": ["--launches"], "list-ranks": ["--launches"], "winners": list(kept)}.get(case, [])

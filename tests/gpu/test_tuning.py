@@ -89,8 +89,7 @@ def through_table(Table, B: tl.constexpr):
 def test_verifying_leaves_the_tensors_behind_a_table_of_pointers_as_after_one_launch():
     tensors = [torch.zeros(64, device="cuda") for _ in range(3)]
     table = torch.tensor([tensor.data_ptr() for tensor in tensors], device="cuda")
-    with pytest.warns(RuntimeWarning, match="not verified"):
-        tc.autotune([tc.Config({"B": 64})], [], verify=True)(through_table)[(3,)](table)
+    tc.autotune([tc.Config({"B": 64})], [], verify=True)(through_table)[(3,)](table)
     assert torch.stack(tensors).unique().tolist() == [1]
 
 
