@@ -110,15 +110,12 @@ def keep(
     try:
         from multiprocessing.connection import wait
 
-        _end_with(parent)
-        leave_program(files.stdout.fileno(), files.stderr.fileno())
-        release_descriptors({connection.fileno(), control.fileno(), files.stdout.fileno(), files.stderr.fileno(), 1, 2})
+        _leave(parent, files, [connection.fileno(), control.fileno()])
         keeper = os.getpid()
         ended, alive = os.pipe()  # the worker holds `alive` open
         worker = quiet_fork()
         if worker == 0:
-            control.close()
-            _work(jobs, keeper, files, connection)
+            work(jobs, keeper, files, connection, also_kept=[alive])
         connection.close()
         os.close(alive)
         control.send(worker)
@@ -129,28 +126,38 @@ def keep(
         os._exit(0)
 
 
-def _work(jobs: Sequence[Callable[[], object]], parent: int, files: WorkerFiles, connection: Connection) -> NoReturn:
-    """Report as started, and then do each job whose index arrives."""
+def work(
+    jobs: Sequence[Callable[[], object]],
+    parent: int,
+    files: WorkerFiles,
+    connection: Connection,
+    also_kept: Sequence[int] = (),
+) -> NoReturn:
+    """Report as started, and do each job whose index arrives, until None does. This never returns."""
+    status = 1
     try:
         become_worker()
-        _end_with(parent)
-        os.setpgid(0, 0)  # so that a kill reaches ptxas too
+        _leave(parent, files, [connection.fileno(), *also_kept])
         tempfile.tempdir = files.scratch  # the parent removes it, with whatever a killed compile has left
         connection.send(None)
-        while True:
-            index = connection.recv()
+        while (index := connection.recv()) is not None:
             connection.send(_do(index, jobs[index], files))
+        status = 0
     except BaseException as error:
         print(f"error: {error!r}", file=sys.stderr, flush=True)
     finally:
-        os._exit(1)
+        os._exit(status)
 
 
-def _end_with(parent: int) -> None:
+def _leave(parent: int, files: WorkerFiles, kept: Sequence[int]) -> None:
+    """Cut all ties to the parent but these descriptors, and end when it does."""
     if (prctl := _prctl()) is not None:
         prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != parent:
         os._exit(0)
+    outputs = [files.stdout.fileno(), files.stderr.fileno()]
+    leave_program(*outputs)
+    release_descriptors({*kept, *outputs, 1, 2})
 
 
 def kill_group(pid: int) -> None:
@@ -191,7 +198,7 @@ def leave_program(stdout: int, stderr: int) -> None:
     """In a fork: give up the program's process group, signal handlers and output streams."""
     import resource
 
-    os.setpgid(0, 0)  # so that Ctrl-C reaches only the program
+    os.setpgid(0, 0)  # so that a kill reaches ptxas too, and Ctrl-C only the program
     signals.reset_in_fork()
     faulthandler.disable()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

@@ -1,8 +1,10 @@
 """The parent's side of a fork: start workers, collect what they return, and outlive those that crash or hang.
 
 A fork sees the caller's kernels, globals and knobs as they are, with nothing to pickle or import. It is a plain
-`os.fork`, since multiprocessing refuses to start from a daemonic worker. The program's own child is a keeper, which
-forks the worker. So a `SIGCHLD` handler of the program's never meets a child that has crashed or was killed.
+`os.fork`, since multiprocessing refuses to start from a daemonic worker.
+
+A program with a `SIGCHLD` handler must not meet a child that has crashed or was killed. So there its child is a keeper,
+which forks the worker. That takes a second fork, which other programs are spared.
 """
 
 from __future__ import annotations
@@ -33,10 +35,10 @@ _KEEPER_SECONDS = 2.0
 
 @dataclass
 class _Worker:
-    """`control` leads to the keeper, which sends the worker's `pid` and then its exit `status`."""
+    """`child` is the worker or its keeper. `control` leads to a keeper, which sends its `pid` and then its `status`."""
 
-    keeper: int
-    control: Connection
+    child: int
+    control: Connection | None
     connection: Connection
     files: WorkerFiles
     pid: int | None = None
@@ -80,7 +82,7 @@ class Forks(Generic[T]):
         wait([worker.connection for worker in self._workers], 0 if self._lost else seconds)
         outcomes, self._lost = self._lost, []
         for worker in list(self._workers):
-            _hear_keeper(worker, 0)
+            _look_for_end(worker, 0)
             has_hung_up = self._read(worker, outcomes)
             if worker.has_ended or has_hung_up:
                 outcomes += self._bury(worker)
@@ -109,13 +111,17 @@ class Forks(Generic[T]):
             connection, workers_end = Pipe()
             self._files.callback(connection.close)
             forks_ends.callback(workers_end.close)
-            control, keepers_end = Pipe()
-            self._files.callback(control.close)
-            forks_ends.callback(keepers_end.close)
-            keeper = forked.quiet_fork()
-            if keeper == 0:
+            control = keepers_end = None
+            if signals.has_handler(signal.SIGCHLD):
+                control, keepers_end = Pipe()
+                self._files.callback(control.close)
+                forks_ends.callback(keepers_end.close)
+            child = forked.quiet_fork()
+            if child == 0 and keepers_end is not None:
                 forked.keep(self._jobs, parent, files, workers_end, keepers_end)
-            self._workers.append(_Worker(keeper, control, connection, files))
+            if child == 0:
+                forked.work(self._jobs, parent, files, workers_end)
+            self._workers.append(_Worker(child, control, connection, files))
         return self._workers[-1]
 
     def _read(self, worker: _Worker, outcomes: list[Outcome[T]]) -> bool:
@@ -151,7 +157,7 @@ class Forks(Generic[T]):
             self._remove(worker)
             return [Outcome(job, "timed out", None, f"{self._timeout:g} s", *worker.files.printed())]
         if now - worker.watched_at > _STALL_SECONDS:
-            ticks = _ticks_if_waiting_for_a_lock(worker.pid or worker.keeper)
+            ticks = _ticks_if_waiting_for_a_lock(worker.pid or worker.child)
             if ticks is not None and ticks == worker.cpu_ticks:
                 self._remove(worker)
                 problem = "a fork of this process waits for a lock that another thread holds"
@@ -172,29 +178,35 @@ class Forks(Generic[T]):
         _ask_to_end(worker)
         # A keeper that has not named its worker may hang in a hook of the fork. One that has is only slow.
         deadline = time.monotonic() + _KEEPER_SECONDS
-        while not worker.has_ended and (worker.pid is not None or time.monotonic() < deadline):
-            _hear_keeper(worker, 0.1)
-        if not worker.has_ended:
-            forked.kill_group(worker.keeper)
+        while worker.control is not None and not worker.has_ended:
+            if worker.pid is None and time.monotonic() > deadline:
+                forked.kill_group(worker.child)
+            _look_for_end(worker, 0.1)
         self._workers.remove(worker)
         try:
-            keepers_status = os.waitstatus_to_exitcode(os.waitpid(worker.keeper, 0)[1])
+            status = os.waitstatus_to_exitcode(os.waitpid(worker.child, 0)[1])
         except ChildProcessError:  # the program reaps every child itself
-            keepers_status = 0
-        return worker.status if worker.status is not None else keepers_status or None
+            status = None
+        return status if worker.status is None else worker.status
 
 
 def _ask_to_end(worker: _Worker) -> None:
-    with contextlib.suppress(OSError):  # the keeper has ended
-        worker.control.send(None)
+    """An idle worker ends with status 0, in case a thread of the program's waits for any child."""
+    with contextlib.suppress(OSError):  # it has ended
+        if worker.control is not None:
+            worker.control.send(None)
+        elif worker.has_started and worker.job is None:
+            worker.connection.send(None)
+        else:
+            forked.kill_group(worker.child)
 
 
-def _hear_keeper(worker: _Worker, seconds: float) -> None:
-    """Take in what the keeper has sent, after waiting up to `seconds` for it."""
-    # Another thread's fork may hold the pipe open, so its end alone does not tell.
-    is_gone = _has_ended(worker.keeper)
+def _look_for_end(worker: _Worker, seconds: float) -> None:
+    """Note whether a worker has ended, after waiting up to `seconds` for news from its keeper."""
+    # Another thread's fork may hold a pipe open, so its end alone does not tell.
+    is_gone = _has_ended(worker.child)
     try:
-        while worker.status is None and worker.control.poll(0 if is_gone else seconds):
+        while worker.control and worker.status is None and worker.control.poll(0 if is_gone else seconds):
             if worker.pid is None:
                 worker.pid = worker.control.recv()
             else:

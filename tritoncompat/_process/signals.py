@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -23,7 +24,8 @@ _SIGACTION_BYTES = 512  # more than any system's struct
 @contextlib.contextmanager
 def deferred() -> Iterator[None]:
     """Run the handlers of the signals that arrive during the block at its end."""
-    if threading.current_thread() is not threading.main_thread():  # where alone handlers run
+    # Handlers run in the main thread alone.
+    if threading.current_thread() is not threading.main_thread() or not hasattr(os, "fork"):
         yield
         return
     arrived: list[Callable[[], object]] = []
@@ -47,6 +49,13 @@ def deferred() -> Iterator[None]:
         with contextlib.ExitStack() as calls:  # each runs, also if an earlier one raises
             for call in reversed(arrived):
                 calls.callback(call)
+
+
+def has_handler(number: int) -> bool:
+    """Say whether Python or native code handles a signal."""
+    action = ctypes.create_string_buffer(_SIGACTION_BYTES)
+    _sigaction()(number, None, action)
+    return ctypes.c_size_t.from_buffer(action).value not in (signal.SIG_DFL, signal.SIG_IGN)
 
 
 def reset_in_fork() -> None:
