@@ -218,6 +218,20 @@ def test_by_default_configs_that_agree_cost_no_compile_and_few_launches(gpu):
     assert (compiled_kernels(), len(gpu.launched)) == (6, 6 + 3 + 1)
 
 
+@triton.jit
+def with_scratch(X, Out, Scratch, B: tl.constexpr):
+    scale(X, Out, B)
+    if B == 8:
+        tl.store(Scratch, 1.0)
+
+
+def test_by_default_a_buffer_that_only_some_configs_write_costs_no_vote(gpu):
+    gpu.effect = lambda launch, tensors: tensors[2].add_(launch.B == 8)
+    tuned = tc.autotune([*configs(2), *configs(2, size=16)], [])(with_scratch)
+    tuned[(1,)](torch.ones(64), torch.zeros(64), torch.zeros(1))
+    assert compiled_kernels() == 2
+
+
 def test_a_winner_with_optimisation_off_is_launched_again_and_saved(run, warm_gpu, tmp_path):
     wrong = off_if(lambda launch: not stand_in.is_unoptimized(launch))
     offered = configs(2, 3, size=32)

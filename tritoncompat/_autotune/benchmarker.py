@@ -12,6 +12,7 @@ from tritoncompat import _ranks
 from tritoncompat._autotune import faults, unoptimized
 from tritoncompat._autotune.memory import trials
 from tritoncompat._autotune.memory.backup import Backup
+from tritoncompat._autotune.memory.footprint import Footprint
 from tritoncompat._autotune.race import race
 from tritoncompat._model import files
 from tritoncompat._model.configs import is_optimized, label
@@ -42,7 +43,7 @@ class Benchmarker:
         self.failures: Failures = []
         self.backup = Backup(compares=self.compares)
         self._launchers: dict[Candidate, Launcher] = {}
-        self._protected: set[object] = set()
+        self._footprints: dict[object, Footprint] = {}
         self._has_raced = False
 
     @property
@@ -79,19 +80,23 @@ class Benchmarker:
             with around_trials(self.selector.launch), self.backup:
                 yield
         finally:
-            self._protected.clear()
+            self._footprints.clear()
             self._launchers.clear()
             # An error's traceback leads back here, and such a cycle would keep the launch's tensors alive.
             self.failures.clear()
 
     def protect(self, candidates: Sequence[Candidate], *, are_all: bool = True) -> None:
         """Copy what launches of these candidates need, or raise `BackupError`."""
-        keys = {candidate.result.key or candidate for candidate in candidates}
-        if self.launches and not keys <= self._protected:
-            if self.selector.target is not None:
-                faults.wait_for_gpu()
-            trials.protect(self.backup, self.selector, candidates, are_all=are_all)
-            self._protected |= keys
+        if not self.launches or all(_build_of(candidate) in self._footprints for candidate in candidates):
+            return
+        if self.selector.target is not None:
+            faults.wait_for_gpu()
+        found = trials.protect(self.backup, self.selector, candidates, are_all=are_all)
+        self._footprints.update((_build_of(candidate), footprint) for candidate, footprint in found.items())
+
+    def footprint_of(self, candidate: Candidate) -> Footprint:
+        """Return the memory of a compiled candidate that has been protected."""
+        return self._footprints[_build_of(candidate)]
 
     def undone(self, relaunch: Launcher) -> contextlib.AbstractContextManager[None]:
         """Return a context whose launches are undone. They must have been protected."""
@@ -234,6 +239,11 @@ class Benchmarker:
                     raise
                 failures.append((candidate.config, error))
         return results
+
+
+def _build_of(candidate: Candidate) -> object:
+    """Return a value that is equal for candidates with the same binary."""
+    return candidate.result.key or candidate
 
 
 def _is_duplicate(candidate: Candidate) -> bool:

@@ -61,6 +61,9 @@ class Footprint:
         self.steers_itself |= other.steers_itself
         self.has_atomics |= other.has_atomics
 
+    def writes(self, tensor: Tensor) -> bool:
+        return _overlaps(tensor, self.written.values())
+
     def is_updated(self, tensor: Tensor) -> bool:
         """Say whether a written tensor may be read too, through any argument."""
         return self.reads_elsewhere or _overlaps(tensor, self.read.values())

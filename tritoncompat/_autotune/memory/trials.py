@@ -16,8 +16,10 @@ from tritoncompat._triton import kernels
 from tritoncompat._triton.compile import accesses
 
 
-def protect(backup: Backup, selector: ConfigSelector, candidates: Sequence[Candidate], *, are_all: bool = True) -> None:
-    """Have `backup` cover launches of these candidates, or raise `BackupError`.
+def protect(
+    backup: Backup, selector: ConfigSelector, candidates: Sequence[Candidate], *, are_all: bool = True
+) -> dict[Candidate, Footprint]:
+    """Have `backup` cover launches of these candidates, and return their footprints. It may raise `BackupError`.
 
     Unless they `are_all`, a config that is not among them may be launched in the end.
     """
@@ -26,21 +28,25 @@ def protect(backup: Backup, selector: ConfigSelector, candidates: Sequence[Candi
     texts = selector.earliest_ir(launching)
     arguments = [arguments_of(selector, each.config) for each in launching]
     constexprs = kernels.constexpr_names(selector.launch.kernel)
-    total = Footprint()
-    seen: set[object] = set()
+    distinct: dict[object, Footprint] = {}
+    footprints = {}
     with unobserved():
-        for text, named in zip(texts, arguments, strict=True):
+        for candidate, text, named in zip(launching, texts, arguments, strict=True):
             found = accesses.of_ir(text) if text else None
             identity = (found, footprint.identity(named))
-            if identity not in seen:
-                seen.add(identity)
-                total.update(footprint.of_launch(named, constexprs, found))
+            if identity not in distinct:
+                distinct[identity] = footprint.of_launch(named, constexprs, found)
+            footprints[candidate] = distinct[identity]
+    total = Footprint()
+    for each in distinct.values():
+        total.update(each)
     # A grid is a function of the kernel's arguments, so it is the same where they are.
     variants = {
         (text, _fingerprint(named), id(each.config.pre_hook))
         for each, text, named in zip(launching, texts, arguments, strict=True)
     }
     backup.cover(total, is_uniform=are_all and len(variants) == 1)
+    return footprints
 
 
 def untimed_warning(kernel: str, reason: BackupError) -> str:

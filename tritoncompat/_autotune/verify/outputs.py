@@ -22,6 +22,7 @@ class OutputReader:
     def __init__(self, benchmarker: Benchmarker, suspect: Candidate, *, runs_hooks: bool) -> None:
         self._benchmarker = benchmarker
         self._runs_hooks = runs_hooks
+        self._suspect = suspect
         benchmarker.protect([suspect])
         self._snapshot: Snapshot = benchmarker.backup.to_compare(functools.partial(self._launch, suspect, lambda: None))
 
@@ -43,11 +44,16 @@ class OutputReader:
         return None if first is None or second is None else Runs(first, second)
 
     def agrees(self, expected: Outputs, candidate: Candidate) -> bool | None:
-        """Say whether a launch gives these outputs, without a copy of its own. Return None if it cannot launch."""
+        """Say whether a launch gives the suspect's outputs. Return None if it cannot launch.
+
+        A tensor that only one of the two writes differs by design, as does a scratch buffer that some configs need.
+        """
 
         def compare() -> bool:
             found = self._snapshot.live_outputs()
-            return all(self.distance(view, expected, found) <= view.tolerance for view in self.views)
+            footprints = [self._benchmarker.footprint_of(each) for each in (self._suspect, candidate)]
+            shared = [view for view in self.views if all(each.writes(view.tensor) for each in footprints)]
+            return all(self.distance(view, expected, found) <= view.tolerance for view in shared)
 
         return self._read_after(candidate, compare)
 
