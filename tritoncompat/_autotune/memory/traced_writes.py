@@ -31,7 +31,7 @@ def of_candidates(selector: ConfigSelector, candidates: Sequence[Candidate]) -> 
     constexprs = kernels.constexpr_names(selector.launch.kernel)
     distinct = list({repr(candidate.config.kwargs): candidate for candidate in candidates}.values())
     for candidate, text in zip(distinct, selector.earliest_ir(distinct), strict=True):
-        arguments = arguments_of(selector, candidate.config)
+        arguments = arguments_of(selector, candidate)
         pointers = footprint.pointers_of(arguments, constexprs)
         found = accesses.of_ir(text) if text else None
         read = written = pointers

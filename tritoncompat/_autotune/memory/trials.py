@@ -8,12 +8,13 @@ from tritoncompat._autotune.memory import footprint
 from tritoncompat._autotune.memory.backup import Backup, BackupError
 from tritoncompat._autotune.memory.footprint import Footprint
 from tritoncompat._model.launches import leaves
-from tritoncompat._model.protocols import Arguments, ConfigLike
+from tritoncompat._model.protocols import Arguments
 from tritoncompat._select.candidates import Candidate
 from tritoncompat._select.selector import ConfigSelector
 from tritoncompat._torch.watching import unobserved
 from tritoncompat._triton import kernels
 from tritoncompat._triton.compile import accesses
+from tritoncompat._triton.tuner.stock import CompileTimeAssertionFailure
 
 
 def protect(
@@ -23,10 +24,9 @@ def protect(
 
     Unless they `are_all`, a config that is not among them may be launched in the end.
     """
-    # Any other fails before it runs, or has the code of one of these.
-    launching = [each for each in candidates if each.result.status == "compiled" or each.is_beyond_us]
+    launching = list(filter(_may_run, candidates))
     texts = selector.earliest_ir(launching)
-    arguments = [arguments_of(selector, each.config) for each in launching]
+    arguments = [arguments_of(selector, each) for each in launching]
     constexprs = kernels.constexpr_names(selector.launch.kernel)
     distinct: dict[object, Footprint] = {}
     footprints = {}
@@ -53,12 +53,18 @@ def untimed_warning(kernel: str, reason: BackupError) -> str:
     return f"{kernel} is launched once, untimed, with the first config that fits: {reason}."
 
 
-def arguments_of(selector: ConfigSelector, config: ConfigLike) -> Arguments:
-    """Return what the kernel gets with this config, in the order of its parameters."""
+def _may_run(candidate: Candidate) -> bool:
+    """Any other fails before it runs, or has the code of one of these."""
+    result = candidate.result
+    return result.status in ("compiled", "unknown") and not isinstance(result.error, CompileTimeAssertionFailure)
+
+
+def arguments_of(selector: ConfigSelector, candidate: Candidate) -> Arguments:
+    """Return what the kernel gets with this candidate's config, in the order of its parameters."""
     kernel = selector.launch.kernel
-    given = selector.launch.arguments.adding(config.all_kwargs())
-    # The heuristics below a second tuner need that one's config.
-    keywords = given.kwargs if kernels.has_tuner(kernel) else kernels.with_heuristics(kernel, given)
+    given = selector.launch.arguments.adding(candidate.config.all_kwargs())
+    # With no request, the heuristics have failed outside a launch, or have not been tried.
+    keywords = given.kwargs if candidate.request is None else kernels.with_heuristics(kernel, given)
     named = {**given.named(kernel.arg_names), **keywords}
     return {name: named[name] for name in kernel.arg_names if name in named}
 
