@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import build
+from tritoncompat._autotune.winners import store
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -39,6 +40,12 @@ def _tritons_own_warning(_own_caches):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             make_backend(GPUTarget("cuda", 80, 32)).parse_options({})
+
+
+@pytest.fixture(autouse=True)
+def _own_winners(monkeypatch):
+    """A process keeps the winners that it has tuned or loaded, and those of one test must not serve another."""
+    monkeypatch.setattr(store, "_store", store._Store())
 
 
 @pytest.fixture
