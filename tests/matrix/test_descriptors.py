@@ -81,7 +81,22 @@ def test_a_store_by_tma_has_an_exact_path_only_where_rows_may_be_ragged(width, n
             put(make_tensor_descriptor(X, [16, {width}], [64, 1], [16, 64]))
     """
     code = tc.compile(generated.kernel(source), (X, n), target="sm_90").asm
-    assert ("cp.async.bulk.tensor" in code["ptx"], "tt.store" in code["ttir"]) == (width != "33", has_exact_path)
+    assert ("cp.async.bulk.tensor" in code["ptx"], "tt.store" in code["ttir"]) == (True, has_exact_path)
+
+
+@pytest.mark.skipif(not since(3, 3), reason="no TMA")
+def test_a_loop_that_ends_in_such_a_store_can_be_flattened():
+    source = """
+        @triton.jit
+        def kernel(X, N):
+            d = make_tensor_descriptor(X, [64, N], [512, 1], [16, 64])
+            for row in tl.range(0, N, 16, flatten=True):
+                total = tl.zeros([16, 64], tl.float16)
+                for column in range(0, N, 64):
+                    total += d.load([row, column])
+                d.store([row, 0], total * 2)
+    """
+    assert "tt.store" in tc.compile(generated.kernel(source), (X, 100), target="sm_90").asm["ttir"]
 
 
 def test_a_host_descriptor_is_tritons_or_names_the_feature():

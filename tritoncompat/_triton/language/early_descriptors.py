@@ -112,8 +112,8 @@ class Descriptor(tl.tensor):  # type: ignore[misc]
         offsets = descriptor_rules.offsets(offsets, len(block), self.dtype, state, writes=True)
         value = descriptor_rules.block_to_store(value, block, self.dtype, state)
 
-        def by_tma() -> Any:
-            return self._experimental().store(offsets, value, **state)
+        def by_tma(at: list[tl.tensor]) -> Any:
+            return self._experimental().store(at, value, **state)
 
         def by_pointers() -> Any:
             pointers, inside = self._addresses(offsets, state)
@@ -127,7 +127,7 @@ class Descriptor(tl.tensor):  # type: ignore[misc]
                     "This Triton cannot store through a descriptor that a helper was given and has returned, since its "
                     "shape is lost. Store through the one that was passed in."
                 )
-            return by_tma()
+            return by_tma(offsets)
         if self.parts:
             return by_pointers()
         return tl.store(self._moved(offsets, state), value, boundary_check=tuple(range(len(block))), **state)

@@ -6,7 +6,7 @@ pointers instead. Where the compiler can tell that rows end on 16 bytes, no trac
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import triton.language as tl
 
@@ -41,21 +41,23 @@ def is_ragged(described: Described, state: State) -> tl.tensor:
 def write(
     layout: Layout,
     ragged: tl.tensor,
-    offsets: Sequence[tl.tensor],
-    by_tma: Callable[[], object],
+    offsets: list[tl.tensor],
+    by_tma: Callable[[list[tl.tensor]], object],
     by_pointers: Callable[[], object],
     state: State,
 ) -> None:
-    """Emit both ways to write the block at `offsets`, and a branch that takes the one that is exact."""
+    """Write the block at `offsets` in the way that is exact. `by_tma` takes the offsets to write at."""
     if not state or not generators.is_hopper_or_later(state):
-        by_tma()
+        by_tma(offsets)
         return
-    room = layout.shape[-1].to(tl.int64, **state).__sub__(offsets[-1].to(tl.int64, **state), **state)
+    width = layout.shape[-1].to(tl.int32, **state)
+    room = width.to(tl.int64, **state).__sub__(offsets[-1].to(tl.int64, **state), **state)
     overruns = ragged.__and__(room.__lt__(layout.block[-1], **state), **state)
     builder = generators.builder_of(state)
-    branch = builder.create_if_op([], overruns.handle, True)
-    # TMA goes first, since Triton's errors about a descriptor are the ones to give.
-    with generators.inserting_into(branch.get_else_block(), builder):
-        by_tma()
+    branch = builder.create_if_op([], overruns.handle, False)
     with generators.inserting_into(branch.get_then_block(), builder):
         by_pointers()
+    # TMA drops a block that lies past the end, and so needs no branch. It comes last, since up to 3.8 Triton fails to
+    # flatten a loop that ends in a branch.
+    past_the_end = width.__or__(_GROUP_BYTES - 1, **state).__add__(1, **state)
+    by_tma([*offsets[:-1], tl.where(overruns, past_the_end, offsets[-1], **state)])

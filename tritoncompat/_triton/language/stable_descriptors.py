@@ -59,7 +59,7 @@ def _atomic(name: str) -> Callable[..., Any]:
             else:
                 getattr(tl, name)(pointers, value, inside, sem="relaxed", **state)
 
-        self.write(offsets, lambda: getattr(self.real, name)(offsets, value, **state), by_pointers, state)
+        self.write(offsets, lambda at: getattr(self.real, name)(at, value, **state), by_pointers, state)
 
     return method  # type: ignore[no-any-return]
 
@@ -113,7 +113,7 @@ class Descriptor(tl.tensor_descriptor):  # type: ignore[misc]
         if reduction:
             getattr(self, f"atomic_{reduction}")(offsets, value, **state)
         elif self.type.by_tma:
-            self.write(offsets, lambda: self.real.store(offsets, value, **options), by_pointers, state)
+            self.write(offsets, lambda at: self.real.store(at, value, **options), by_pointers, state)
         else:
             by_pointers()
 
@@ -126,7 +126,7 @@ class Descriptor(tl.tensor_descriptor):  # type: ignore[misc]
             tl.store(pointers, value, inside, **state)
 
         start = addressing.scalar(offsets[-1], tl.int32, state)
-        self.write([start], lambda: self.real.scatter(value, *offsets, **state), by_pointers, state)
+        self.write([start], lambda at: self.real.scatter(value, *offsets[:-1], *at, **state), by_pointers, state)
 
     atomic_add = _atomic("atomic_add")
     atomic_min = _atomic("atomic_min")
@@ -136,10 +136,14 @@ class Descriptor(tl.tensor_descriptor):  # type: ignore[misc]
     atomic_xor = _atomic("atomic_xor")
 
     def write(
-        self, offsets: list[tl.tensor], by_tma: Callable[[], object], by_pointers: Callable[[], object], state: State
+        self,
+        offsets: list[tl.tensor],
+        by_tma: Callable[[list[tl.tensor]], object],
+        by_pointers: Callable[[], object],
+        state: State,
     ) -> None:
         if self.ragged is None:
-            by_tma()
+            by_tma(offsets)
         else:
             edges.write(self._layout(), self.ragged, offsets, by_tma, by_pointers, state)
 
