@@ -1,8 +1,10 @@
 """Ranks that share a cache and the cores. Each is a fork of the test, over the stand-in GPU."""
 
+import importlib.machinery
 import multiprocessing
 import os
 import signal
+import sys
 import time
 import warnings
 
@@ -307,3 +309,24 @@ def test_a_group_whose_store_is_a_placeholder_meets_in_a_file(gpu):
         return preferring(gpu, 8 << rank)
 
     assert len(set(results(work, 2))) == 1
+
+
+def test_a_slow_import_of_torch_distributed_is_not_taken_for_a_store_that_hangs(gpu, monkeypatch):
+    class SlowImport:
+        def find_spec(self, name, path, target=None):
+            return importlib.machinery.ModuleSpec(name, self) if name == "torch.distributed" else None
+
+        def create_module(self, spec):
+            time.sleep(2)
+            return torch.distributed
+
+        def exec_module(self, module):
+            pass
+
+    def work(rank):
+        monkeypatch.delitem(sys.modules, "torch.distributed")
+        sys.meta_path.insert(0, SlowImport())
+        return preferring(gpu, 8)
+
+    monkeypatch.setattr(stores, "SECONDS_TO_ANSWER", 1.5)
+    assert finish(*start(work, 0, 2)) == (8, [])
