@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,14 +33,14 @@ _USERS = "tritoncompat_users_pruner"
 class TracedTuner:
     """What tracing needs to know of a tuner.
 
-    It `restores` if it has `restore_value` or `reset_to_zero`, and `prunes` if its user does.
+    `restored` has the names in its `restore_value` and `reset_to_zero`. It `prunes` if its user does.
     """
 
     itself: Any
     kernel: Kernel
     options: TuningOptions
     warnings: Warnings
-    restores: bool
+    restored: frozenset[str]
     prunes: bool
 
     @property
@@ -50,10 +50,9 @@ class TracedTuner:
 
 
 def describe(tuner: Any, warnings: Warnings) -> TracedTuner:
-    times = len(vars(tuner)["configs"]) > 1
-    restores = times and bool(hooks.names_to_reset(tuner) or hooks.names_to_restore(tuner))
+    restored = frozenset([*hooks.names_to_reset(tuner), *hooks.names_to_restore(tuner)])
     prunes = bool(users_own(vars(tuner)["early_config_prune"]) or tuner.perf_model)
-    return TracedTuner(tuner, tuner.fn, options_of(tuner), warnings, restores, prunes)
+    return TracedTuner(tuner, tuner.fn, options_of(tuner), warnings, restored, prunes)
 
 
 def users_own(pruner: Pruner | None) -> Pruner | None:
@@ -73,7 +72,7 @@ def pruner_for_torch(tuner: TracedTuner, present: Pruner | None) -> Pruner | Non
     @constant
     def select(configs: list[ConfigLike], named: Arguments, kwargs: Arguments) -> list[ConfigLike]:
         fitting, writes = _select(tuner, users, configs, LaunchArgs.of_run(list(named.values()), kwargs))
-        return _safe_to_rebuild(tuner, writes, fitting)
+        return _safe_to_rebuild(tuner, writes, tuner.restored, fitting)
 
     # Dynamo tests this for truth, which it cannot do with a `constant`.
     def early_config_prune(configs: list[ConfigLike], named: Arguments, /, **kwargs: object) -> list[ConfigLike]:
@@ -92,7 +91,7 @@ def configs_for_torch(tuner: TracedTuner, configs: Sequence[ConfigLike]) -> Sequ
         return configs
     selected = None if launch is None else _fitting(tuner, configs, launch)
     ready, writes = selected or (list(map(Adapter(tuner.kernel.arg_names, target), configs)), TracedWrites())
-    watched = rebuilding.WatchedConfigs(ready, functools.partial(_safe_to_rebuild, tuner, writes))
+    watched = rebuilding.WatchedConfigs(ready, functools.partial(_safe_to_rebuild, tuner, writes, writes.tensors))
     if launch is not None and selected is not None:
         narrowed = copy.copy(tuner.itself)
         narrowed.configs = watched
@@ -160,13 +159,16 @@ def _note_what_inductor_lacks(tuner: TracedTuner) -> None:
         tuner.warnings.warn(f"torch.compile uses no saved winners for {name}. {instead}.", once="traced winners")
 
 
-def _safe_to_rebuild(tuner: TracedTuner, writes: TracedWrites, configs: list[ConfigLike]) -> list[ConfigLike]:
-    """Return the configs for a tuner that torch rebuilds, which then has no tensors to restore or to reset."""
-    is_lost = tuner.restores and rebuilding.loses_restores()
-    if len(configs) < 2 or not (is_lost or (writes.updated and not tuner.restores)):
+def _safe_to_rebuild(
+    tuner: TracedTuner, writes: TracedWrites, restored: Set[str], configs: list[ConfigLike]
+) -> list[ConfigLike]:
+    """Return the configs for a tuner that torch rebuilds. It has `restored`, which an older torch then loses."""
+    is_lost = rebuilding.loses_restores()
+    unrestored = writes.updated if is_lost else writes.updated - restored
+    if len(configs) < 2 or not (unrestored or (is_lost and tuner.restored)):
         return configs
     name = kernels.name_of(tuner.kernel)
-    lacking = "its restore_value and reset_to_zero" if tuner.restores else f"restoring {min(writes.updated)}"
+    lacking = "its restore_value and reset_to_zero" if is_lost and tuner.restored else f"restoring {min(unrestored)}"
     tuner.warnings.warn(
         f"torch.compile would time {name} without {lacking}, so it gets one config: {label(configs[0])}. To have it "
         "tuned, use no prune_configs_by, no heuristics below the autotuner, and no num_warps or num_stages as "
