@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import functools
 import io
 import json
 import math
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from tritoncompat import __version__
 from tritoncompat._commands import layout, report
-from tritoncompat._model import settings
+from tritoncompat._model import secrets, settings
 from tritoncompat._model.targets import Target
 from tritoncompat._probes import catalogue
 from tritoncompat.errors import InputError, TritonCompatError, UnsupportedError
@@ -46,7 +47,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         status: int = args.run(args)
     except TritonCompatError as error:
         with contextlib.suppress(OSError):
-            print(layout.printable(f"tritoncompat {words[0]}: error: {error}", keep="\n"), file=sys.stderr)
+            message = secrets.hide(f"tritoncompat {words[0]}: error: {error}")
+            print(layout.printable(message, keep="\n"), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130
@@ -178,7 +180,7 @@ def _report(args: argparse.Namespace) -> int:
     targets = [Target.parse(spec) for spec in args.target]
     with _progress() as advance:
         data = report.collect(targets, features, advance)
-    _print(args, data, report.explanation(data, args.explain) if args.explain else report.render(data))
+    _print(args, data, functools.partial(report.explanation, feature=args.explain) if args.explain else report.render)
     return 0
 
 
@@ -186,7 +188,7 @@ def _doctor(args: argparse.Namespace) -> int:
     from tritoncompat._commands import doctor
 
     data = doctor.examine([Target.parse(spec) for spec in args.target])
-    _print(args, data, doctor.render(data))
+    _print(args, data, doctor.render)
     return int(data["faults"] > 0)
 
 
@@ -195,13 +197,14 @@ def _scan(args: argparse.Namespace) -> int:
 
     data, patch = scan.scan(args.paths, [Target.parse(spec) for spec in args.target], fix=args.fix, diff=args.diff)
     if not args.diff:
-        _print(args, data, scan.render(data))
+        _print(args, data, scan.render)
     elif args.json:
-        _print(args, data | {"diff": patch.decode(errors="replace")}, [])
+        with _output():  # a patch must keep the file's own text, or it would not apply
+            print(json.dumps(secrets.hide_in(data) | {"diff": patch.decode(errors="replace")}, indent=2))
     else:
         with _output():
             sys.stdout.buffer.write(patch)
-        print(*map(layout.printable, scan.conclusion(data)), sep="\n", file=sys.stderr)
+        print(*map(layout.printable, scan.conclusion(secrets.hide_in(data))), sep="\n", file=sys.stderr)
     return int(bool(data["findings"]))
 
 
@@ -213,7 +216,7 @@ def _diff(args: argparse.Namespace) -> int:
         raise InputError(f"Of {args.old} and {args.new}, one is a report and the other a check. Name two of a kind.")
     compare, render = (diff.compare_checks, diff.render_checks) if saved.is_check(old) else (diff.compare, diff.render)
     data = compare(old, new)
-    _print(args, data, render(data))
+    _print(args, data, render)
     return int(bool(data["changes"]))
 
 
@@ -223,7 +226,7 @@ def _compare(args: argparse.Namespace) -> int:
     limits = args.slower_than, int(args.max_disk * 2**30)
     request = compare.Request(args.triton, args.target, _dry_run_options(args), *limits, args.reproduce)
     data = compare.compare(request, _status_line())
-    _print(args, data, compare_page.render(data))
+    _print(args, data, compare_page.render)
     return int(data["status"])
 
 
@@ -238,7 +241,7 @@ def _dry_run(args: argparse.Namespace, find: Callable[..., Any], render: Callabl
 
     with sandbox.opened() as box, _status_line() as show:
         data = find(_dry_run_options(args), box, show)
-    _print(args, data, render(data))
+    _print(args, data, render)
     return 128 + box.signals[0] if box.signals else int(data["status"])
 
 
@@ -261,14 +264,16 @@ def _warm(args: argparse.Namespace) -> int:
     return _dry_run(args, lambda options, *rest: warm.warm(options, args.target, args.output, *rest), warm.render)
 
 
-def _print(args: argparse.Namespace, data: Any, page: Sequence[layout.Block]) -> None:
+def _print(args: argparse.Namespace, data: Any, render: Callable[[Any], Sequence[layout.Block]]) -> None:
+    """Every command's result leaves through here, so that none shows a secret."""
+    data = secrets.hide_in(data)
     with _output():
         if args.json:
             print(json.dumps(data, indent=2))
         elif getattr(args, "markdown", False):
-            print(layout.markdown(page), end="")
+            print(layout.markdown(render(data)), end="")
         else:
-            layout.show(page)
+            layout.show(render(data))
 
 
 @contextlib.contextmanager

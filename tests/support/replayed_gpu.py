@@ -51,6 +51,7 @@ def retuned(X, Y, B: tl.constexpr):
 def idle(X, Y, B: tl.constexpr):
     tl.store(Y + tl.arange(0, B), tl.load(X) * 2)
 
+os.environ.update(TRITON_S3_CREDENTIALS="hunter2", TRITON_STORE="s3://me:hunter2@host", TRITON_F32_DEFAULT="ieee")
 x = torch.arange(1.0, 65.0, device=device)
 both = x.clone().view(8, 8)
 for _ in range(3):
@@ -107,6 +108,8 @@ def _effect(launch, tensors, is_new):
 
     name, x, y = launch.name, tensors[0], tensors[-1]
     assert ("TRITON_LATER" in os.environ) == (name in ("rounded", "by_table")), "it has another launch's variables"
+    if "TRITONCOMPAT_PROGRAM" not in os.environ:
+        assert "hunter2" not in str(os.environ), "a secret was recorded"
     if is_new and name == "faulting":
         raise RuntimeError("Triton Error [CUDA]: an illegal memory access was encountered")
     if is_new and name == "crashing":

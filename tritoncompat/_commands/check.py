@@ -9,10 +9,11 @@ from typing import Any
 from tritoncompat._capture import launch_list
 from tritoncompat._commands.report import DEFAULT_TARGETS, live_targets, versions
 from tritoncompat._dry_run import runner
-from tritoncompat._dry_run.records import Defined, Launched, Protected, StaleEntry, Stopped, Unlisted, Unseen
+from tritoncompat._dry_run.records import Defined, Launched, Protected, Secret, StaleEntry, Stopped, Unlisted, Unseen
 from tritoncompat._dry_run.runner import DryRun, Options
 from tritoncompat._dry_run.sandbox import Sandbox
 from tritoncompat._host import install
+from tritoncompat._model import secrets
 from tritoncompat._probes.session import Session
 from tritoncompat.errors import UnsupportedError
 
@@ -67,13 +68,14 @@ def findings(runs: Sequence[DryRun], *, were_named: bool) -> Findings:
     status = int(bool(failures) or has_stopped or has_refused or has_missed)
     if not launches and not has_refused and not has_missed:
         status = 2
-    return {
+    found = {
         "status": status,
         "failures": failures,
         "targets": targets,
         "never_launched": _unlaunched(runs),
         "protected": sorted({each.path for run in runs for each in run.all(Protected)}),
     }
+    return secrets.hide_in(found, also={each.value for run in runs for each in run.all(Secret)})
 
 
 def _column(run: DryRun) -> dict[str, Any]:

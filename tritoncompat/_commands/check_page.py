@@ -17,6 +17,7 @@ Kernel = tuple[str, str, int]
 _GENERATED: Kernel = ("", "", 0)
 _MOST_LISTED = 10
 _MOST_EXAMPLES = 3
+_LONGEST_COMMAND = 80
 # For each kind of thing that was not seen: what is counted, and what that means.
 _UNSEEN = {
     "test": ("test", "ended early at an assertion, before any later launch"),
@@ -94,7 +95,8 @@ def _unseen(unseen: Iterable[dict[str, str]]) -> list[str]:
 
 def _example(unseen: dict[str, str]) -> str:
     place, what = _short(unseen["at"]), unseen["what"]
-    return {"value": place, "region": f"{place}: {what}" if place else what}.get(unseen["kind"], what)
+    examples = {"value": place, "region": f"{place}: {what}" if place else what, "process": what[:_LONGEST_COMMAND]}
+    return examples.get(unseen["kind"], what)
 
 
 def _unlaunched(kernels: Sequence[dict[str, Any]]) -> list[str]:

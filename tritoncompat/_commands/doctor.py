@@ -37,7 +37,6 @@ def examine(targets: Sequence[Target] = ()) -> dict[str, Any]:
         checks.append(Check("gpu", "remark", "No GPU was found. Probing and compiling for a named target need none."))
     elif usable:
         checks += running.gpu(live[0], installation)
-    checks = [dataclasses.replace(check, message=report.without_passwords(check.message)) for check in checks]
     return {"faults": sum(check.level == "fault" for check in checks), "checks": list(map(dataclasses.asdict, checks))}
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import os
 import platform
-import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -14,6 +13,7 @@ from tritoncompat import __version__
 from tritoncompat._commands import packages
 from tritoncompat._commands.layout import Block, Facts, Heading, Table, Verbatim, shown
 from tritoncompat._host import driver
+from tritoncompat._model import secrets
 from tritoncompat._model.targets import Target
 from tritoncompat._probes.catalogue import FEATURES
 from tritoncompat._probes.session import Record, Session
@@ -27,29 +27,7 @@ SWITCHES = ("async_copy", "buffer_ops")
 # Options that are no choice: they repeat the target, or hold paths into Triton's folder.
 IMPLIED_OPTIONS = ("arch", "backend_name", "extern_libs")
 
-# Reports get pasted into bug trackers.
-_SECRET = re.compile(
-    r"(?i)TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE|KEYS?(_|$)|(^|[_.])(PASS|PWD|PAT|AUTH\w*)(_|$)"
-)
-# A URL's user and password, a secret `name=value` in a URL or a connection string, and an HTTP credential.
-_IN_TEXT = re.compile(
-    r"(?<=://)\S+(?=@)|(?i:((?<![\w-])[\w-]*(?:token|key|sig|pass|secret|auth|credential)[\w-]*=|Bearer ))[^&;\s]+"
-)
-
 Report = dict[str, Any]
-
-
-def without_passwords(text: str) -> str:
-    return _IN_TEXT.sub(lambda match: f"{match[1] or ''}(hidden)", text)
-
-
-def _without_secrets(values: dict[str, Any]) -> dict[str, Any]:
-    def shown_as(name: str, value: Any) -> Any:
-        if not isinstance(value, str):
-            return value
-        return "(hidden)" if _SECRET.search(name) else without_passwords(value)
-
-    return {name: shown_as(name, value) for name, value in values.items()}
 
 
 def live_targets() -> tuple[list[Target], str]:
@@ -88,8 +66,8 @@ def collect(
             for device, target in zip(driver.devices() if live else (), live, strict=True)
         ],
         "device_problem": device_problem,
-        "environment": _without_secrets(knobs.variables()),
-        "knobs": _without_secrets(build.get("knobs", {})),
+        "environment": secrets.hide_named(knobs.variables()),
+        "knobs": secrets.hide_named(build.get("knobs", {})),
         "targets": columns,
     }
 

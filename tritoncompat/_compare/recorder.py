@@ -17,7 +17,7 @@ from tritoncompat._autotune import benchmarker, runs
 from tritoncompat._capture.cases import CaseWriter, reason
 from tritoncompat._compare.launches import InductorLaunch, JittedLaunch, Launch
 from tritoncompat._host.install import locate
-from tritoncompat._model import cases
+from tritoncompat._model import cases, secrets
 from tritoncompat._model.cases import Case
 from tritoncompat._model.launches import LaunchArgs, LaunchSpec
 from tritoncompat._model.locks import FileLock
@@ -35,7 +35,7 @@ from tritoncompat.errors import UnsupportedError
 _MOST_VARIANTS = 4  # of launches that differ only in scalars, such as a seed or the count of steps
 _LOCK_SECONDS = 60
 # Variables that belong to this machine or this user, and so to no case, unless they name a tool.
-_LOCAL = re.compile("CACHE|DIR|PATH|HOME|KEY|TOKEN|SECRET|PASS|REDIS|URL")
+_LOCAL = re.compile("CACHE|DIR|PATH|HOME|REDIS|URL")
 
 
 class CaseRecorder:
@@ -153,7 +153,10 @@ class CaseRecorder:
         own = {name: text for name, text in knobs.variables(environment).items() if name not in self._given}
         package = f"{locate().path}{os.sep}"
         tools = {name for name, text in own.items() if cases.TOOL.fullmatch(name) and not text.startswith(package)}
-        return {name: text for name, text in own.items() if name in tools or not _LOCAL.search(name)}
+        public = {name for name, text in own.items() if not secrets.is_secret_name(name) and secrets.hide(text) == text}
+        return {
+            name: text for name, text in own.items() if name in tools or (name in public and not _LOCAL.search(name))
+        }
 
     def _reserve(self, path: str, size: int) -> None:
         """Take room for a case's data. A replay needs as much again, for the outputs of one case at a time."""

@@ -21,6 +21,7 @@ from packaging.version import InvalidVersion, Version
 
 from tritoncompat._host import install
 from tritoncompat._probes import cache
+from tritoncompat._process.child import Child
 from tritoncompat.errors import InputError
 
 _FORMS = (
@@ -44,6 +45,12 @@ class Release:
     def environment(self) -> dict[str, str]:
         folders = [*self.path, os.environ.get("PYTHONPATH")]
         return {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, folders))}
+
+    def reads(self, variable: str) -> bool:
+        """Say whether any code of this release names an environment variable."""
+        with Child(self.environment, {"triton": self.package}, first_on_path=self.path) as child:
+            outcome = child.call("tritoncompat._triton.names:unread", [variable])
+        return outcome.kind == "returned" and not outcome.value
 
     def confirm(self, imported: str | None) -> None:
         """Raise unless a process that was given this release has found it."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import os
 import re
@@ -17,7 +18,7 @@ from tritoncompat._compare.findings import PROGRAM, Finding
 from tritoncompat._compare.releases import Release
 from tritoncompat._compare.runs import Runs
 from tritoncompat._compare.speed import Speed
-from tritoncompat._model import cases
+from tritoncompat._model import cases, secrets
 from tritoncompat._model.cases import Case
 from tritoncompat._model.targets import Target
 from tritoncompat._probes.targets import limits
@@ -51,6 +52,7 @@ class Scripts:
         self._folder, self._gpu, self._baseline = folder, gpu, releases[0].label
         self._releases = {release.label: release for release in releases}
         self._written: dict[object, tuple[Finding, list[str], str | None]] = {}
+        self._is_read: dict[str, bool] = {}  # by the name of a variable
 
     def of_check(self, finding: Finding, on_bad: Sequence[Case], on_good: Sequence[Case]) -> None:
         """Write the script of a finding that was made with no GPU, from the cases that the checks have left."""
@@ -80,7 +82,7 @@ class Scripts:
 
     def of_numbers(self, finding: Finding, stem: str, case: Case, call: int, verdict: Verdict) -> None:
         text = script_text.of_numbers(
-            case, case.calls[call], verdict.tensor, verdict.tolerance, is_whole=verdict.is_whole
+            self._public(case), case.calls[call], verdict.tensor, verdict.tolerance, is_whole=verdict.is_whole
         )
         if path := self._write(finding, text):
             storages.save({**storages.read(cases.data_of(stem)), "expected": verdict.expected}, cases.data_of(path))
@@ -88,13 +90,12 @@ class Scripts:
     def of_speed(self, finding: Finding, stem: str, case: Case, found: Speed) -> None:
         limit = math.sqrt(min(found.old.values()) * min(found.new.values()))
         calls = [case.calls[call] for call in found.old if call in found.new] or [case.calls[0]]
-        if path := self._write(finding, script_text.of_speed(case, calls, limit)):
+        if path := self._write(finding, script_text.of_speed(self._public(case), calls, limit)):
             shutil.copyfile(cases.data_of(stem), cases.data_of(path))
 
     def of_failure(self, finding: Finding, stem: str, case: Case, call: int, seconds: float) -> None:
-        if path := self._write(
-            finding, script_text.of_failure(case, case.calls[call], int(seconds) + _COMPILE_SECONDS)
-        ):
+        text = script_text.of_failure(self._public(case), case.calls[call], int(seconds) + _COMPILE_SECONDS)
+        if path := self._write(finding, text):
             shutil.copyfile(cases.data_of(stem), cases.data_of(path))
 
     def confirm(self, runs: Runs) -> None:
@@ -119,6 +120,13 @@ class Scripts:
         for trial in (trial for trial in trials if trial[0].kind == "slower"):
             attempt(trial)
 
+    def _public(self, case: Case) -> Case:
+        """Keep only the variables that can change the code. Any other is the program's own, and may be private."""
+        for name in case.variables.keys() - self._is_read.keys():
+            self._is_read[name] = any(release.reads(name) for release in self._releases.values())
+        kept = {name: text for name, text in case.variables.items() if self._is_read[name]}
+        return dataclasses.replace(case, variables=kept)
+
     def _write(self, finding: Finding, text: str, *, has_data: bool = True) -> str | None:
         """Return the stem of the script's path, or None if an earlier release has had this finding."""
         if finding.identity in self._written:
@@ -134,7 +142,9 @@ class Scripts:
             "It holds the source of your kernel" + ", and the file beside it your tensors' data" * has_data + ".",
         ]
         try:
-            Path(f"{stem}.py").write_text(script_text.comment(lines) + text, encoding="utf-8")
+            Path(f"{stem}.py").write_text(
+                script_text.comment([secrets.hide(line) for line in lines]) + text, encoding="utf-8"
+            )
         except OSError as error:
             raise InputError(
                 f"Cannot write {stem}.py: {error.strerror}. Name another folder for --reproduce."

@@ -123,6 +123,13 @@ class Bundled:
 
 
 @dataclass(frozen=True)
+class Secret:
+    """A secret that only the program knows, such as a token that it has read from a file into its environment."""
+
+    value: str
+
+
+@dataclass(frozen=True)
 class Pending:
     """A fork is about to report on a launch."""
 
@@ -156,6 +163,7 @@ Record = (
     | Reporter
     | Unseen
     | Protected
+    | Secret
 )
 _KINDS: dict[str, type[Record]] = {kind.__name__: kind for kind in typing.get_args(Record)}
 

@@ -76,7 +76,7 @@ def survivors(folder: str, session: int) -> list[str]:
             with contextlib.suppress(OSError):
                 if "python" in os.path.basename(os.readlink(f"/proc/{pid}/exe")):
                     words = Path(f"/proc/{pid}/cmdline").read_bytes().rstrip(b"\0").split(b"\0")
-                    commands.append(os.fsdecode(b" ".join(words[1:]))[:80])
+                    commands.append(os.fsdecode(b" ".join(words[1:])))
         if not commands or time.monotonic() > deadline:
             return commands
         time.sleep(0.02)

@@ -12,6 +12,7 @@ from tritoncompat._dry_run import extensions, records, stops, vendor_tools
 from tritoncompat._dry_run.overlay import Overlay
 from tritoncompat._dry_run.protection import Protection
 from tritoncompat._dry_run.settings import VISIBLE_DEVICES, DryRunSettings
+from tritoncompat._model import secrets
 from tritoncompat._model import settings as variables
 from tritoncompat._process.imports import after_import
 from tritoncompat._triton import knobs
@@ -22,6 +23,7 @@ _patches = contextlib.ExitStack()
 def start() -> None:
     settings = DryRunSettings.current()
     stops.watch(settings.records)
+    _report_secrets(settings)
     for name in VISIBLE_DEVICES:  # a real GPU stays hidden from native code, and Python sees no such order
         if os.environ.get(name) == "":
             del os.environ[name]
@@ -33,6 +35,22 @@ def start() -> None:
         Protection(Overlay(os.path.join(settings.folder, "files"), settings.protects_up_to, exempt, note)).start()
     after_import("torch", functools.partial(_simulate_in_torch, settings))
     after_import("triton", functools.partial(_simulate_in_triton, settings))
+
+
+def _report_secrets(settings: DryRunSettings) -> None:
+    """Tell the command of each secret that this process is given or sets, so that it is hidden in the output."""
+    set_variable = os.putenv
+
+    def report(values: set[str]) -> None:
+        for value in values:
+            records.write(settings.records, records.Secret(value))
+
+    def set_and_report(name: str | bytes, value: str | bytes, /) -> None:
+        set_variable(name, value)
+        report(secrets.values_in({os.fsdecode(name): os.fsdecode(value)}))
+
+    report(secrets.values_in(os.environ, sys.orig_argv))
+    os.putenv = set_and_report  # type: ignore[assignment]  # which `os.environ` calls
 
 
 def _caches(settings: DryRunSettings) -> list[str]:
