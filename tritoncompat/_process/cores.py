@@ -79,7 +79,7 @@ class Cores:
     @functools.cached_property
     def _locks(self) -> list[FileLock]:
         """Processes that are pinned to different cores take different locks, unless they share a quota."""
-        folder, quota = _folder(), _quota()
+        folder, quota = lock_folder(), _quota()
         names = [f"core-{number}" for number in _affinity()]
         if quota is not None and quota < (os.cpu_count() or 1):
             names = [f"quota-{number}" for number in range(quota)]
@@ -89,7 +89,7 @@ class Cores:
         return [] if folder is None else [FileLock(os.path.join(folder, name)) for name in names]
 
 
-def _folder() -> str | None:
+def lock_folder() -> str | None:
     """Return the folder of the locks, or None if there can be none that only this user may write."""
     try:
         folder = os.path.join(tempfile.gettempdir(), f"tritoncompat-{os.getuid()}-{platform.node()}")
