@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import errno
 import functools
 import io
 import json
 import math
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -23,7 +25,7 @@ from tritoncompat.errors import InputError, TritonCompatError, UnsupportedError
 _WITH_A_PROGRAM = ("check", "compare", "run", "warm")
 
 if TYPE_CHECKING:
-    from tritoncompat._dry_run.runner import Options
+    from tritoncompat._dry_run.runner import Options, Progress
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -46,13 +48,26 @@ def main(argv: Sequence[str] | None = None) -> int:
         settings.probe_timeout()
         status: int = args.run(args)
     except TritonCompatError as error:
-        with contextlib.suppress(OSError):
-            message = secrets.hide(f"tritoncompat {words[0]}: error: {error}")
-            print(layout.printable(message, keep="\n"), file=sys.stderr)
-        return 2
+        return _refuse(words[0], str(error))
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        where = error.filename or f"the temporary folder, {tempfile.gettempdir()}"
+        return _refuse(words[0], f"There is no space left for {where}. Make room, or set TMPDIR to a larger disk.")
     except KeyboardInterrupt:
         return 130
     return status
+
+
+def _refuse(command: str, reason: str) -> int:
+    _tell(f"tritoncompat {command}: error: {reason}")
+    return 2
+
+
+def _tell(text: str) -> None:
+    with contextlib.suppress(OSError):
+        sys.stderr.write(layout.printable(secrets.hide(text), keep="\n") + "\n")  # at once, since threads share it
+        sys.stderr.flush()
 
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:
@@ -131,7 +146,13 @@ def _add_dry_run_options(sub: argparse.ArgumentParser) -> None:
     sub.add_argument("--launches", type=_path, metavar="FILE", help=from_list)
     sub.add_argument("--shapes-only", action="store_true", help="give large tensors no data, to run at real sizes")
     sub.add_argument("--timeout", type=_seconds, metavar="S", help="stop the program then, and report what was found")
-    sub.add_argument("--allow-writes", action="store_true", help="let the program change files that exist")
+    sub.add_argument("--allow-writes", action="store_true", help="let all of the program's writes be real")
+    writable = "let the program's writes in this folder be real; may be repeated"
+    sub.add_argument("--writable", action="append", default=[], type=_folder, metavar="PATH", help=writable)
+    disk = (
+        "the most that one run's writes, or recorded tensors, may take in the temporary folder (default: %(default)s)"
+    )
+    sub.add_argument("--max-disk", type=_gibibytes, default=8, metavar="GIB", help=disk)
     sub.add_argument("--no-compile", action="store_true", help="run torch.compile's regions eagerly, which is faster")
 
 
@@ -142,8 +163,6 @@ def _add_compare_options(sub: argparse.ArgumentParser) -> None:
     sub.add_argument("--triton", action="append", required=True, metavar="T", help=tritons)
     slower = "fail if a launch takes more than X times as long (default: %(default)s)"
     sub.add_argument("--slower-than", type=_factor, default=1.2, metavar="X", help=slower)
-    disk = "the most that recorded tensors may take in the temporary folder (default: %(default)s)"
-    sub.add_argument("--max-disk", type=_gibibytes, default=8, metavar="GIB", help=disk)
     scripts = "write a script for each finding into this new folder; they hold your kernels and data"
     sub.add_argument("--reproduce", type=_path, metavar="DIR", help=scripts)
 
@@ -172,6 +191,12 @@ def _seconds(text: str) -> float:
 def _path(text: str) -> str:
     if not text:
         raise argparse.ArgumentTypeError("it is empty. Name a path, or leave the option out")
+    return text
+
+
+def _folder(text: str) -> str:
+    if os.path.lexists(_path(text)) and not os.path.isdir(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is no folder. Name the folder that holds it")
     return text
 
 
@@ -223,8 +248,7 @@ def _diff(args: argparse.Namespace) -> int:
 def _compare(args: argparse.Namespace) -> int:
     from tritoncompat._commands import compare, compare_page
 
-    limits = args.slower_than, int(args.max_disk * 2**30)
-    request = compare.Request(args.triton, args.target, _dry_run_options(args), *limits, args.reproduce)
+    request = compare.Request(args.triton, args.target, _dry_run_options(args), args.slower_than, args.reproduce)
     data = compare.compare(request, _status_line())
     _print(args, data, compare_page.render)
     return int(data["status"])
@@ -247,8 +271,10 @@ def _dry_run(args: argparse.Namespace, find: Callable[..., Any], render: Callabl
 
 def _dry_run_options(args: argparse.Namespace) -> Options:
     from tritoncompat._dry_run.runner import Options
+    from tritoncompat._dry_run.workspace import FileOptions
 
-    return Options(args.program, args.launches, args.timeout, args.shapes_only, args.allow_writes, args.no_compile)
+    files = FileOptions(args.allow_writes, args.writable, int(args.max_disk * 2**30))
+    return Options(args.program, files, args.launches, args.timeout, args.shapes_only, args.no_compile)
 
 
 def _run(args: argparse.Namespace) -> int:
@@ -295,20 +321,42 @@ def _progress() -> Iterator[Callable[[int], None]]:
         yield lambda total: None
         return
     from rich.console import Console
-    from rich.progress import Progress
+    from rich.progress import Progress as ProgressBar
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    with ProgressBar(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("Probing Triton", total=None)
         yield lambda total: bar.update(task, total=total, advance=1)
 
 
+class _ProgressLines:
+    """Progress for a log, as in CI: a line for each thing that is done, and nothing in between."""
+
+    def update(self, text: str) -> None:
+        pass
+
+    def finish(self, text: str) -> None:
+        _tell(text)
+
+
+class _Spinner:
+    """Progress for a terminal: one line that changes, and is gone when the result is printed."""
+
+    def __init__(self, show: Callable[[str], None]) -> None:
+        self._show = show
+
+    def update(self, text: str) -> None:
+        self._show(layout.printable(text))
+
+    finish = update
+
+
 @contextlib.contextmanager
-def _status_line() -> Iterator[Callable[[str], None]]:
+def _status_line() -> Iterator[Progress]:
     if not sys.stderr.isatty():
-        yield lambda text: None
+        yield _ProgressLines()
         return
     from rich.console import Console
     from rich.text import Text
 
     with Console(stderr=True).status("Starting the program") as status:
-        yield lambda text: status.update(Text(layout.printable(text)))
+        yield _Spinner(lambda text: status.update(Text(text)))

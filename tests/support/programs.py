@@ -50,3 +50,15 @@ def launches(data, target="sm_86"):
     for launch in column["launches"]:
         found.setdefault(launch["name"], []).append(launch)
     return found
+
+
+def snapshot(folder, but=()):
+    """Every file and folder below one, with all that a write could change."""
+
+    def described(path):
+        status = path.lstat()
+        if path.is_symlink():
+            return path.readlink()
+        return status.st_mode if path.is_dir() else (path.read_bytes(), status.st_mode, status.st_mtime_ns)
+
+    return {path: described(path) for path in folder.rglob("*") if not any(map(path.is_relative_to, but))}

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from tritoncompat._capture import launch_list
 from tritoncompat._commands.report import DEFAULT_TARGETS, live_targets, versions
-from tritoncompat._dry_run import runner
-from tritoncompat._dry_run.records import Defined, Launched, Protected, Secret, StaleEntry, Stopped, Unlisted, Unseen
-from tritoncompat._dry_run.runner import DryRun, Options
+from tritoncompat._dry_run import records, runner
+from tritoncompat._dry_run.files import landlock
+from tritoncompat._dry_run.records import Defined, Launched, Secret, StaleEntry, Stopped, Unlisted, Unseen
+from tritoncompat._dry_run.runner import DryRun, Options, Progress
 from tritoncompat._dry_run.sandbox import Sandbox
 from tritoncompat._host import install
 from tritoncompat._model import secrets
@@ -23,13 +24,13 @@ Findings = dict[str, Any]
 """The JSON that docs/guides/check.md describes."""
 
 
-def check(options: Options, spellings: Sequence[str], box: Sandbox, progress: Callable[[str], None]) -> Findings:
+def check(options: Options, spellings: Sequence[str], box: Sandbox, progress: Progress) -> Findings:
     require_triton()
     gpus = runner.gpus(spellings or [f"cuda:{target.device}" for target in live_targets()[0]] or DEFAULT_TARGETS)
     runs = runner.run_all(options, gpus, box, progress)
     with Session() as session:
         head = {"schema_version": SCHEMA_VERSION, **versions(session.build(), session.install.path)}
-    return head | findings(runs, were_named=bool(spellings)) | about_list(options, runs)
+    return head | findings(options, runs, were_named=bool(spellings)) | about_list(options, runs)
 
 
 def about_list(options: Options, runs: Sequence[DryRun]) -> Findings:
@@ -57,23 +58,26 @@ def require_triton() -> None:
         raise UnsupportedError(f"This needs Triton, but {problem}. `tritoncompat doctor` gives the cure.")
 
 
-def findings(runs: Sequence[DryRun], *, were_named: bool) -> Findings:
+def findings(options: Options, runs: Sequence[DryRun], *, were_named: bool) -> Findings:
     """A target that this Triton cannot compile for counts against the program only if the user has named it."""
     targets = {each.gpu.label: _column(each) for each in runs}
     launches = [launch for column in targets.values() for launch in column["launches"]]
     failures = sum(map(fails, launches))
     has_stopped = any(column["stopped"] for column in targets.values())
     has_refused = were_named and any(column["problem"] for column in targets.values())
-    has_missed = any(each.kind == "region" for run in runs for each in run.all(Unseen))
-    status = int(bool(failures) or has_stopped or has_refused or has_missed)
-    if not launches and not has_refused and not has_missed:
+    has_missed = any(each.kind in records.GAPS for run in runs for each in run.all(Unseen))
+    has_stale = any(run.all(StaleEntry) for run in runs)
+    status = int(bool(failures) or has_stopped or has_refused or has_missed or has_stale)
+    if not status and not launches:
         status = 2
     found = {
         "status": status,
         "failures": failures,
         "targets": targets,
         "never_launched": _unlaunched(runs),
-        "protected": sorted({each.path for run in runs for each in run.all(Protected)}),
+        "protected": sorted({path for run in runs for path in run.changes.protected}),
+        "discarded": sorted({path for run in runs for path in run.changes.discarded}),
+        "unconfined": "" if options.files.allow_writes else landlock.problem(),
     }
     return secrets.hide_in(found, also={each.value for run in runs for each in run.all(Secret)})
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from tritoncompat._commands.check import Findings, fails
 from tritoncompat._commands.layout import Block, Facts, Heading, Lines, Table, Verbatim, counted
+from tritoncompat._dry_run.files import landlock
 from tritoncompat._model.compiles import RESOURCES
 
 Launch = dict[str, Any]
@@ -22,6 +23,11 @@ _LONGEST_COMMAND = 80
 _UNSEEN = {
     "test": ("test", "ended early at an assertion, before any later launch"),
     "process": ("Python", "outlived the program, and had to be ended"),
+    "worker": ("worker", "used torch or Triton unchecked, since it ran without our hooks or outlived the program"),
+    "write": ("write", "failed, as those of native code and other programs do in a dry run"),
+    "launcher": ("launch", "of a compiled kernel could not be given to Triton's launcher"),
+    "wrapper": ("region", "of torch.compile had a wrapper that could not be run to its end"),
+    "device": ("place", "named another GPU than the simulated one, so its launches may get another GPU's tensors"),
     "value": ("place", "read values that a kernel or a skipped operator would have written"),
     "operator": ("operator", "had no CPU kernel and gave zeros"),
     "override": ("operator", "of torch's got another CUDA kernel from the program, which was not called"),
@@ -31,6 +37,10 @@ _UNSEEN = {
     "property": ("figure", "of the GPU had to be made up"),
     "autocast": ("set", "of CUDA's autocast rules was not found, so the CPU's were used"),
     "handler": ("failure", "may be caught by the program, which was not tried"),
+}
+_CURES = {
+    "write": landlock.CURE,
+    "worker": "Start it without -I, -E or -S, add to PYTHONPATH in place of replacing it, and wait for it.",
 }
 
 
@@ -51,17 +61,49 @@ def render(data: Findings, *, registers: bool = True) -> list[Block]:
             rows.append([title, *(cell(group) if (group := by_kernel[kernel][label]) else "-" for label in targets)])
         return Table(rows)
 
-    failures = [
-        line for label, column in targets.items() for each in column["launches"] for line in _explained(each, label)
-    ]
-    page = [*_section("Launches that would fail", failures, most=None), *_stops(targets)]
-    page += _section("Not seen", _unseen(each for column in targets.values() for each in column["not_seen"]))
-    page += _section("Files that the program changed, and that were left as they were", map(_short, data["protected"]))
+    def explained(is_wanted: Callable[[Launch], bool]) -> list[str]:
+        return [
+            _explained(each, label)
+            for label, column in targets.items()
+            for each in column["launches"]
+            if is_wanted(each)
+        ]
+
+    page = [*_section("Launches that would fail", explained(_would_fail), most=None), *_stops(targets)]
+    page += _section("Launches that could not be checked", explained(_is_unknown))
+    page += _section("Launches that fail, and whose errors the program catches", explained(_is_caught))
+    page += _section("Not seen", _unseen(each for column in targets.values() for each in column["not_seen"]), most=None)
+    page += _files(data)
     page.append(Facts([(label, _gpu(column)) for label, column in data["targets"].items()]))
     if titles:
         page += [table("Kernels", _verdict), *([table("Registers (spills)", _registers)] if registers else [])]
     page += _section("Never launched", _unlaunched(data["never_launched"]), most=None)
     return [*page, *_launch_list(data.get("launch_list")), _conclusion(data, count)]
+
+
+def _is_unknown(launch: Launch) -> bool:
+    return bool(launch["status"] == "unknown")
+
+
+def _would_fail(launch: Launch) -> bool:
+    return fails(launch) and not _is_unknown(launch)
+
+
+def _is_caught(launch: Launch) -> bool:
+    return bool(launch["caught"]) and not _is_never_loaded(launch)
+
+
+def _is_never_loaded(launch: Launch) -> bool:
+    """A kernel that is too big does no harm if the program only compiles it."""
+    return launch["status"] == "too big" and not launch["loaded"]
+
+
+def _files(data: Findings) -> list[Block]:
+    page = _section("Files that the program changed, and that were left as they were", map(_short, data["protected"]))
+    page += _section("New files that were not kept, which --writable would do", map(_short, data["discarded"]))
+    if data["unconfined"]:
+        page.append(f"Writes by native code and by other programs were real, because {data['unconfined']}.")
+    return page
 
 
 def _kernel(launch: Launch) -> Kernel:
@@ -88,6 +130,7 @@ def _unseen(unseen: Iterable[dict[str, str]]) -> list[str]:
         by_kind[each["kind"]][_example(each)] = None
     return [
         f"{counted(len(examples), noun)} {meaning}: {', '.join(_some(list(examples), _MOST_EXAMPLES))}."
+        + (f" {_CURES[kind]}" if kind in _CURES else "")
         for kind, (noun, meaning) in _UNSEEN.items()
         if (examples := by_kind.get(kind))
     ]
@@ -95,8 +138,11 @@ def _unseen(unseen: Iterable[dict[str, str]]) -> list[str]:
 
 def _example(unseen: dict[str, str]) -> str:
     place, what = _short(unseen["at"]), unseen["what"]
-    examples = {"value": place, "region": f"{place}: {what}" if place else what, "process": what[:_LONGEST_COMMAND]}
-    return examples.get(unseen["kind"], what)
+    if unseen["kind"] in ("value", "device"):
+        return place
+    if unseen["kind"] in ("region", "wrapper", "launcher"):
+        return f"{place}: {what}" if place else what
+    return what[:_LONGEST_COMMAND] if unseen["kind"] in ("process", "worker") else what
 
 
 def _unlaunched(kernels: Sequence[dict[str, Any]]) -> list[str]:
@@ -120,8 +166,7 @@ def _titles(kernels: Sequence[Kernel]) -> dict[Kernel, str]:
 def _launch_list(about: dict[str, Any] | None) -> list[Block]:
     if about is None:
         return []
-    count = about["launches"]
-    lines = [f"{about['path']} has {count} {'launch' if count == 1 else 'launches'}.", *about["unlisted"]]
+    lines = [f"{about['path']} has {counted(about['launches'], 'launch')}.", *about["unlisted"]]
     if about["not_recorded_for"] and about["recorded_for"]:
         lines.append(
             f"They were recorded for {', '.join(about['recorded_for'])}. On {', '.join(about['not_recorded_for'])} the "
@@ -142,11 +187,14 @@ def _verdict(launches: list[Launch]) -> str:
     """Of the kernel's worst launch."""
     if all(map(_is_folded, launches)):
         return f"all {len(launches)} fit" if len(launches) > 1 else "fits"
-    worst = max(launches, key=lambda each: (fails(each), not each["caught"], -each["fit"] / each["configs"]))
+    worst = max(
+        launches, key=lambda each: (_would_fail(each), fails(each), each["caught"], -each["fit"] / each["configs"])
+    )
+    excuse = ", not loaded" if _is_never_loaded(worst) else ", caught" if worst["caught"] else ""
     if worst["status"] == "too big":
-        return f"{worst['need']:,} > {worst['limit']:,}" + (", caught" if worst["caught"] else "")
+        return f"{worst['need']:,} > {worst['limit']:,}{excuse}"
     if worst["status"] != "ok":
-        return str(worst["status"]) + (", caught" if worst["caught"] else "")
+        return f"{worst['status']}{excuse}"
     if worst["stages"] is not None:
         return f"lowered to {worst['stages']}"
     return "fits" if worst["configs"] == 1 else f"{worst['fit']} of {worst['configs']} fit"
@@ -160,19 +208,17 @@ def _registers(launches: list[Launch]) -> str:
     return f"{registers} ({spills})" if spills else str(registers)
 
 
-def _explained(launch: dict[str, Any], label: str) -> list[str]:
-    if not fails(launch):
-        return []
+def _explained(launch: dict[str, Any], label: str) -> str:
     subject, file, line = f"{launch['name']} on {label}", launch["file"], launch["line"]
     if launch["status"] != "too big":
         place = _short(launch["error_at"] or f"{file}:{line}")
         config = f" with {launch['config']}" if launch["configs"] > 1 else ""
         cure = launch["cure"] and f"{'' if launch['error'].endswith('.') else '.'} {launch['cure']}"
-        return [f"{place}: {subject}{config}: {launch['error']}{cure}"]
+        return f"{place}: {subject}{config}: {launch['error']}{cure}"
     which = f" with its smallest config, {launch['config']}" if launch["configs"] > 1 else ""
     unit = next(resource.unit for resource in RESOURCES if resource.name == launch["resource"])
     need = f"needs {launch['need']:,} {unit}{which}, and the limit is {launch['limit']:,}"
-    return [f"{_short(launch['called_from'] or f'{file}:{line}')}: {subject} {need}. {launch['cure']}"]
+    return f"{_short(launch['called_from'] or f'{file}:{line}')}: {subject} {need}. {launch['cure']}"
 
 
 def _stops(targets: dict[str, Any]) -> list[Block]:
@@ -194,20 +240,32 @@ def _stops(targets: dict[str, Any]) -> list[Block]:
 
 
 def _conclusion(data: Findings, kernels: int) -> str:
-    if not kernels and data["status"] == 1 and not any(column["stopped"] for column in data["targets"].values()):
-        return "No kernel was seen, and the check is not complete."
-    if not kernels:
-        return "Nothing was launched, so nothing was checked."
-    if data["failures"]:
-        count = data["failures"]
-        return f"{count} {'launch' if count == 1 else 'launches'} would fail."
-    if data["status"]:
-        return "No launch failed, but the check is not complete."
-    if stale := data.get("launch_list", {}).get("stale"):
-        return f"No launch failed, and the list's entries for {counted(len(stale), 'kernel')} are stale."
-    if any(column["not_seen"] for column in data["targets"].values()):
-        return f"No launch of {counted(kernels, 'kernel')} failed, but there may be others: some things were not seen."
-    return f"Every launch of {counted(kernels, 'kernel')} would work."
+    """Sum up the page. It claims no more than the page's worst entry allows."""
+    columns = data["targets"].values()
+    launches = [launch for column in columns for launch in column["launches"]]
+    if failing := sum(map(_would_fail, launches)):
+        return f"{counted(failing, 'launch')} would fail."
+    caught = sum(map(_is_caught, launches))
+    others = "other " if caught else ""
+    sentences = [f"{counted(caught, 'launch')} would fail and be caught by the program."] if caught else []
+    if data["status"] == 2:
+        sentences.append("Nothing was launched, so nothing was checked.")
+    elif not launches:
+        sentences.append("No kernel was seen, and the check is not complete.")
+    elif data["status"]:
+        sentences.append(f"No {others}launch failed, but the check is not complete.")
+    elif any(column["not_seen"] or column["problem"] for column in columns):
+        of_kernels = counted(kernels, "kernel")
+        sentences.append(
+            f"No {others}launch of {of_kernels} failed, but there may be others: some things were not seen."
+        )
+    elif caught:
+        sentences.append("The program would run to its end.")
+    elif any(map(_is_never_loaded, launches)):
+        sentences.append("No launch would fail. What is too big is compiled and never loaded.")
+    else:
+        sentences.append(f"Every launch of {counted(kernels, 'kernel')} would work.")
+    return " ".join(sentences)
 
 
 def _short(path: str) -> str:

@@ -6,7 +6,7 @@ import contextlib
 import importlib.util
 import signal
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +20,8 @@ from tritoncompat._compare.releases import Release
 from tritoncompat._compare.runs import Runs
 from tritoncompat._compare.scripts import Scripts
 from tritoncompat._dry_run import runner, sandbox
-from tritoncompat._dry_run.runner import Options
+from tritoncompat._dry_run.runner import Options, Progress
+from tritoncompat._dry_run.sandbox import Sandbox
 from tritoncompat._host import driver
 from tritoncompat._model import cases
 from tritoncompat._model.targets import Target
@@ -31,18 +32,16 @@ SCHEMA_VERSION = 1
 
 Comparison = dict[str, Any]
 """The JSON that docs/guides/compare.md describes."""
-Progress = Callable[[str], None]
 
 
 @dataclass(frozen=True)
 class Request:
-    """The command's arguments. `max_disk` is in bytes."""
+    """The command's arguments."""
 
     tritons: Sequence[str]
     targets: Sequence[str]
     options: Options
     slower_than: float
-    max_disk: int
     reproduce: str | None
 
 
@@ -61,34 +60,35 @@ def compare(request: Request, status_line: contextlib.AbstractContextManager[Pro
         )
     if request.reproduce is not None:
         scripts.check_folder(request.reproduce)
-    with _scratch() as folder:
-        found = releases.provide(wanted, folder)
+    with _scratch() as box:
+        found = releases.provide(wanted, box.folder)
         with status_line as progress:
-            return _compare(request, found, gpu, folder, progress)
+            return _compare(request, found, gpu, box, progress)
 
 
 def _compare(
-    request: Request, found: Sequence[Release], gpu: driver.Device | None, folder: str, progress: Progress
+    request: Request, found: Sequence[Release], gpu: driver.Device | None, box: Sandbox, progress: Progress
 ) -> Comparison:
-    runs = Runs(folder, request.options, request.targets if gpu is None else [f"cuda:{gpu.index}"])
+    runs = Runs(box, request.options, request.targets if gpu is None else [f"cuda:{gpu.index}"])
     writer = None if request.reproduce is None else Scripts(request.reproduce, found, gpu.name if gpu else "")
     if gpu is None:
         at_once = cores.available() // len(request.targets or DEFAULT_TARGETS)
         sides, findings = _check(runs, found, at_once, bool(request.targets), writer, progress)
         on_gpu = None
     else:
-        progress(f"Running the program on {found[0].label}")
+        progress.update(f"Running the program on {found[0].label}")
         recorded = runs.new_folder("recorded")
-        stop = runs.record(found[0], recorded, request.max_disk)  # first, so that the checks spare what it writes
+        stop = runs.record(found[0], recorded)
+        progress.finish(f"{found[0].label}, {gpu.name}: the program has run")
         with GpuComparison(recorded, str(Target.parse(f"cuda:{gpu.index}")), found, runs) as replays:
             sides, findings = _check(runs, found, cores.available(), True, writer, progress)
-            replays.run(sides, request.slower_than, writer, progress)
+            replays.run(sides, request.slower_than, writer, progress.update)
         findings += replays.findings
-        on_gpu = {"name": gpu.name, "disk_limit": request.max_disk, **replays.as_json()}
+        on_gpu = {"name": gpu.name, "disk_limit": request.options.files.limit, **replays.as_json()}
         if stop or not on_gpu["launches"]:
             findings += _without_whole_run(replays, sides, stop)
     if writer is not None:
-        progress("Trying the scripts")
+        progress.update("Trying the scripts")
         writer.confirm(runs)
     return _as_json(request, sides, merged(findings), on_gpu)
 
@@ -100,9 +100,12 @@ def _check(
 
     def check(release: Release) -> Side:
         folder = runs.new_folder("cases")
-        return Side(release, runs.check(release, folder), list(cases.in_folder(folder).values()))
+        checked = runs.check(release, folder)
+        for target, column in checked.data["targets"].items():
+            progress.finish(f"{release.label}, {target}: {runner.in_short(len(column['launches']), column['problem'])}")
+        return Side(release, checked, list(cases.in_folder(folder).values()))
 
-    progress(f"Checking the program on {', '.join(release.label for release in found)}")
+    progress.update(f"Checking the program on {', '.join(release.label for release in found)}")
     with ThreadPoolExecutor(max(1, at_once)) as threads:
         old, *others = threads.map(check, found)
     findings = []
@@ -121,7 +124,7 @@ def _without_whole_run(replays: GpuComparison, sides: Sequence[Side], stop: str)
     """Report a run on the GPU that has stopped early, or in which no launch was seen."""
     baseline, statuses = sides[0].release.label, [side.checked.data["status"] for side in sides]
     if not stop:
-        has_launched = any(status != 2 for status in statuses)
+        has_launched = any(column["launches"] for side in sides for column in side.checked.data["targets"].values())
         return [replays.about_program("no launch was seen on the GPU", "", baseline)] * has_launched
     finding = replays.about_program("the run on the GPU stopped early", stop, baseline)
     # A program that only the baseline cannot run has nothing to lose.
@@ -137,7 +140,7 @@ def _as_json(
     kernels = {(each["name"], each["file"], each["line"]) for column in columns for each in column["launches"]}
     unseen = {tuple(each.items()): each for column in columns for each in column["not_seen"]}
     stale = {tuple(each.items()): each for data in checks for each in data.get("launch_list", {}).get("stale", ())}
-    status = int(any(each.is_failure for each in findings))
+    status = int(bool(stale) or any(each.is_failure for each in findings))
     return {
         "schema_version": SCHEMA_VERSION,
         "tritoncompat": __version__,
@@ -150,13 +153,14 @@ def _as_json(
         "findings": [finding.as_json() for finding in findings],
         "not_seen": list(unseen.values()),
         "stale": list(stale.values()),
+        "unconfined": checks[0]["unconfined"],
         "gpu": on_gpu,
     }
 
 
 @contextlib.contextmanager
-def _scratch() -> Iterator[str]:
-    """Yield a folder that is removed however the command ends. A signal ends its processes, and then the command."""
+def _scratch() -> Iterator[Sandbox]:
+    """Yield a sandbox that is removed however the command ends. A signal ends its processes, and then the command."""
 
     def end(number: int, frame: object) -> None:
         sandbox.kill(box.folder)
@@ -166,4 +170,4 @@ def _scratch() -> Iterator[str]:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
             if threading.current_thread() is threading.main_thread() and signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, end)
-        yield box.folder
+        yield box

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tritoncompat._commands.layout import Block, Facts, Heading, Lines, Table, counted
+from tritoncompat._dry_run.records import GAPS
 
 Json = dict[str, Any]
 
@@ -86,7 +87,7 @@ def _detail(finding: Json) -> str:
 
 
 def _totals(gpu: Json) -> list[tuple[str, str]]:
-    recorded = f"{gpu['distinct_launches']:,} distinct of {_launches(gpu['launches'])}"
+    recorded = f"{gpu['distinct_launches']:,} distinct of {counted(gpu['launches'], 'launch')}"
     facts = [("Recorded", f"{recorded}, in {_size(gpu['disk_bytes'])} of the {_size(gpu['disk_limit'])} allowed")]
     if gpu["similar_launches"]:
         facts.append(("Not replayed", f"{gpu['similar_launches']:,} that differ from a recorded one only in scalars"))
@@ -110,19 +111,17 @@ def _totals(gpu: Json) -> list[tuple[str, str]]:
             change = f"{before:,.3f} -> {after:,.3f} ms ({total['ratio'] - 1:+.1%})"
             if total["ratio"] == 1:
                 change = f"{before:,.3f} ms, with no change above the noise"
-            facts.append((f"Kernel time on {label}", f"{change}, in {_launches(total['launches'])}"))
+            facts.append((f"Kernel time on {label}", f"{change}, in {counted(total['launches'], 'launch')}"))
     return facts
 
 
 def _unseen(data: Json) -> list[tuple[str, str]]:
-    kinds = collections.Counter(each["kind"] for each in data["not_seen"] if each["kind"] != "region")
+    kinds = collections.Counter(each["kind"] for each in data["not_seen"] if each["kind"] not in GAPS)
     counts = ", ".join(f"{kind} ({count})" for kind, count in kinds.items())
     facts = [("Not seen", f"by the checks: {counts}. tritoncompat check explains each.")] * bool(kinds)
+    if data.get("unconfined"):
+        facts.append(("Files", f"Writes by native code and by other programs were real, because {data['unconfined']}."))
     return facts + [("Stale", f"{each['kernel']}: {each['reason']}.") for each in data["stale"]]
-
-
-def _launches(count: int) -> str:
-    return f"{count:,} {'launch' if count == 1 else 'launches'}"
 
 
 def _size(count: int) -> str:
@@ -136,7 +135,15 @@ def _conclusion(data: Json) -> str:
     if kinds:
         words = {"fails": "failing", "differs": "differing", "slower": f"slower than {data['slower_than']:g}×"}
         return ", ".join(f"{count} {words.get(kind, kind)}" for kind, count in kinds.items()) + "."
+    if data["stale"]:
+        return "Nothing got worse, but the comparison is not complete: the list has stale entries."
     kernels = counted(data["kernels"], "kernel")
-    if data["gpu"] is None:
-        return f"No launch of {kernels} fails. Numbers and speed are compared only on a GPU, with a program."
-    return f"No launch of {kernels} fails, is wrong or is slower than {data['slower_than']:g}×."
+    if shared := sum(each["kind"] == "fails" for each in data["findings"]):
+        verdict = f"Nothing got worse. {counted(shared, 'launch')} would fail on the baseline too."
+    elif data["findings"]:  # which may tell of a failure that the program catches, or that only the baseline has
+        verdict = f"No launch of {kernels} has a regression."
+    elif data["gpu"] is None:
+        verdict = f"No launch of {kernels} fails."
+    else:
+        verdict = f"No launch of {kernels} fails, is wrong or is slower than {data['slower_than']:g}×."
+    return verdict if data["gpu"] else f"{verdict} Numbers and speed are compared only on a GPU, with a program."

@@ -165,7 +165,8 @@ def _table_lines(rows: Sequence[Sequence[str]], width: int) -> Iterator[list[tup
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number or 'no'} {noun}{'' if number == 1 else 's'}"
+    ending = "es" if noun.endswith("ch") else "s"
+    return f"{number or 'no'} {noun}{'' if number == 1 else ending}"
 
 
 def shown(value: object) -> str:

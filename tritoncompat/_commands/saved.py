@@ -26,6 +26,15 @@ _LAUNCH = {
     **dict.fromkeys(("line", "configs", "fit"), int),
     **dict.fromkeys(("need", "limit", "registers", "spills"), int | None),
     **dict.fromkeys(("error", "error_at", "resource", "arguments", "cure"), str | None),
+    **dict.fromkeys(("caught", "loaded", "tensor_cores", "tma"), bool | None),
+    "inductor": str | None,
+}
+# What a launch with each status must have beside that.
+_BY_STATUS: dict[str, dict[str, type]] = {
+    "ok": {},
+    "too big": {"need": int, "limit": int, "resource": str},
+    "error": {"error": str},
+    "unknown": {},
 }
 _COLUMN = {"problem": str, "launches": [_LAUNCH], "stopped": [{"error": str, "at": str}]}
 _UNSEEN = [dict.fromkeys(("kind", "what", "at"), str)]
@@ -40,10 +49,23 @@ def load(path: str) -> dict[str, Any]:
     data = files.read(path, _FORMAT)
     if _depth(data) > _DEEPEST:
         raise InputError(f"{path} is nested too deeply to be a tritoncompat report. {_SAVE_AGAIN}")
+    if "releases" in data and "findings" in data:
+        raise InputError(
+            f"{path} is the result of `tritoncompat compare`, which has compared its releases already. `diff` takes "
+            "two files from `tritoncompat report --json`, or two from `tritoncompat check --json`."
+        )
     _check(path, data, _CHECK_SHAPE if is_check(data) else _SHAPE, "")
     for name, column in data["targets"].items():  # the first checks had no such list
         _check(path, column.get("not_seen", []), _UNSEEN, f".targets.{name}.not_seen")
+        for index, launch in enumerate(column["launches"] if is_check(data) else ()):
+            _check_launch(path, launch, f".targets.{name}.launches[{index}]")
     return data
+
+
+def _check_launch(path: str, launch: dict[str, Any], where: str) -> None:
+    if launch["status"] not in _BY_STATUS:
+        raise InputError(f"{path} is damaged: {where[1:]} has the unknown status {launch['status']!r}. {_SAVE_AGAIN}")
+    _check(path, launch, _BY_STATUS[launch["status"]], where)
 
 
 def _depth(data: object) -> int:

@@ -3,31 +3,29 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from tritoncompat._commands import check, check_page
 from tritoncompat._commands.check import Findings
 from tritoncompat._commands.layout import Block, Lines, counted
 from tritoncompat._dry_run import bundling, runner
 from tritoncompat._dry_run.records import Bundled
-from tritoncompat._dry_run.runner import Options
+from tritoncompat._dry_run.runner import Options, Progress
 from tritoncompat._dry_run.sandbox import Sandbox
 from tritoncompat._triton.libcuda import stand_in_libcuda
 
 
-def warm(
-    options: Options, spellings: Sequence[str], output: str, box: Sandbox, progress: Callable[[str], None]
-) -> Findings:
+def warm(options: Options, spellings: Sequence[str], output: str, box: Sandbox, progress: Progress) -> Findings:
     check.require_triton()
     gpus = runner.gpus(spellings)
     runner.command_line(options.program, options.launches)
     bundling.check_output(output)
-    cache = os.path.join(box.folder, "cache")
+    cache = os.path.join(box.shared, "cache")
     os.mkdir(cache)
     variables = {
         "TRITON_CACHE_DIR": cache,
-        "TRITONCOMPAT_CACHE_DIR": os.path.join(box.folder, "answers"),
-        **stand_in_libcuda(box.folder),
+        "TRITONCOMPAT_CACHE_DIR": os.path.join(box.shared, "answers"),
+        **stand_in_libcuda(box.shared),
     }
     runs = runner.run_all(options, gpus, box, progress, cache=cache, variables=variables)
     manifest = bundling.pack(cache, runs, output)
@@ -35,7 +33,7 @@ def warm(
     problems = sorted({fact.problem for run in runs for fact in run.all(Bundled) if fact.problem})
     kernels = sum(entry.group is not None for entry in entries)
     bundle = {"path": output, "kernels": kernels, "modules": len(entries) - kernels, "problems": problems}
-    return check.findings(runs, were_named=True) | check.about_list(options, runs) | {"bundle": bundle}
+    return check.findings(options, runs, were_named=True) | check.about_list(options, runs) | {"bundle": bundle}
 
 
 def render(data: Findings) -> list[Block]:
@@ -45,4 +43,4 @@ def render(data: Findings) -> list[Block]:
         f"The first launch will build Triton's C modules, since that failed here: {why}" for why in bundle["problems"]
     ]
     contents = f"{counted(bundle['kernels'], 'compiled kernel')} and {counted(bundle['modules'], 'C module')}"
-    return [*page, Lines([*lines, f"{bundle['path']} has {contents}."])]
+    return [*page[:-1], Lines([*lines, f"{bundle['path']} has {contents}."]), page[-1]]  # the verdict comes last

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tritoncompat._compare.findings import PROGRAM, Finding, Kind
-from tritoncompat._dry_run.records import Launched
+from tritoncompat._dry_run.records import GAPS, Launched
 from tritoncompat._model.compiles import RESOURCES, SHARED_MEMORY
 
 Json = dict[str, Any]
@@ -31,9 +31,12 @@ class Checked:
     data: Json
 
     def launches(self, target: str) -> list[Launched]:
-        """A file from another version of this library may lack fields, or have more."""
+        """A file from another version of this library may lack fields, or have more. A null takes the default."""
         listed = self.data["targets"].get(target, {}).get("launches", ())
-        return [Launched(**{name: each[name] for name in _FIELDS & each.keys()}) for each in listed]
+        return [
+            Launched(**{name: each[name] for name in _FIELDS & each.keys() if each[name] is not None})
+            for each in listed
+        ]
 
 
 def fails(launch: Launched) -> bool:
@@ -60,7 +63,7 @@ class _Column:
         if before is None or after is None:
             yield self._about("changed", f"checked only on {(self._old if after is None else self._new).label}")
             return
-        if before["problem"] and (after["problem"] or not self._old.data.get("triton", {}).get("usable", True)):
+        if before["problem"] and (after["problem"] or not (self._old.data.get("triton") or {}).get("usable", True)):
             is_failure = self._was_named or all(each["problem"] for each in self._old.data["targets"].values())
             yield self._shared(self._about("not compared", "no check", before["problem"], is_failure=is_failure))
             return
@@ -70,18 +73,21 @@ class _Column:
         if before["problem"]:
             yield self._about("cured", "kernels compile now", before["problem"])
         yield from self._stops()
-        yield from self._regions()
+        yield from self._gaps()
         for old, new in _pairs(self._old.launches(self._target), self._new.launches(self._target)):
             yield from self._of_launch(old, new)
 
-    def _regions(self) -> Iterator[Finding]:
-        before, after = (
-            {os.path.basename(each["at"]): each for each in column.get("not_seen") or () if each["kind"] == "region"}
-            for column in (self._before, self._after)
-        )
-        for place, region in (before | after).items():
-            summary = "a region of torch.compile was not checked"
-            finding = self._about("not compared", summary, region["what"], region["at"], is_failure=place in after)
+    def _gaps(self) -> Iterator[Finding]:
+        """Report the parts of the program whose launches have no verdict."""
+
+        def by_place(column: Json) -> dict[str, Json]:
+            gaps = (each for each in column.get("not_seen") or () if each["kind"] in GAPS)
+            return {f"{each['kind']} {os.path.basename(each['at'])}": each for each in gaps}
+
+        before, after = by_place(self._before), by_place(self._after)
+        for place, gap in (before | after).items():
+            summary = f"{GAPS[gap['kind']]} was not checked"
+            finding = self._about("not compared", summary, gap["what"], gap["at"], is_failure=place in after)
             finding.topic, finding.release = place, (self._old if place in before else self._new).label
             yield self._shared(finding) if place in before and place in after else finding
 
@@ -111,8 +117,9 @@ class _Column:
         if new is not None and fails(new):
             finding = self._about("fails", *_failure(new), launch=new)
             finding.topic = _cause(new)
-            if old is not None and fails(old) and _cause(old) == _cause(new):
+            if old is not None and fails(old) and _are_alike(old, new):
                 finding.summary += ", on both"
+                finding.is_failure = False  # the new release has made nothing worse
                 self._shared(finding)
             elif old is not None and fails(old):
                 finding.summary += f", where {self._old.label} has {_failure(old)[0]}"
@@ -199,6 +206,12 @@ def _failure(launch: Launched) -> tuple[str, str, str]:
 
 def _cause(launch: Launched) -> str:
     return str(launch.resource if launch.status == "too big" else launch.error).partition(":")[0]
+
+
+def _are_alike(old: Launched, new: Launched) -> bool:
+    """Releases word an error differently, so its type and its line stand for it."""
+    places = {os.path.basename(each.error_at or "") for each in (old, new)}
+    return _cause(old) == _cause(new) and (new.status == "too big" or len(places) == 1)
 
 
 def _figures(launch: Launched) -> dict[str, int | None]:

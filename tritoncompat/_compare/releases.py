@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
+import json
 import os
 import shutil
 import subprocess
 import sys
 import sysconfig
 import tempfile
+import urllib.parse
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib import metadata
@@ -22,6 +24,7 @@ from packaging.version import InvalidVersion, Version
 from tritoncompat._host import install
 from tritoncompat._probes import cache
 from tritoncompat._process.child import Child
+from tritoncompat._programs import children
 from tritoncompat.errors import InputError
 
 _FORMS = (
@@ -44,7 +47,8 @@ class Release:
     @property
     def environment(self) -> dict[str, str]:
         folders = [*self.path, os.environ.get("PYTHONPATH")]
-        return {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, folders))}
+        path = os.pathsep.join(filter(None, folders))
+        return {**os.environ, "PYTHONPATH": path, children.FIRST_ON_PATH: os.pathsep.join(self.path)}
 
     def reads(self, variable: str) -> bool:
         """Say whether any code of this release names an environment variable."""
@@ -109,6 +113,7 @@ def _required(requirement: Requirement, scratch: Path) -> Release:
         return _installed()
     if requirement.url:  # what lies there may change
         _install(requirement, scratch)
+        _confirm_installed(_owner(scratch / "triton"), requirement)
     folder = scratch if requirement.url else _cached(requirement, "triton")
     if not (folder / "triton" / "__init__.py").is_file():
         raise InputError(f"{requirement.name} has no `triton` package. {_FORMS}")
@@ -140,6 +145,7 @@ def _cached(requirement: Requirement, package: str, *, takes_any: bool = False) 
             _install(requirement, fresh := Path(partial, "site"))
             if (owner := _owner(fresh / package)) is None:
                 raise InputError(f"{requirement} gives no `{package}` package here. {_FORMS}")
+            _confirm_installed(owner, requirement)
             if not (folder := root / f"{name}-{owner.version}").exists():
                 fresh.rename(folder)
     except OSError as error:
@@ -165,6 +171,32 @@ def _install(requirement: Requirement, folder: Path) -> None:
         raise InputError(
             f"{requirement.name}{requirement.specifier} was not installed, for the reason above. {by_hand}"
         )
+
+
+def _confirm_installed(owner: metadata.Distribution | None, requirement: Requirement) -> None:
+    """An installer's settings can replace what was asked for, as uv's `override-dependencies` does."""
+    if owner is None:
+        return
+    is_named = canonicalize_name(owner.name) == canonicalize_name(requirement.name)
+    if requirement.url:
+        source = json.loads(owner.read_text("direct_url.json") or "{}").get("url", "")
+        is_met = _last_part(source) == _last_part(requirement.url)
+    else:
+        is_met = requirement.specifier.contains(owner.version, prereleases=True)
+    if not (is_named and is_met):
+        raise InputError(
+            f"The installer was asked for {requirement}, and gave {owner.name} {owner.version}. One of its settings "
+            "replaces the request, such as uv's override-dependencies or UV_OVERRIDE. Run the command outside that "
+            "project, or install the release into a folder yourself and pass --triton DIR."
+        )
+
+
+def _last_part(url: str) -> str:
+    """Return the name of the file or the repository, which an installer records without a revision or a password."""
+    path = urllib.parse.unquote(urllib.parse.urlsplit(url).path)
+    if url.startswith("git+") and "@" in path:
+        path = path.rpartition("@")[0]
+    return os.path.basename(path.rstrip("/")).removesuffix(".git")
 
 
 def _owner(package: Path) -> metadata.Distribution | None:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import json
+import math
 import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,17 +18,22 @@ from typing import Any
 from tritoncompat._compare.findings import Finding
 from tritoncompat._compare.joining import Checked
 from tritoncompat._compare.releases import Release
-from tritoncompat._dry_run import sandbox
+from tritoncompat._dry_run import sandbox, workspace
+from tritoncompat._dry_run.files import caches, landlock
 from tritoncompat._dry_run.runner import Options
+from tritoncompat._dry_run.sandbox import Sandbox
 from tritoncompat._dry_run.shared_input import SharedInput
+from tritoncompat._dry_run.workspace import Workspace
 from tritoncompat._model import cases
 from tritoncompat._process.child import describe_ending
 from tritoncompat._programs import children
+from tritoncompat._torch import inductor_cache
 from tritoncompat._triton import knobs
 from tritoncompat.errors import InputError, UnsupportedError
 
 _OWNER = "TRITONCOMPAT_OWNER"  # a sandbox ends the processes that have its folder in their environment
 _LAST_LINES = 3
+_POLL_SECONDS = 0.25
 # The recorded run must not add to these files, or stop for what they lack.
 _UNSET = ("TRITONCOMPAT_WINNERS", "TRITONCOMPAT_FROZEN", "TRITONCOMPAT_LAUNCHES", "TRITONCOMPAT_BUNDLE")
 
@@ -40,17 +48,21 @@ class Ended:
 
 
 class Runs:
-    """Starts the processes of one command, which end with the sandbox whose `folder` this is."""
+    """Starts the processes of one command, which end with its sandbox."""
 
-    def __init__(self, folder: str, options: Options, targets: Sequence[str]) -> None:
-        self.folder, self._options, self._targets = folder, options, targets
+    def __init__(self, box: Sandbox, options: Options, targets: Sequence[str]) -> None:
+        self.folder = box.folder
+        self._box = box
+        self._options = options
+        self._targets = targets
         self._input = SharedInput()
 
     def new_folder(self, purpose: str) -> str:
         return tempfile.mkdtemp(prefix=f"{purpose}-", dir=self.folder)
 
     def environment(self, release: Release) -> dict[str, str]:
-        return {**release.environment, _OWNER: self.folder + os.sep, "TRITON_INTERPRET": "0"}
+        inherited = {name: value for name, value in release.environment.items() if name != "TRITON_INTERPRET"}
+        return {**inherited, _OWNER: self.folder + os.sep}
 
     def check(self, release: Release, for_cases: str) -> Checked:
         options = self._options
@@ -58,12 +70,20 @@ class Runs:
             beside = os.path.join(os.path.dirname(os.path.realpath(script)), "triton")
             if os.path.isfile(os.path.join(beside, "__init__.py")):
                 release.confirm(beside)
-        flags = {"--shapes-only": options.shapes_only, "--allow-writes": options.allow_writes}
-        words = [flag for flag, is_given in {**flags, "--no-compile": options.no_compile}.items() if is_given]
-        values = [("--launches", options.launches), ("--timeout", options.timeout)]
-        words += [
-            f"{flag}={value}" for flag, value in [*values, *(("--target", each) for each in self._targets)] if value
+        flags = {
+            "--shapes-only": options.shapes_only,
+            "--allow-writes": options.files.allow_writes,
+            "--no-compile": options.no_compile,
+        }
+        values = [
+            ("--launches", options.launches),
+            ("--timeout", options.timeout),
+            ("--max-disk", options.files.limit / 2**30),
+            *(("--writable", each) for each in options.files.writable),
+            *(("--target", each) for each in self._targets),
         ]
+        words = [flag for flag, is_given in flags.items() if is_given]
+        words += [f"{flag}={value}" for flag, value in values if value]
         # Its own temporary folder then goes with ours, also if it is killed.
         variables = {"TMPDIR": self.folder, cases.FOLDER: for_cases}
         data = self._command(release, ["check", "--json", *words, "--", *options.program], variables)
@@ -83,36 +103,64 @@ class Runs:
                 each["fix"] and each["file"] == file and each["line"] <= int(line) <= each["end_line"] for each in found
             )
 
-    def record(self, release: Release, folder: str, limit: int) -> str:
+    def record(self, release: Release, folder: str) -> str:
         """Run the program on the GPU, leaving its cases in `folder`. Return why it stopped early, or ""."""
+        limit = self._options.files.limit
+        real = workspace.real_folders(self._options.files, self._box)
+        if real is not None:  # nothing in them is made up here, and Inductor loads its binaries in native code
+            compilers = caches.of_compilers() | caches.of_inductor()
+            for path in compilers:
+                self._box.make_for_now(path)
+            real |= compilers | {folder: caches.ANY_NAME}
+        space = Workspace(os.path.join(self.folder, "gpu"), real, limit)
         own = self.environment(release)
-        options = {"folder": folder, "limit": limit, "variables": [name for name in own if knobs.is_variable(name)]}
-        variables = children.environment(children.RECORD, options, own) | dict.fromkeys(_UNSET, "")
+        recorder = {"folder": folder, "limit": limit, "variables": [name for name in own if knobs.is_variable(name)]}
+        needed = {
+            **space.variables,
+            **dict.fromkeys(_UNSET, ""),
+            "TORCHINDUCTOR_CACHE_DIR": str(inductor_cache.folder()),
+        }
         if self._options.no_compile:
-            variables["TORCHDYNAMO_DISABLE"] = "1"
+            needed["TORCHDYNAMO_DISABLE"] = "1"
+        variables = children.environment(children.RECORD, {"recorder": recorder} | space.options, own, needed)
         try:
-            ended = self.run(children.command_line(self._options.program), variables, self._options.timeout)
+            ended = self.run(children.command_line(self._options.program), variables, self._options.timeout, space)
         finally:
             sandbox.kill(self.folder)  # what it has left running would disturb the timing
+        space.check_room(is_last=True)
+        space.close()
         if ended.status is None:
             return f"It was stopped after {self._options.timeout:g} s."
-        return f"It ended with {describe_ending(ended.status)}: {ended.last_words}" if ended.status else ""
+        if not ended.status:
+            return ""
+        cure = f" {landlock.CURE}" if space.is_confined and landlock.REFUSAL.search(ended.last_words) else ""
+        return f"It ended with {describe_ending(ended.status)}: {ended.last_words}{cure}"
 
-    def run(self, command: Sequence[str], environment: Mapping[str, str], seconds: float | None = None) -> Ended:
+    def run(
+        self,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        seconds: float | None = None,
+        space: Workspace | None = None,
+    ) -> Ended:
+        """Run a command to its end, in `space` if there is one."""
+        deadline = time.monotonic() + (seconds or math.inf)
         with (
             tempfile.TemporaryFile("w+", errors="replace") as out,
             tempfile.TemporaryFile("w+", errors="replace") as err,
         ):
+            start = subprocess.Popen if space is None else space.start
             stdin = subprocess.PIPE if self._input.is_piped else subprocess.DEVNULL
-            process = subprocess.Popen(
-                command, env=environment, stdin=stdin, stdout=out, stderr=err, start_new_session=True
-            )
+            process = start(command, env=environment, stdin=stdin, stdout=out, stderr=err, start_new_session=True)
             if process.stdin is not None:
                 self._input.feed(process.stdin)
+            status = None
             try:
-                status = process.wait(seconds)
-            except subprocess.TimeoutExpired:
-                status = None
+                while status is None and time.monotonic() < deadline:
+                    with contextlib.suppress(subprocess.TimeoutExpired):
+                        status = process.wait(_POLL_SECONDS)
+                    if space is not None:
+                        space.check_room()
             finally:
                 process.kill()
                 process.wait()

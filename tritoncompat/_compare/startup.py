@@ -5,12 +5,14 @@ from __future__ import annotations
 import json
 import os
 
+from tritoncompat._dry_run import hooked
 from tritoncompat._model.settings import PROGRAM
 from tritoncompat._process.imports import after_import
 
 
 def start() -> None:
-    options = json.loads(os.environ[PROGRAM])["options"]
+    hooked.start()
+    options = json.loads(os.environ[PROGRAM])["options"]["recorder"]
 
     def record() -> None:
         from tritoncompat._compare.recorder import CaseRecorder

@@ -22,7 +22,7 @@ from tritoncompat._dry_run import launch_reports, records, stops
 from tritoncompat._dry_run.calls import LOAD_ONLY, Call, is_reachable
 from tritoncompat._dry_run.launch_reports import Launcher, LaunchReport
 from tritoncompat._dry_run.records import Defined, Launched
-from tritoncompat._dry_run.settings import DryRunSettings
+from tritoncompat._dry_run.settings import TEMPORARY, DryRunSettings
 from tritoncompat._model import settings as variables
 from tritoncompat._model.cases import Case
 from tritoncompat._model.launches import LaunchArgs, LaunchSpec
@@ -151,7 +151,7 @@ class Observer:
 
     def _report_in_fork(self, report: functools.partial[Exception | None], name: str) -> None:
         self._write(records.Reporter(os.getsid(0)))
-        tempfile.tempdir = os.path.dirname(self._settings.folder)  # which is removed, also if this is killed
+        tempfile.tempdir = os.path.join(self._settings.folder, TEMPORARY)  # which is removed, also if this is killed
         if "torch" in sys.modules:
             from tritoncompat._torch.simulated import cuda
 
@@ -179,7 +179,8 @@ class Observer:
         # A kernel that is only warmed up is not loaded, so its size does not matter yet.
         is_unloaded = report.status == "too big" and not call.loads
         raised = None if is_unloaded else report.raised
-        self._write(replace(report.as_record(blank, error_at), caught=is_unloaded or (raises and raised is not None)))
+        caught = is_unloaded or (raises and raised is not None)
+        self._write(replace(report.as_record(blank, error_at), caught=caught, loaded=call.loads))
         return raised
 
     def _compile(self, selector: ConfigSelector, launcher: Launcher, call: Call) -> LaunchReport:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import typing
@@ -9,6 +10,9 @@ from dataclasses import asdict, dataclass, field
 from typing import Literal
 
 InductorKind = Literal["", "generated", "template", "user"]
+
+GAPS = {"region": "a region of torch.compile", "worker": "a worker", "launcher": "a launch of a compiled kernel"}
+"""The kinds of `Unseen` that stand for launches with no verdict, in words. A check that has one is not complete."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ class Launched:
     tensor_cores: bool | None = None
     tma: bool | None = None
     inductor: InductorKind = ""
+    loaded: bool = True
 
     @property
     def may_be_caught(self) -> bool:
@@ -79,13 +84,6 @@ class Unseen:
     kind: str
     what: str
     at: str
-
-
-@dataclass(frozen=True)
-class Protected:
-    """The program has changed a file that was there before, which is left as it was."""
-
-    path: str
 
 
 @dataclass(frozen=True)
@@ -138,7 +136,7 @@ class Pending:
 
 @dataclass(frozen=True)
 class Settled:
-    """It has."""
+    """The fork has reported on that launch."""
 
     name: str
 
@@ -162,18 +160,27 @@ Record = (
     | Settled
     | Reporter
     | Unseen
-    | Protected
     | Secret
 )
 _KINDS: dict[str, type[Record]] = {kind.__name__: kind for kind in typing.get_args(Record)}
 
 
 def write(path: str, record: Record) -> None:
-    descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+    """Add a record. If it does not fit on the disk, remove the file, which tells the command and takes no room."""
+    line = json.dumps([type(record).__name__, asdict(record)]).encode() + b"\n"
     try:
-        os.write(descriptor, json.dumps([type(record).__name__, asdict(record)]).encode() + b"\n")
+        descriptor = os.open(path, os.O_WRONLY | os.O_APPEND)
+    except FileNotFoundError:
+        return
+    try:
+        is_whole = os.write(descriptor, line) == len(line)
+    except OSError:
+        is_whole = False
     finally:
         os.close(descriptor)
+    if not is_whole:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)
 
 
 def read(path: str) -> list[Record]:

@@ -2,44 +2,37 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import dataclasses
-import math
+import itertools
 import os
-import signal
-import subprocess
 import sys
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from tritoncompat._capture import launch_list
-from tritoncompat._dry_run import overlay, records, sandbox, vendor_tools
-from tritoncompat._dry_run.records import Launched, Pending, Record, Reporter, Settled, Stopped, Uncaught, Unseen
+from tritoncompat._dry_run import workspace
+from tritoncompat._dry_run.execution import Program
+from tritoncompat._dry_run.files import caches
+from tritoncompat._dry_run.records import Launched, Record, Stopped, Uncaught, Unlisted, Unseen
 from tritoncompat._dry_run.sandbox import Sandbox
 from tritoncompat._dry_run.settings import VISIBLE_DEVICES, DryRunSettings
-from tritoncompat._dry_run.shared_input import SharedInput
+from tritoncompat._dry_run.workspace import Changes, FileOptions
 from tritoncompat._host import driver
-from tritoncompat._model import cards, files, settings
+from tritoncompat._model import cards, cases, files, settings
 from tritoncompat._model.cards import Card
 from tritoncompat._model.targets import Target
 from tritoncompat._probes.session import Session
 from tritoncompat._probes.targets import limits
 from tritoncompat._process import cores
-from tritoncompat._process.child import describe_ending
 from tritoncompat._programs import children
-from tritoncompat.errors import TargetError, needs_a_gpu
+from tritoncompat.errors import InputError, TargetError
 
 R = TypeVar("R")
 
-_OUTPUT_LINES = 12
 _MOST_RERUNS = 6
-_POLL_SECONDS = 0.02
-_GRACE_SECONDS = 10.0  # for the compiles that are under way when a run is cut short
 # Inductor must generate each kernel anew, in the program's process, and share nothing with a server.
 _INDUCTOR = {
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
@@ -80,6 +73,7 @@ class DryRun:
     problem: str = ""
     records: list[Record] = field(default_factory=list)
     output: str = ""
+    changes: Changes = field(default_factory=Changes)
 
     def all(self, kind: type[R]) -> list[R]:
         return [record for record in self.records if isinstance(record, kind)]
@@ -97,52 +91,94 @@ class Options:
     """What `check` and `warm` have in common. With no `program`, the launches are those of the list."""
 
     program: Sequence[str]
+    files: FileOptions
     launches: str | None = None
     timeout: float | None = None
     shapes_only: bool = False
-    allow_writes: bool = False
     no_compile: bool = False
+
+
+class Progress(Protocol):
+    def update(self, text: str) -> None:
+        """Say what is going on. The next text replaces this one."""
+
+    def finish(self, text: str) -> None:
+        """Say that one target or release is done."""
 
 
 def run_all(
     options: Options,
     targets: Sequence[Gpu],
     box: Sandbox,
-    progress: Callable[[str], None],
+    progress: Progress,
     *,
     cache: str | None = None,
     variables: Mapping[str, str] | None = None,
 ) -> list[DryRun]:
     """Run the program for each target. After a signal, return what the runs have found so far."""
-    variables = {
-        "PYTEST_PLUGINS": ",".join(filter(None, [os.environ.get("PYTEST_PLUGINS"), f"{__package__}.under_pytest"])),
-        **({"TORCHDYNAMO_DISABLE": "1"} if options.no_compile else {}),
-        **_INDUCTOR,
-        "TRITON_INTERPRET": "0",
-        **dict.fromkeys((*VISIBLE_DEVICES, "TRITONCOMPAT_BUNDLE", "TRITONCOMPAT_LAUNCHES"), ""),
-        **(variables or {}),
-    }
-    runner = _Runner(options, box, variables)
+    is_recording = bool(options.program and options.launches)
+    recorded = os.path.join(box.shared, "launches.json")
     shared: dict[str, Any] = {
         "cache": cache,
-        "launches": os.path.abspath(options.launches) if options.program and options.launches else None,
+        "launches": recorded if is_recording else None,
         "shapes_only": options.shapes_only,
         "no_compile": options.no_compile,
-        "protects_up_to": None if options.allow_writes else overlay.birth(box.folder),
     }
     all_settings = [
         DryRunSettings(gpu.target, gpu.card, gpu.shared_memory, os.path.join(box.folder, str(number)), **shared)
         for number, gpu in enumerate(targets)
     ]
+    program = _program(options, box, variables or {})
+
+    def run(gpu: Gpu, first: DryRunSettings) -> DryRun:
+        done = _TargetRuns(program, gpu, first).run(has_handlers=bool(options.program))
+        progress.finish(f"{gpu.label}: {in_short(len(set(done.all(Launched))), done.problem)}")
+        return done
+
     # With a timeout, no target may wait for another's turn to end.
     at_once = len(targets) if options.timeout else min(settings.workers(None) or cores.available(), len(targets))
     with ThreadPoolExecutor(at_once) as threads:
-        futures = [threads.submit(runner.run, *pair) for pair in zip(targets, all_settings, strict=True)]
+        futures = [threads.submit(run, *pair) for pair in zip(targets, all_settings, strict=True)]
         counts = [_launch_count(each.records) for each in all_settings]
         while wait(futures, 0.2).not_done:
             done = sum(future.done() for future in futures)
-            progress(f"{sum(map(next, counts))} launches compiled, {done} of {len(targets)} targets done")
-    return [future.result() for future in futures]
+            progress.update(f"{sum(map(next, counts))} launches compiled, {done} of {len(targets)} targets done")
+    runs = [future.result() for future in futures]
+    if options.launches and is_recording:
+        runs[0].records += _add_to_list(options.launches, recorded)
+    return runs
+
+
+def _program(options: Options, box: Sandbox, more_variables: Mapping[str, str]) -> Program:
+    command = command_line(options.program, options.launches)
+    variables = {
+        "PYTEST_PLUGINS": ",".join(filter(None, [os.environ.get("PYTEST_PLUGINS"), f"{__package__}.under_pytest"])),
+        **({"TORCHDYNAMO_DISABLE": "1"} if options.no_compile else {}),
+        **_INDUCTOR,
+        **dict.fromkeys((*VISIBLE_DEVICES, "TRITONCOMPAT_BUNDLE", "TRITONCOMPAT_LAUNCHES"), ""),
+        **more_variables,
+    }
+    real = workspace.real_folders(options.files, box)
+    if for_cases := os.environ.get(cases.FOLDER):
+        variables[cases.FOLDER] = for_cases
+    if real is not None:
+        real |= {os.path.realpath(folder): caches.ANY_NAME for folder in (box.shared, for_cases) if folder}
+    return Program(command, variables, box, timeout=options.timeout, real=real, limit=options.files.limit)
+
+
+def _add_to_list(path: str, recorded: str) -> list[Unlisted]:
+    """The program cannot write in the list's folder, so it has recorded its launches in one of ours."""
+    try:
+        if entries := launch_list.at(recorded).read():
+            launch_list.at(path).add(entries)
+    except InputError as error:
+        return [Unlisted(f"New launches are not recorded. {error}")]
+    return []
+
+
+def in_short(launches: int, problem: str) -> str:
+    """Return the line of progress for a target that is done."""
+    return "not checked" if problem else f"{launches} {'launch' if launches == 1 else 'launches'} checked"
 
 
 def command_line(program: Sequence[str], launches: str | None) -> list[str]:
@@ -168,100 +204,72 @@ def _launch_count(path: str) -> Iterator[int]:
         yield count
 
 
-class _Runner:
-    """Runs one command. A program whose launches fail is run again, to see whether it catches their errors."""
+class _TargetRuns:
+    """The runs for one target. A program whose launches fail is run again, to see whether it catches their errors."""
 
-    def __init__(self, options: Options, box: Sandbox, variables: Mapping[str, str]) -> None:
-        self._options, self._box, self._variables = options, box, variables
-        self._command = command_line(options.program, options.launches)
-        self._deadline = time.monotonic() + (options.timeout or math.inf)
-        self._input = SharedInput()
+    def __init__(self, program: Program, gpu: Gpu, first: DryRunSettings) -> None:
+        self._program = program
+        self._gpu = gpu
+        self._first = first
+        self._numbers = itertools.count()
 
-    def run(self, gpu: Gpu, first: DryRunSettings) -> DryRun:
-        with Session(gpu.target) as session:
+    def run(self, *, has_handlers: bool) -> DryRun:
+        with Session(self._gpu.target) as session:
             control = session.control()
+        if workspace.NO_SPACE.search(control["reason"] + control["evidence"]):
+            raise workspace.full_disk()
         if control["status"] != "native":
-            return DryRun(gpu, self._reason_to_stop() or control["reason"])
-        best = self._run_once(gpu, first)
-        # Nothing short of raising an error tells whether a handler catches it. Most programs have none to raise.
+            return DryRun(self._gpu, self._program.reason_to_stop() or control["reason"])
+        first = self._run_once(self._first)
+        return self._after_reruns(first) if has_handlers else first
+
+    def _after_reruns(self, best: DryRun) -> DryRun:
+        """Nothing short of raising an error tells whether a handler catches it. Most programs have none to raise."""
+        of_best = self._first
         raising: set[str] = set()
         uncaught: set[str] = set()
-        for number in range(_MOST_RERUNS + 1 if self._options.program else 0):
+        for number in range(_MOST_RERUNS + 1):
             failures = [each for each in best.all(Launched) if each.may_be_caught and each.launch_place not in uncaught]
             if not failures:
                 break
-            if number == _MOST_RERUNS or self._reason_to_stop():
+            if number == _MOST_RERUNS or self._program.reason_to_stop():
                 best.records += [Unseen("handler", each.name, each.called_from) for each in failures]
                 break
             raising |= {each.kernel_place for each in failures}
-            folder = f"{first.folder}-{number}"
-            again = dataclasses.replace(first, folder=folder, raising=sorted(raising), uncaught=sorted(uncaught))
-            rerun = self._run_once(gpu, again)
+            again = dataclasses.replace(self._first, raising=sorted(raising), uncaught=sorted(uncaught))
+            rerun = self._run_again(again)
             if escaped := _escaped(rerun, best):
                 uncaught |= escaped
-            elif not self._reason_to_stop():
+            elif not self._program.reason_to_stop():
+                rerun.records += self._unexplained(best, of_best, rerun)
                 best = rerun
+                of_best = again
                 uncaught |= {each.launch_place for each in failures} & _failing(rerun)  # those had nothing to raise
         return best
 
-    def _reason_to_stop(self) -> str:
-        if self._box.signals:
-            return f"it was interrupted by {signal.Signals(self._box.signals[0]).name}"
-        return f"it was stopped after {self._options.timeout:g} s" if time.monotonic() > self._deadline else ""
+    def _unexplained(self, earlier: DryRun, of_earlier: DryRunSettings, rerun: DryRun) -> list[Launched]:
+        """Return the failures of an earlier run that a rerun has not reached, and that still count.
 
-    def _run_once(self, gpu: Gpu, given: DryRunSettings) -> DryRun:
-        os.mkdir(given.folder)
-        Path(given.records).touch()
-        os.mkfifo(given.pipe)
-        log, programs = Path(given.folder, "output"), Path(given.folder, "bin")
-        vendor_tools.write_programs(programs, given)
-        path = os.pathsep.join([str(programs), os.environ.get("PATH", os.defpath)])
-        with open(os.open(given.pipe, os.O_RDONLY | os.O_NONBLOCK), "rb", 0) as pipe, log.open("wb") as output:
-            process = subprocess.Popen(
-                self._command,
-                env={**given.environment(), **self._variables, "PATH": path},
-                stdin=subprocess.PIPE if self._input.is_piped else subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
-            if process.stdin is not None:
-                self._input.feed(process.stdin)
-            try:
-                reason = self._wait(process, given, pipe)
-                survivors = [] if reason or self._box.signals else sandbox.survivors(given.folder, process.pid)
-            finally:
-                sandbox.kill(given.folder, process.pid)
-                status = process.wait()
-        run = DryRun(gpu, records=records.read(given.records))
-        run.records += [Unseen("process", command, "") for command in survivors]
-        with log.open(errors="replace") as lines:
-            last_words = "".join(collections.deque(lines, _OUTPUT_LINES)).rstrip("\n")
-        if reason or (status and not run.all(Stopped)):
-            ending = reason or f"it ended with {describe_ending(status)}"
-            run.records.append(Stopped(ending, "", not reason and needs_a_gpu(last_words)))
-        if lost := len(run.all(Pending)) - len(run.all(Settled)):
-            run.records.append(Stopped(f"{lost} launch(es) got no verdict, because their compiles were ended", ""))
-        run.output = last_words if run.all(Stopped) else ""
-        return run
+        One is cleared only if a handler has led past it. That is so if the rerun has caught an error, and a run that
+        is just like the earlier one meets the failure again. Otherwise the program differs from run to run.
+        """
+        missed = [each for each in earlier.all(Launched) if each.may_be_caught and not _meets(rerun, each)]
+        if not missed or not any(each.caught and each.loaded for each in rerun.all(Launched)):
+            return missed
+        control = self._run_again(of_earlier)
+        return [each for each in missed if not _meets(control, each)]
 
-    def _wait(self, process: subprocess.Popen[bytes], given: DryRunSettings, pipe: IO[bytes]) -> str:
-        """Wait for the program, and then for the forks that report on its launches. Return why it was cut short."""
-        while process.poll() is None and not self._reason_to_stop():
-            time.sleep(_POLL_SECONDS)
-        reason = "" if process.returncode is not None else self._reason_to_stop()
+    def _run_again(self, given: DryRunSettings) -> DryRun:
+        return self._run_once(dataclasses.replace(given, folder=f"{self._first.folder}-{next(self._numbers)}"))
 
-        def reporters() -> set[int]:
-            return {each.session for each in records.read(given.records) if isinstance(each, Reporter)}
+    def _run_once(self, given: DryRunSettings) -> DryRun:
+        outcome = self._program.run(given)
+        return DryRun(self._gpu, records=outcome.records, output=outcome.output, changes=outcome.changes)
 
-        if reason:
-            sandbox.kill(given.folder, process.pid, spared=reporters())
-        last_chance = math.inf
-        while pipe.read(1) is None and time.monotonic() < last_chance and len(self._box.signals) < 2:
-            if self._reason_to_stop():
-                last_chance = min(last_chance, time.monotonic() + _GRACE_SECONDS)
-            time.sleep(_POLL_SECONDS)
-        return reason
+
+def _meets(run: DryRun, failure: Launched) -> bool:
+    same = (each for each in run.all(Launched) if each.launch_place == failure.launch_place)
+    return any(each.arguments == failure.arguments and each.status == failure.status for each in same)
 
 
 def _failing(run: DryRun) -> set[str]:
@@ -272,5 +280,5 @@ def _escaped(rerun: DryRun, earlier: DryRun) -> set[str]:
     """Return the launches whose errors the program did not survive. It may also have caught one and then exited."""
     if named := {each.launch_place for each in rerun.all(Uncaught)}:
         return named
-    raised = [each.launch_place for each in rerun.all(Launched) if each.caught]
+    raised = [each.launch_place for each in rerun.all(Launched) if each.caught and each.loaded]
     return set(raised[-1:]) if set(rerun.all(Stopped)) - set(earlier.all(Stopped)) else set()

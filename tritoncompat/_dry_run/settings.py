@@ -10,9 +10,10 @@ from dataclasses import asdict, dataclass
 from tritoncompat._model.cards import Card
 from tritoncompat._model.settings import PROGRAM
 from tritoncompat._model.targets import Target
-from tritoncompat._programs import children
 
 VISIBLE_DEVICES = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
+TEMPORARY = "tmp"
+"""The name of the temporary folder in a run's folder."""
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,7 @@ class DryRunSettings:
     """The GPU to simulate, and the folder to report to.
 
     For a bundle, kernels are compiled into the folder `cache`. New launches go to the list `launches`. A launch of a
-    kernel in `raising` that would fail raises its error, unless that launch is known to be `uncaught`. Files are
-    protected if they were made up to the nanosecond `protects_up_to`.
+    kernel in `raising` that would fail raises its error, unless that launch is known to be `uncaught`.
     """
 
     target: Target
@@ -32,18 +32,19 @@ class DryRunSettings:
     launches: str | None = None
     shapes_only: bool = False
     no_compile: bool = False
-    protects_up_to: int | None = None
     raising: Sequence[str] = ()
     uncaught: Sequence[str] = ()
 
     @staticmethod
     def current() -> DryRunSettings:
         """In the program: read the settings from its environment."""
-        data = json.loads(os.environ[PROGRAM])["options"]
+        data = json.loads(os.environ[PROGRAM])["options"]["dry_run"]
         return DryRunSettings(**{**data, "target": Target(**data["target"]), "card": Card(**data["card"])})
 
-    def environment(self) -> dict[str, str]:
-        return children.environment(children.DRY_RUN, asdict(self))
+    @property
+    def options(self) -> dict[str, object]:
+        """The options of a program that `current` reads back."""
+        return {"dry_run": asdict(self)}
 
     @property
     def records(self) -> str:

@@ -6,33 +6,29 @@ import contextlib
 import functools
 import os
 import sys
-import tempfile
+from typing import Any
 
-from tritoncompat._dry_run import extensions, records, stops, vendor_tools
-from tritoncompat._dry_run.overlay import Overlay
-from tritoncompat._dry_run.protection import Protection
+from tritoncompat._dry_run import extensions, hooked, records, stops, vendor_tools
+from tritoncompat._dry_run.files import landlock
 from tritoncompat._dry_run.settings import VISIBLE_DEVICES, DryRunSettings
 from tritoncompat._model import secrets
-from tritoncompat._model import settings as variables
 from tritoncompat._process.imports import after_import
-from tritoncompat._triton import knobs
 
 _patches = contextlib.ExitStack()
 
 
 def start() -> None:
+    hooked.start()
     settings = DryRunSettings.current()
     stops.watch(settings.records)
     _report_secrets(settings)
+    after_import("subprocess", _report_refusals)
     for name in VISIBLE_DEVICES:  # a real GPU stays hidden from native code, and Python sees no such order
         if os.environ.get(name) == "":
             del os.environ[name]
         os.putenv(name, "")
     vendor_tools.simulate(settings)
     extensions.stand_in_for_those_that_cannot_load(functools.partial(_note_extension, settings))
-    if settings.protects_up_to is not None:
-        exempt, note = functools.partial(_caches, settings), functools.partial(_note_protected, settings)
-        Protection(Overlay(os.path.join(settings.folder, "files"), settings.protects_up_to, exempt, note)).start()
     after_import("torch", functools.partial(_simulate_in_torch, settings))
     after_import("triton", functools.partial(_simulate_in_triton, settings))
 
@@ -53,21 +49,21 @@ def _report_secrets(settings: DryRunSettings) -> None:
     os.putenv = set_and_report  # type: ignore[assignment]  # which `os.environ` calls
 
 
-def _caches(settings: DryRunSettings) -> list[str]:
-    """Return how the paths start that this library and Triton must be able to change."""
-    folders = [os.path.dirname(settings.folder), knobs.cache_directory(), variables.cache_directory()]
-    folders += [os.path.expanduser("~/.triton"), sys.pycache_prefix]
-    starts = [os.path.realpath(folder) + os.sep for folder in folders if folder]
-    starts.append(os.path.join(os.path.realpath(tempfile.gettempdir()), f"tritoncompat-{os.getuid()}-"))
-    if settings.launches is not None:
-        folder, name = os.path.split(os.path.realpath(settings.launches))
-        starts += [os.path.join(folder, name), os.path.join(folder, f".{name}.")]
-    return starts
+def _report_refusals() -> None:
+    """The command finds a refused write in the program's output, which lacks what the program reads itself."""
+    popen = sys.modules["subprocess"].Popen
+    communicate = popen.communicate
 
+    @functools.wraps(communicate)
+    def communicate_and_report(process: Any, *args: Any, **kwargs: Any) -> Any:
+        printed = communicate(process, *args, **kwargs)
+        for text in printed if process.returncode else ():
+            lines = (text.decode(errors="replace") if isinstance(text, bytes) else text or "").splitlines()
+            if refusal := next(filter(landlock.REFUSAL.search, lines), None):
+                stops.note_unseen("write", refusal.strip())
+        return printed
 
-def _note_protected(settings: DryRunSettings, path: str) -> None:
-    if not {".cache", ".pytest_cache"} & set(path.split(os.sep)):
-        records.write(settings.records, records.Protected(path))
+    popen.communicate = communicate_and_report
 
 
 def _note_extension(settings: DryRunSettings, name: str) -> None:

@@ -1,4 +1,4 @@
-"""NVML, amdsmi, `nvidia-smi` and `rocminfo`, answering for the simulated GPU. They know only what identifies it."""
+"""NVML, amdsmi, `nvidia-smi` and `rocminfo`, answering for the simulated GPU. They know what identifies it."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import ctypes
 import functools
 import importlib.machinery
 import importlib.util
+import json
 import os
 import shlex
 import shutil
@@ -15,11 +16,22 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from tritoncompat._dry_run import records, stops
 from tritoncompat._dry_run.settings import DryRunSettings
 from tritoncompat._model.settings import PROGRAM, simulated_devices
 
 _DRIVER, _CUDA = "580.95.05", 13_000  # new enough for every GPU that can be named
 _NVML_NOT_SUPPORTED, _NVML_INVALID_ARGUMENT = 3, 2
+_CLOCK_MHZ = 1500
+# Figures that programs read as numbers, and that are not known for a card. By how their names start, with their units.
+_MADE_UP = {
+    "clocks.": (_CLOCK_MHZ, " MHz"),
+    "power.": (300, " W"),
+    "enforced.power.": (300, " W"),
+    "temperature.": (40, ""),
+    "utilization.": (0, " %"),
+    "fan.speed": (0, " %"),
+}
 
 
 def simulate(settings: DryRunSettings) -> None:
@@ -84,7 +96,12 @@ def _nvml_functions(settings: DryRunSettings) -> dict[str, Callable[..., object]
         put(major, int(settings.target.arch) // 10)
         put(minor, int(settings.target.arch) % 10)
 
+    def clock(handle: Any, kind: Any, megahertz: Any) -> None:
+        stops.note_unseen("property", "a clock of NVML's")
+        put(megahertz, _CLOCK_MHZ)
+
     return {
+        **dict.fromkeys(("nvmlDeviceGetClockInfo", "nvmlDeviceGetMaxClockInfo"), clock),
         **dict.fromkeys(("nvmlInit", "nvmlInitWithFlags", "nvmlShutdown", "nvmlDeviceGetUtilizationRates"), _nothing),
         "nvmlSystemGetDriverVersion": lambda text, size: put(text, _DRIVER.encode()),
         "nvmlSystemGetCudaDriverVersion": lambda version: put(version, _CUDA),
@@ -113,7 +130,7 @@ def _amdsmi(settings: DryRunSettings) -> types.ModuleType:
     about = {
         "market_name": card.name,
         "target_graphics_version": str(settings.target.arch),
-        "num_compute_units": card.multiprocessors,
+        "num_compute_units": card.compute_units(settings.target),
         "device_id": card.device_id or "N/A",
     }
 
@@ -157,7 +174,7 @@ def write_programs(folder: Path, settings: DryRunSettings) -> None:
     is_amd = settings.target.backend == "hip"
     own, foreign = ("rocminfo", "nvidia-smi") if is_amd else ("nvidia-smi", "rocminfo")
     scripts = {foreign: "exit 1"} if shutil.which(foreign) else {}
-    variables = [f"{PROGRAM}={settings.environment()[PROGRAM]}", f"PYTHONPATH={Path(__file__).parents[2]}"]
+    variables = [f"{PROGRAM}={json.dumps({'options': settings.options})}", f"PYTHONPATH={Path(__file__).parents[2]}"]
     scripts[own] = f'exec {shlex.join(["env", *variables, sys.executable, "-m", __name__])} "$@"'
     folder.mkdir()
     for name, line in scripts.items():
@@ -168,7 +185,7 @@ def write_programs(folder: Path, settings: DryRunSettings) -> None:
 def _rocminfo(settings: DryRunSettings) -> None:
     for index in range(simulated_devices()):
         print(f"Agent {index + 1}\n  Name: {settings.target.arch}\n  Marketing Name: {settings.card.name}")
-        print(f"  Device Type: GPU\n  Compute Unit: {settings.card.multiprocessors}")
+        print(f"  Device Type: GPU\n  Compute Unit: {settings.card.compute_units(settings.target)}")
         print(f"  Wavefront Size: {settings.target.warp_size}({settings.target.warp_size:#x})")
 
 
@@ -189,11 +206,16 @@ def _nvidia_smi(settings: DryRunSettings, words: list[str]) -> None:
     known = {
         **dict.fromkeys(("name", "gpu_name"), settings.card.name),
         **dict.fromkeys(("memory.total", "memory.free"), f"{settings.card.memory >> 20}{unit}"),
-        "memory.used": f"0{unit}",
+        **dict.fromkeys(("memory.used", "memory.reserved"), f"0{unit}"),
         "compute_cap": f"{int(settings.target.arch) / 10:.1f}",
         "driver_version": _DRIVER,
         "count": simulated_devices(),
     }
+    for field in fields:
+        for start, (number, own_unit) in _MADE_UP.items():
+            if field.startswith(start):
+                known[field] = f"{number}{own_unit if unit else ''}"
+                records.write(settings.records, records.Unseen("property", field, ""))
     if "noheader" not in options.format:
         print(*(f"{field} [MiB]" if field.startswith("memory.") else field for field in fields), sep=", ")
     for index in indices:

@@ -12,11 +12,18 @@ from tritoncompat._model.targets import Target
 # driver reports, where that is known. The first stands for the rest. On a Radeon, HIP counts work-group processors,
 # each of two compute units.
 _CARDS: dict[str, list[tuple[str, int, int, float | None]]] = {
-    "sm_70": [("Tesla V100-SXM2-32GB", 80, 32, 6), ("Tesla V100-PCIE-32GB", 80, 32, 6)],
+    "sm_70": [
+        ("Tesla V100-SXM2-32GB", 80, 32, 6),
+        ("Tesla V100-PCIE-32GB", 80, 32, 6),
+        ("Tesla V100-SXM2-16GB", 80, 16, 6),
+        ("Tesla V100-PCIE-16GB", 80, 16, 6),
+    ],
     "sm_75": [("Tesla T4", 40, 16, 4), ("NVIDIA GeForce RTX 2080 Ti", 68, 11, 5.5)],
     "sm_80": [
         ("NVIDIA A100-SXM4-80GB", 108, 80, 40),
         ("NVIDIA A100 80GB PCIe", 108, 80, 40),
+        ("NVIDIA A100-SXM4-40GB", 108, 40, 40),
+        ("NVIDIA A100-PCIE-40GB", 108, 40, 40),
         ("NVIDIA A800-SXM4-80GB", 108, 80, 40),
         ("NVIDIA A30", 56, 24, 24),
     ],
@@ -104,6 +111,10 @@ class Card:
     l2_cache: int | None = None
     stands_in_for: str = ""
 
+    def compute_units(self, target: Target) -> int:
+        """Return the count that AMD's tools give. On a Radeon, each of HIP's multiprocessors has two."""
+        return self.multiprocessors * (2 if re.match(r"gfx1(0|1|20)", str(target.arch)) else 1)
+
     @property
     def device_id(self) -> str | None:
         return _DEVICE_IDS.get(self.name.rpartition(" ")[2])
@@ -120,7 +131,8 @@ class Gpu:
 def named(target: Target, spelling: str) -> Card | None:
     """The product that `spelling` names, if it is a known one."""
     words = _model_words(spelling)
-    return next((_card(*row) for row in _CARDS.get(str(target), ()) if _model_words(row[0]) == words), None)
+    same_model = [_card(*row) for row in _CARDS.get(str(target), ()) if _model_words(row[0]) == words]
+    return next((each for each in same_model if _has_named_memory(each, spelling)), None)
 
 
 def card(target: Target, spelling: str) -> Card:
@@ -131,6 +143,12 @@ def card(target: Target, spelling: str) -> Card:
     is_product = any(re.search(rf"\b({pattern})\b", spelling.lower()) for pattern in hardware.PRODUCTS.values())
     unknown = spelling if is_product or nearest is made_up else ""
     return named(target, spelling) or replace(_card(*nearest), stands_in_for=unknown)
+
+
+def _has_named_memory(card: Card, spelling: str) -> bool:
+    """Many models come with several sizes of memory. The GH200's name gives its host's."""
+    size = re.search(r"(\d+) ?gi?b\b", spelling.lower().replace("_", " "))
+    return size is None or int(size[1]) == card.memory >> 30 or f"{size[1]}GB" in card.name
 
 
 def _card(name: str, multiprocessors: int, gibibytes: int, l2_mebibytes: float | None) -> Card:

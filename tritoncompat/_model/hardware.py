@@ -87,13 +87,13 @@ FAMILIES = {
 
 # What one multiprocessor can hold, for the architectures that differ from the usual 2,048 threads and 32 blocks.
 _RESIDENT_THREADS = {
-    "sm_75": 1024,
+    **dict.fromkeys(("sm_75", "sm_107"), 1024),
     **dict.fromkeys(("sm_86", "sm_87", "sm_88", "sm_89", "sm_101", "sm_110", "sm_120", "sm_121"), 1536),
     "gfx908": 2560,
 }
 _RESIDENT_BLOCKS = {
-    **dict.fromkeys(("sm_75", "sm_86", "sm_87", "sm_88"), 16),
-    **dict.fromkeys(("sm_89", "sm_110", "sm_120", "sm_121"), 24),
+    **dict.fromkeys(("sm_75", "sm_86", "sm_87", "sm_88", "sm_107"), 16),
+    **dict.fromkeys(("sm_89", "sm_101", "sm_110", "sm_120", "sm_121"), 24),
 }
 
 

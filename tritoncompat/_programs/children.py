@@ -13,7 +13,14 @@ from tritoncompat.errors import InputError
 
 _BOOT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot")
 
-RUN, DRY_RUN, RECORD = "_programs.startup", "_dry_run.startup", "_compare.startup"
+# The modules whose `start` a program may begin with.
+RUN = "_programs.startup"
+DRY_RUN = "_dry_run.startup"
+RECORD = "_compare.startup"
+HELPER = "_dry_run.hooked"
+
+FIRST_ON_PATH = "TRITONCOMPAT_FIRST_ON_PATH"
+"""Holds the folders of the release that `compare` has chosen. It is not for users to set."""
 
 
 def command_line(program: Sequence[str]) -> list[str]:
@@ -36,7 +43,36 @@ def command_line(program: Sequence[str]) -> list[str]:
     return [sys.executable, *program]
 
 
-def environment(startup: str, options: Mapping[str, object], base: Mapping[str, str] = os.environ) -> dict[str, str]:
-    """Return the variables under which every Python first calls `start` of the module `startup`."""
+def environment(
+    startup: str,
+    options: Mapping[str, object],
+    base: Mapping[str, str] = os.environ,
+    needed: Mapping[str, str] | None = None,
+) -> dict[str, str]:
+    """Return the variables under which every Python first calls `start` of the module `startup`.
+
+    The `needed` ones are added, and an `Inheritance` passes them on.
+    """
+    needed = needed or {}
     path = os.pathsep.join(filter(None, [_BOOT, base.get("PYTHONPATH")]))
-    return {**base, "PYTHONPATH": path, PROGRAM: json.dumps({"startup": startup, "options": options})}
+    program = json.dumps({"startup": startup, "options": options, "needed": list(needed)})
+    return {**base, **needed, "PYTHONPATH": path, PROGRAM: program}
+
+
+class Inheritance:
+    """In the program, at its start: the variables that its workers need in order to get the same hooks."""
+
+    def __init__(self) -> None:
+        self._program = os.environ[PROGRAM]
+        names = [*json.loads(self._program)["needed"], FIRST_ON_PATH]
+        self._needed = {name: os.environ[name] for name in names if name in os.environ}
+        self._first_on_path = [_BOOT, *filter(None, os.environ.get(FIRST_ON_PATH, "").split(os.pathsep))]
+
+    def added_to(self, variables: Mapping[str, str], startup: str | None = None) -> dict[str, str]:
+        """Return a worker's variables with ours. With `startup`, it begins with that module in place of this one's."""
+        own_path = variables["PYTHONPATH"].split(os.pathsep) if variables.get("PYTHONPATH") else []
+        path = os.pathsep.join(dict.fromkeys([*self._first_on_path, *own_path]))
+        program = variables.get(PROGRAM) or self._program  # it may be another command of ours that starts the worker
+        if startup is not None:
+            program = json.dumps(json.loads(program) | {"startup": startup})
+        return {**self._needed, **variables, "PYTHONPATH": path, PROGRAM: program}

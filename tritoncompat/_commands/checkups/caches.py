@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import getpass
 import itertools
 import json
 import os
@@ -16,6 +15,7 @@ from pathlib import Path
 from tritoncompat._commands.checkups.checks import Check
 from tritoncompat._commands.layout import counted
 from tritoncompat._probes import cache
+from tritoncompat._torch import inductor_cache
 from tritoncompat._triton import knobs
 
 _SECONDS = 10.0
@@ -24,24 +24,13 @@ _BINARIES = (".cubin", ".hsaco", ".so", ".pyd")
 
 
 def examine() -> Iterator[Check]:
-    tritons, inductors = Path(knobs.cache_directory()), _inductors_folder() / "triton"
+    tritons, inductors = Path(knobs.cache_directory()), inductor_cache.folder() / "triton"
     yield from _of_kernels("Triton's cache", tritons, "TRITON_CACHE_DIR", tritons.glob("*/*"))
     if os.path.isdir(inductors):  # it has a cache of Triton's for each device
         files = itertools.chain(inductors.glob("*/*"), inductors.glob("*/*/*"))
         others = (file for file in files if file.parent.parent != tritons)
         yield from _of_kernels("Inductor's Triton cache", inductors, "TORCHINDUCTOR_CACHE_DIR", others)
     yield _writing(Path(cache.directory()), "TRITONCOMPAT_CACHE_DIR")
-
-
-def _inductors_folder() -> Path:
-    """Return what `torch._inductor`'s `cache_dir` would, without importing torch or making the folder."""
-    if (chosen := os.environ.get("TORCHINDUCTOR_CACHE_DIR")) is not None:
-        return Path(chosen).absolute()
-    try:
-        user = getpass.getuser()
-    except (KeyError, ImportError, OSError):
-        user = f"uid_{os.getuid()}" if hasattr(os, "getuid") else "unknown_user"
-    return Path(tempfile.gettempdir(), "torchinductor_" + re.sub(r'[\\/:*?"<>|]', "_", user))
 
 
 def _of_kernels(title: str, folder: Path, variable: str, files: Iterable[Path]) -> Iterator[Check]:
