@@ -34,10 +34,10 @@ def is_clean(done):
     return done.returncode == 0 and not any(word in done.stderr for word in ("RuntimeWarning", "tritoncompat"))
 
 
-def check(path, *arguments, targets=("sm_86",), **options):
+def check(path, *arguments, targets=("sm_86",), options=(), **more):
     """The exit status and the JSON."""
     named = [word for target in targets for word in ("--target", target)]
-    done = processes.command("check", "--json", *named, "--", *([path] if path else []), *arguments, **options)
+    done = processes.command("check", "--json", *named, *options, "--", *([path] if path else []), *arguments, **more)
     assert done.stdout, done.stderr
     return done.returncode, json.loads(done.stdout)
 

@@ -212,7 +212,7 @@ def _explained(launch: dict[str, Any], label: str) -> str:
     subject, file, line = f"{launch['name']} on {label}", launch["file"], launch["line"]
     if launch["status"] != "too big":
         place = _short(launch["error_at"] or f"{file}:{line}")
-        config = f" with {launch['config']}" if launch["configs"] > 1 else ""
+        config = f" with {launch['config']}" if launch["configs"] > 1 and launch["config"] else ""
         cure = launch["cure"] and f"{'' if launch['error'].endswith('.') else '.'} {launch['cure']}"
         return f"{place}: {subject}{config}: {launch['error']}{cure}"
     which = f" with its smallest config, {launch['config']}" if launch["configs"] > 1 else ""

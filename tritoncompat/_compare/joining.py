@@ -195,7 +195,7 @@ class _Column:
 
 def _failure(launch: Launched) -> tuple[str, str, str]:
     """Return a failure in few words and in full, and its place."""
-    config = f"With {launch.config}: " * (launch.configs > 1)
+    config = f"With {launch.config}: " * (launch.configs > 1 and bool(launch.config))
     if launch.status != "too big":
         error = launch.error or ""
         return error.partition(":")[0], f"{config}{error} {launch.cure}".strip(), launch.error_at or ""

@@ -96,9 +96,7 @@ class _GraphReport:
             )
             records.write(self._settings.records, replace(record, caught=raises and failure is not None))
             if raises and failure is not None:
-                raised = torch._inductor.exc.InductorError(failure, None)
-                vars(raised)[stops.RAISED_FOR] = record.launch_place
-                raise raised
+                raise stops.raised_for(torch._inductor.exc.InductorError(failure, None), record)
 
     def _examine(self, graph: GraphModule, inputs: Sequence[object]) -> None:
         generated = simulated.generate(self._compile, graph, inputs, self._choose)
@@ -126,7 +124,7 @@ class _GraphReport:
         name = self._templates[offer.node.name] = offer.choices[0].name
         blank, report = (
             self._blank(name, [offer.node], len(given), "template"),
-            launch_reports.as_given(given, "plain"),
+            launch_reports.as_given(given),
         )
         loading = [choice for choice, each in zip(offer.choices, given, strict=True) if each.may_launch]
         if not loading and not offer.has_others:
@@ -135,7 +133,7 @@ class _GraphReport:
             loading = [choice for choice, each in last.items() if each.may_launch]
             if not loading:
                 self._failed.add(offer.node.name)
-                report = launch_reports.as_given([inductor.with_tiles(*pair) for pair in last.items()], "plain")
+                report = launch_reports.as_given([inductor.with_tiles(*pair) for pair in last.items()])
                 return self._report_failure(blank, report, inductor.reduce(offer.choices, given)) or offer.choices[0]
         if is_timed:
             self._found.append((replace(report.as_record(blank, None), status="ok", cure="", error=None), None))
@@ -194,7 +192,7 @@ class _GraphReport:
             count = registers_of(candidate) if self._bundler else candidate.result.registers
             return Load(candidate.result.error, registers=count)
 
-        report = launch_reports.as_given(given, "plain")
+        report = launch_reports.as_given(given)
         try:
             first = seen[id(kernel.loaded(load)[0])]
         except Exception as error:
@@ -202,7 +200,7 @@ class _GraphReport:
                 return LaunchReport("error", failed[0], report.fit)
             if report.status == "ok":
                 raise  # no verdict of torch's, but a fault in following it
-            return launch_reports.as_given(list(seen.values()), "plain")
+            return launch_reports.as_given(list(seen.values()))
         return report if report.status == "ok" else LaunchReport("ok", first, 0, first.config.num_stages)
 
     def _blank(self, name: str, nodes: Sequence[Node], count: int, kind: InductorKind) -> Launched:

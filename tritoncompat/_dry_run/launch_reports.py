@@ -11,7 +11,7 @@ from tritoncompat._compile.tasks import CompileJob
 from tritoncompat._compile.worker import one_line
 from tritoncompat._dry_run.calls import Call
 from tritoncompat._dry_run.records import Bundled, Launched
-from tritoncompat._model.compiles import THREADS
+from tritoncompat._model.compiles import THREADS, Goal
 from tritoncompat._model.configs import label
 from tritoncompat._model.protocols import ConfigLike
 from tritoncompat._select.candidates import Candidate
@@ -22,8 +22,11 @@ from tritoncompat._triton.launch_rules import Refusal
 from tritoncompat._triton.tuner import stock
 from tritoncompat.errors import CompilerCrashError
 
-Launcher = Literal["plain", "stock", "ours"]
-"""Who launches. Triton's tuner dies of most compile errors and reduces no stages, and neither does a plain launch."""
+Launcher = Literal["plain", "winner", "ours"]
+"""Who launches. Only our tuner reduces stages. A `winner` is any one of the configs, as Triton's tuner has chosen."""
+
+
+_IF_IT_WINS = "That config may have won for an earlier call with the same key. Add what differs to the tuner's key."
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class LaunchReport:
     fit: int
     stages: int | None = None
     refusal: Refusal | None = None
+    depends_on_winner: bool = False
 
     @property
     def error(self) -> Exception | None:
@@ -50,6 +54,10 @@ class LaunchReport:
         if self.status != "error" or is_fault or isinstance(self.error, CompilerCrashError):
             return None
         return self.error
+
+    def raised_if(self, *, loads: bool) -> Exception | None:
+        """Return the same for a call that may only compile the kernel, to which its size does not matter."""
+        return None if self.status == "too big" and not loads else self.raised
 
     @property
     def cure(self) -> str:
@@ -78,7 +86,7 @@ class LaunchReport:
             limit=verdict.limit,
             stages=self.stages,
             error=None if self.error is None else one_line(self.error),
-            cure=self.cure,
+            cure=f"{self.cure} {_IF_IT_WINS}".strip() if self.depends_on_winner else self.cure,
             error_at=error_at,
             registers=result.registers,
             spills=result.spills,
@@ -100,7 +108,20 @@ def for_check(selector: ConfigSelector, launcher: Launcher, call: Call) -> Launc
                 break
         return candidates
 
-    return _report(selector.select(assess(selector.launch.configs), assess), launcher, call)
+    given = assess(selector.launch.configs)
+    if launcher == "winner":
+        for each in given:
+            report = _report(selector.select([each], assess), "plain", call)
+            if report.status != "ok":
+                return replace(report, fit=sum(map(_works, given)), depends_on_winner=True)
+    return _report(selector.select(given, assess), launcher, call)
+
+
+def for_trial(selector: ConfigSelector, goal: Goal, call: Call) -> LaunchReport:
+    """Say what becomes of a launch with one config, and look for no cure."""
+    (candidate,) = selector.assess(selector.launch.configs, goal)
+    refusal = call.refusal(candidate)
+    return as_given([candidate]) if refusal is None else LaunchReport("error", candidate, 0, refusal=refusal)
 
 
 def for_bundle(selector: ConfigSelector, launcher: Launcher, call: Call) -> tuple[LaunchReport, Bundled]:
@@ -149,7 +170,7 @@ def _report(selection: Selection, launcher: Launcher, call: Call) -> LaunchRepor
 
 
 def _as_compiled(selection: Selection, launcher: Launcher) -> LaunchReport:
-    report = as_given(selection.given, launcher)
+    report = as_given(selection.given)
     cured = [(before, after) for before, after in selection.reduced.items() if _works(after)]
     if report.status == "ok" or not cured or report.status == "unknown":
         return report
@@ -162,12 +183,9 @@ def _as_compiled(selection: Selection, launcher: Launcher) -> LaunchReport:
     )
 
 
-def as_given(candidates: Sequence[Candidate], launcher: Launcher) -> LaunchReport:
+def as_given(candidates: Sequence[Candidate]) -> LaunchReport:
     working = [each for each in candidates if _works(each)]
     failed = [each for each in candidates if each.result.error is not None and not each.is_beyond_us]
-    fatal = [each for each in failed if launcher == "stock" and not stock.is_skipped_by_triton(each.result.error)]
-    if fatal:
-        return LaunchReport("error", fatal[0], len(working))
     if working:
         compiled = [each for each in working if each.result.status == "compiled"]
         return LaunchReport("ok", (compiled or working)[0], len(working))

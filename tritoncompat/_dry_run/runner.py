@@ -36,6 +36,7 @@ _MOST_RERUNS = 6
 # Inductor must generate each kernel anew, in the program's process, and share nothing with a server.
 _INDUCTOR = {
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
+    "TORCHINDUCTOR_USE_STATIC_CUDA_LAUNCHER": "0",  # which loads a kernel in native code
     **{f"TORCHINDUCTOR_{name}_CACHE": "0" for name in ("AUTOGRAD", "AUTOGRAD_REMOTE", "AUTOTUNE_REMOTE")},
 }
 
@@ -221,7 +222,15 @@ class _TargetRuns:
         if control["status"] != "native":
             return DryRun(self._gpu, self._program.reason_to_stop() or control["reason"])
         first = self._run_once(self._first)
-        return self._after_reruns(first) if has_handlers else first
+        last = self._after_reruns(first) if has_handlers else first
+        # The error of a compiled kernel's launch is raised in every run. Where it has ended one, the stop tells of it.
+        ended_by = _uncaught(last)
+        last.records = [
+            each
+            for each in last.records
+            if not (isinstance(each, Launched) and each.caught and each.launch_place in ended_by)
+        ]
+        return last
 
     def _after_reruns(self, best: DryRun) -> DryRun:
         """Nothing short of raising an error tells whether a handler catches it. Most programs have none to raise."""
@@ -272,13 +281,17 @@ def _meets(run: DryRun, failure: Launched) -> bool:
     return any(each.arguments == failure.arguments and each.status == failure.status for each in same)
 
 
+def _uncaught(run: DryRun) -> set[str]:
+    return {each.launch_place for each in run.all(Uncaught)}
+
+
 def _failing(run: DryRun) -> set[str]:
     return {each.launch_place for each in run.all(Launched) if each.may_be_caught}
 
 
 def _escaped(rerun: DryRun, earlier: DryRun) -> set[str]:
     """Return the launches whose errors the program did not survive. It may also have caught one and then exited."""
-    if named := {each.launch_place for each in rerun.all(Uncaught)}:
+    if named := _uncaught(rerun) - _uncaught(earlier):
         return named
     raised = [each.launch_place for each in rerun.all(Launched) if each.caught and each.loaded]
     return set(raised[-1:]) if set(rerun.all(Stopped)) - set(earlier.all(Stopped)) else set()

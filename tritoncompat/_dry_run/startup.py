@@ -95,9 +95,15 @@ def _simulate_in_triton(settings: DryRunSettings) -> None:
     from tritoncompat._dry_run.observer import Observer
     from tritoncompat._programs import takeover
     from tritoncompat._triton import simulated
+    from tritoncompat._triton.tuner import simulated as tuners
+    from tritoncompat._triton.tuner.stock import Autotuner
 
     observer = Observer(settings)
     driver = simulated.SimulatedDriver(settings.target, settings.card, settings.shared_memory, observer)
-    simulated.watch(driver, observer, [Tuner])
+    simulated.watch(driver, observer)
+    tuners.replace_timers()
+    tuners.discard_saved_times()
+    tuners.watch(Tuner, observer)
+    tuners.watch(Autotuner, observer.stock_tuners if settings.cache is None else observer)
     if settings.cache is not None:  # a bundle is for `run`, so it must get as far as that would
         takeover.take_over_code(_patches)

@@ -15,8 +15,7 @@ from tritoncompat._process.child import describe_ending
 from tritoncompat._process.imports import after_import
 from tritoncompat.errors import needs_a_gpu, summary
 
-RAISED_FOR = "tritoncompat_launch"
-"""The attribute by which an error names the launch that it was raised for."""
+_RAISED_FOR = "tritoncompat_launch"
 
 _NOT_THE_USERS = (
     "triton",
@@ -104,12 +103,16 @@ def note(error: BaseException) -> None:
         return
     if launch := launch_behind(error):
         records.write(_records, records.Uncaught(launch))
-    frames = list(traceback.walk_tb(error.__traceback__))
-    places = [
-        f"{frame.f_code.co_filename}:{line}"
-        for frame, line in [each for each in frames if _is_users(each[0])] or frames
-    ]
-    records.write(_records, records.Stopped(summary(error), "".join(places[-1:]), needs_a_gpu(error)))
+    frames = [f"{frame.f_code.co_filename}:{line}" for frame, line in traceback.walk_tb(error.__traceback__)]
+    records.write(
+        _records, records.Stopped(summary(error), place_of(error) or "".join(frames[-1:]), needs_a_gpu(error))
+    )
+
+
+def place_of(error: BaseException) -> str:
+    """Return the innermost place of the user's code that an error has come through, or ""."""
+    frames = [each for each in traceback.walk_tb(error.__traceback__) if _is_users(each[0])]
+    return next((f"{frame.f_code.co_filename}:{line}" for frame, line in reversed(frames)), "")
 
 
 def note_unseen(kind: str, what: str, at: str | None = None) -> None:
@@ -119,9 +122,15 @@ def note_unseen(kind: str, what: str, at: str | None = None) -> None:
         records.write(_records, record)
 
 
+def raised_for(error: Exception, launch: records.Launched) -> Exception:
+    """Return the error, which now names the launch that it is raised for."""
+    vars(error)[_RAISED_FOR] = launch.launch_place
+    return error
+
+
 def launch_behind(error: BaseException) -> str:
     """Return the launch whose error this is, or was raised in handling. Else ""."""
-    return next((vars(each)[RAISED_FOR] for each in _chain(error) if RAISED_FOR in vars(each)), "")
+    return next((vars(each)[_RAISED_FOR] for each in _chain(error) if _RAISED_FOR in vars(each)), "")
 
 
 def caller() -> str:

@@ -109,7 +109,10 @@ def _is_launched(grid: Grid, target: Target) -> bool:
 def _largest_cluster(target: Target) -> int:
     """A cluster beyond the portable size needs a launcher that asks for it, and a GPU for data centres."""
     folder = Path(inspect.getfile(sys.modules["triton.backends"])).parent / "nvidia"
-    asks = any(b"NON_PORTABLE_CLUSTER_SIZE" in file.read_bytes() for file in folder.glob("driver.*"))
+    # The function that gives a kernel's occupancy asks on every release, and has no effect on a launch.
+    sources = [file.read_text() for pattern in ("driver.*", "*.h") for file in folder.glob(pattern)]
+    functions = [function for text in sources for function in text.split("\n}")]
+    asks = any("NON_PORTABLE_CLUSTER_SIZE" in each and "cuLaunchKernelEx" in each for each in functions)
     return _LARGEST_CLUSTER if asks and int(target.arch) < 120 else _PORTABLE_CLUSTER
 
 

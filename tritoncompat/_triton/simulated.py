@@ -7,53 +7,74 @@ import contextlib
 import functools
 import inspect
 import sys
+import weakref
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import triton
-from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction
 
 from tritoncompat._model import hardware
 from tritoncompat._model.cards import Card
 from tritoncompat._model.launches import LaunchArgs
-from tritoncompat._model.protocols import Arguments, ConfigLike, Kernel, Timing
+from tritoncompat._model.protocols import Arguments, Kernel
 from tritoncompat._model.targets import Target
+from tritoncompat._triton import driverless, kernels
 from tritoncompat._triton.backends import OfflineDriver
 from tritoncompat._triton.compile import binding, registers
 from tritoncompat._triton.compile.binding import Binder
-from tritoncompat.errors import causes
+from tritoncompat.errors import UnsupportedError, causes, summary
 
 _LAUNCHERS_OWN = 6  # arguments between the grid and the kernel's: a stream, a function, metadata and hooks
+
+
+# The sources of the kernels that a launch has returned, which have their verdict already.
+_reported_sources: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+@dataclass(frozen=True)
+class BinaryLaunch:
+    """A launch of a `CompiledKernel`. `through_tritons_launcher` raises `UnsupportedError` if there can be none."""
+
+    name: str
+    place: tuple[str, int]
+    grid: tuple[object, object, object]
+    args: tuple[object, ...]
+    options: Arguments
+    is_reported: bool
+    through_tritons_launcher: Callable[[], None]
 
 
 class Observer(Protocol):
     def defined(self, function: Any) -> None: ...
 
-    def launched(self, function: Kernel, arguments: LaunchArgs, grid: object, *, loads: bool) -> None: ...
+    def launched(self, function: Kernel, arguments: LaunchArgs, grid: object, *, loads: bool) -> bool:
+        """Return whether the launch is a tuner's, whose record then also stands for loading its kernel."""
 
     def loaded(self, function: Kernel, arguments: LaunchArgs) -> None: ...
 
-    def launched_binary(self, grid: object, args: Sequence[object], options: Arguments) -> None: ...
-
-    def tuned(self, tuner: Any, args: Sequence[Any], kwargs: Arguments) -> Any: ...
-
-    def timed(self, tuner: Any, config: ConfigLike, arguments: LaunchArgs) -> Timing: ...
+    def launched_binary(self, launch: BinaryLaunch) -> None: ...
 
 
 class _Utils:
+    """Any other function does nothing. Once `tritons` is set, those that its launcher needs are the real ones."""
+
     def __init__(self, properties: Arguments) -> None:
+        self.tritons: object = None
         self.get_device_properties = lambda device=0: dict(properties)
         # From 3.4 a fifth value is the most threads that a block may have.
         self.load_binary = lambda *args: (1, 1, 32, 0, 1024)[: 5 if hasattr(triton, "knobs") else 4]
 
-    def __getattr__(self, name: str) -> Callable[..., None]:
-        return lambda *args, **kwargs: None
+    def __getattr__(self, name: str) -> Any:
+        is_for_launcher = name.startswith(("launch", "build_", "fill_", "create_"))
+        return (is_for_launcher and getattr(self.tritons, name, None)) or (lambda *args, **kwargs: None)
 
 
 class SimulatedDriver(OfflineDriver):
     def __init__(self, target: Target, card: Card, shared_memory: int, observer: Observer) -> None:
         super().__init__(target)
+        self._simulated = target
         self._observer = observer
         self.utils = _Utils(
             {
@@ -70,10 +91,36 @@ class SimulatedDriver(OfflineDriver):
             }
         )
 
-    def launcher_cls(self, source: object, metadata: Any) -> Callable[..., None]:
-        return lambda x, y, z, *args: self._observer.launched_binary(
-            (x, y, z), args[_LAUNCHERS_OWN:], metadata._asdict()
-        )
+    def launcher_cls(self, source: Any, metadata: Any) -> Callable[..., None]:
+        function = getattr(source, "fn", None)
+        place = ("", 0) if function is None else place_of(function)
+        tritons = functools.cache(functools.partial(self._tritons_launcher, source, metadata))
+
+        def through_tritons(grid: Sequence[object], args: Sequence[object]) -> None:
+            # From 3.7 the launcher does not count its arguments, and would read past their end.
+            if (count := len(args) - _LAUNCHERS_OWN) < len(source.signature):
+                names = ", ".join(map(str, source.signature))
+                raise TypeError(f"the launcher takes {len(source.signature)} arguments ({names}), and got {count}")
+            launcher = tritons()
+            if isinstance(launcher, UnsupportedError):
+                raise launcher
+            launcher(*grid, *args)
+
+        def launch(x: object, y: object, z: object, *args: object) -> None:
+            for_real = functools.partial(through_tritons, (x, y, z), args)
+            call = (x, y, z), args[_LAUNCHERS_OWN:], metadata._asdict()
+            self._observer.launched_binary(
+                BinaryLaunch(metadata.name, place, *call, source in _reported_sources, for_real)
+            )
+
+        return launch
+
+    def _tritons_launcher(self, source: object, metadata: object) -> Callable[..., None] | UnsupportedError:
+        try:
+            self.utils.tritons = driverless.utils(self._simulated)
+            return driverless.launcher(self._simulated, source, metadata)
+        except Exception as error:  # a real launch has built it, so this says nothing of the program
+            return error if isinstance(error, UnsupportedError) else UnsupportedError(summary(error))
 
     def get_device_capability(self, device: int | None = None) -> tuple[int, int]:
         capability: tuple[int, int] = self.get_device_interface().get_device_capability()
@@ -100,7 +147,7 @@ class SimulatedDriver(OfflineDriver):
         pass
 
 
-def watch(driver: SimulatedDriver, observer: Observer, tuner_classes: Sequence[type]) -> None:
+def watch(driver: SimulatedDriver, observer: Observer) -> None:
     """From now on, tell `observer` of each kernel and launch."""
     config = triton.runtime.driver
     # `reset_active` goes back to the default.
@@ -114,64 +161,100 @@ def watch(driver: SimulatedDriver, observer: Observer, tuner_classes: Sequence[t
         observer.defined(function)
 
     def run(function: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> _Unbuilt:
+        for hook in function.pre_run_hooks:
+            hook(*args, **kwargs)
         arguments = LaunchArgs(args, kwargs)
-        observer.launched(function, arguments, grid, loads=not warmup)
-        build = functools.partial(real_run, function, *args, grid=grid, warmup=True, **kwargs)
-        return _Unbuilt(build, observer, functools.partial(observer.loaded, function, arguments))
-
-    def tune(tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return observer.tuned(tuner, args, kwargs)
-
-    def bench(tuner: Any, /, *args: Any, config: ConfigLike, **kwargs: Any) -> Timing:
-        return observer.timed(tuner, config, LaunchArgs.of_run(args, kwargs))
+        is_loaded = observer.launched(function, arguments, grid, loads=not warmup)
+        as_on_a_gpu = functools.partial(_without_hooks, real_run, function, *args, grid=(1,), **kwargs)
+        load = (lambda: None) if is_loaded else functools.partial(observer.loaded, function, arguments)
+        kernel = _Unbuilt(functools.partial(as_on_a_gpu, warmup=True), load, is_launched=not warmup)
+        if not warmup and _may_defy_annotations(function, arguments) and kernel.on_gpu() is not None:
+            as_on_a_gpu(warmup=False)
+        return kernel
 
     binding.keep_stock_members()
-    JITFunction.__init__, JITFunction.run = define, run
-    for kind in (Autotuner, *tuner_classes):
-        kind.run, kind._bench = tune, bench  # type: ignore[union-attr]
+    JITFunction.__init__ = define
+    JITFunction.run = run
+
+
+def _without_hooks(run: Callable[..., Any], function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The function's `pre_run_hooks` have had this launch."""
+    hooks = function.pre_run_hooks
+    function.pre_run_hooks = []
+    try:
+        return run(function, *args, **kwargs)
+    finally:
+        function.pre_run_hooks = hooks
+
+
+def _may_defy_annotations(function: Any, arguments: LaunchArgs) -> bool:
+    """Say whether the launcher must be asked. It takes any argument whose type Triton has worked out from its value."""
+    annotated = {
+        each.name: each.annotation_type for each in function.params if each.annotation_type and not each.is_constexpr
+    }
+    named = arguments.named(function.arg_names) if annotated else {}
+
+    def is_as_annotated(value: object, annotation: str) -> bool:
+        if annotation.startswith("*"):
+            return hasattr(value, "data_ptr")
+        if annotation.startswith(("fp", "bf")):
+            return isinstance(value, int | float)
+        bits = int(annotation[1:]) if annotation[1:].isdecimal() else 0
+        return isinstance(value, int) and value.bit_length() < max(bits, 2)
+
+    return not all(is_as_annotated(named[name], annotation) for name, annotation in annotated.items() if name in named)
 
 
 class _Unbuilt:
-    """What a launch returns. The kernel is compiled only if the program looks into it."""
+    """What a launch returns. The kernel is compiled only if the program looks into it, or launches it by hand."""
 
-    def __init__(self, build: Callable[[], Any], observer: Observer, load: Callable[[], None]) -> None:
-        self._build, self._observer, self._load = functools.cache(build), observer, load
+    def __init__(self, build: Callable[[], Any], load: Callable[[], None], *, is_launched: bool) -> None:
+        self._build = functools.cache(build)
+        self._load = load
+        self._is_launched = is_launched
+        self.on_gpu = functools.cache(self._on_gpu)
 
-    def __getitem__(self, grid: Any) -> Callable[..., None]:
-        self._load()
-        return lambda *args, stream=None: self._launch((grid[0], grid[1], grid[2]), args)
+    def _on_gpu(self) -> Any:
+        """Return Triton's `CompiledKernel`, loaded, or None if that fails. The failure is in the kernel's report."""
+        try:
+            kernel = self._build()
+            _reported_sources.add(kernel.src)
+            kernel._init_handles()
+        except Exception:
+            return None
+        return kernel
 
     def _init_handles(self) -> None:
         self._load()
+        self._is_launched = True
 
-    def run(self, x: int, y: int, z: int, *args: object) -> None:
-        self._load()
-        self._launch((x, y, z), args[_LAUNCHERS_OWN:])
+    def __getitem__(self, grid: object) -> Any:
+        self._init_handles()
+        return _launch_nothing if self.on_gpu() is None else self.on_gpu()[grid]
 
-    def _launch(self, grid: object, args: Sequence[object]) -> None:
-        self._observer.launched_binary(grid, args, self._options)
-
-    @functools.cached_property
-    def _options(self) -> Arguments:
-        try:
-            return dict(self._build().metadata._asdict())
-        except Exception:  # which is in the kernel's report
-            return {}
+    @property
+    def run(self) -> Any:
+        self._init_handles()
+        return _launch_nothing if self.on_gpu() is None else self.on_gpu().run
 
     def __getattr__(self, name: str) -> Any:
-        kernel = self._build()
+        kernel = (self._is_launched and self.on_gpu()) or self._build()
         if name in ("n_regs", "n_spills"):
             return registers.of(kernel.kernel, kernel.asm.get("amdgcn", ""))[name == "n_spills"]
         return getattr(kernel, name)
 
 
-def unbuilt(kernel: Kernel, arguments: Callable[[], LaunchArgs], observer: Observer) -> Any:
+def _launch_nothing(*args: object, **kwargs: object) -> None:
+    pass
+
+
+def unbuilt(kernel: Kernel, arguments: Callable[[], LaunchArgs]) -> Any:
     """What a tuned launch returns, without a report of its own."""
 
     def build() -> Any:
         return Binder(kernel, _target()).bind(arguments()).compile()
 
-    return _Unbuilt(build, observer, lambda: None)
+    return _Unbuilt(build, lambda: None, is_launched=True)
 
 
 def _target() -> Target:
@@ -181,9 +264,9 @@ def _target() -> Target:
 
 def place_of(function: Any) -> tuple[str, int]:
     """The file of a jitted function, and the line of its `def`."""
-    code = function.fn.__code__
+    code = kernels.python_function(function).__code__
     with contextlib.suppress(OSError):
-        lines, first = inspect.getsourcelines(function.fn)
+        lines, first = inspect.getsourcelines(kernels.python_function(function))
         return code.co_filename, first + next(i for i, line in enumerate(lines) if line.lstrip().startswith("def "))
     return code.co_filename, code.co_firstlineno
 

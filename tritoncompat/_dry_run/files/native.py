@@ -61,6 +61,7 @@ _OPENERS = {
     "h5py": [_Opener("h5py:File.__init__", (1, "name"), mode=(2, "mode"))],
     "pyarrow": [
         _Opener("pyarrow:memory_map", (0, "path"), mode=(1, "mode")),
+        _Opener("pyarrow:OSFile", (0, "path"), mode=(1, "mode")),
         _Opener("pyarrow:input_stream", (0, "source")),
         _Opener("pyarrow:output_stream", (0, "source"), "replace"),
     ],
@@ -70,7 +71,10 @@ _OPENERS = {
         _Opener("pyarrow.parquet:read_table", (0, "source")),
     ],
 }
-_ACCESS_BY_MODE: dict[object, Access] = {None: "read", False: "read", "r": "read", "rb": "read", "w": "replace"}
+_ACCESS_BY_MODE: dict[object, Access] = {
+    **dict.fromkeys((None, False, "r", "rb"), "read"),
+    **dict.fromkeys(("w", "wb"), "replace"),
+}
 
 
 def install(overlay: Overlay) -> None:
@@ -142,8 +146,25 @@ def _redirect_all(overlay: Overlay, openers: Sequence[_Opener]) -> None:
         # Another release of the library may lack the function. Its writes are then refused, and not redirected.
         with contextlib.suppress(AttributeError, TypeError):
             owner = pkgutil.resolve_name(f"{module}:{owner_name}")
-            call = _with_place(overlay, getattr(owner, name), opener)
-            setattr(owner, name, staticmethod(call) if owner_name and opener.path[0] == 0 else call)
+            real = getattr(owner, name)
+            call = _with_place(overlay, real, opener)
+            if isinstance(real, type):
+                setattr(owner, name, _class_made_by(call, real))
+            else:
+                setattr(owner, name, staticmethod(call) if owner_name and opener.path[0] == 0 else call)
+
+
+def _class_made_by(make: Callable[..., Any], real: type) -> type:
+    """Return what stands for a native class, whose constructor cannot be replaced."""
+
+    class Maker(type):
+        def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+            return make(*args, **kwargs)
+
+        def __instancecheck__(cls, value: object) -> bool:
+            return isinstance(value, real)
+
+    return Maker(real.__name__, (), {"__module__": real.__module__, "__doc__": real.__doc__})
 
 
 def _with_place(overlay: Overlay, real: Callable[..., Any], opener: _Opener) -> Callable[..., Any]:

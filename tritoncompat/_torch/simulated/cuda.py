@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
+import struct
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -14,10 +15,10 @@ import torch
 from tritoncompat._model import hardware, settings
 from tritoncompat._model.cards import Card
 from tritoncompat._model.targets import Target
-from tritoncompat._torch.simulated import autocast, collectives, marks, operators, tensors
+from tritoncompat._torch.simulated import autocast, collectives, devices, marks, operators, tensors
 
 _DO_NOTHING = """
-    _lazy_init init set_device synchronize empty_cache ipc_collect set_stream manual_seed manual_seed_all seed seed_all
+    _lazy_init init synchronize empty_cache ipc_collect set_stream manual_seed manual_seed_all seed seed_all
     set_rng_state set_rng_state_all reset_peak_memory_stats reset_max_memory_allocated reset_accumulated_memory_stats
     set_per_process_memory_fraction _sleep _clear_cublas_workspaces
 """
@@ -39,7 +40,7 @@ class _Inert(contextlib.AbstractContextManager["_Inert"]):
     device_type = 1
 
     def __init__(self, *args: object, **kwargs: object) -> None:
-        self.device = torch.device("cuda", tensors.current_device())
+        self.device = torch.device("cuda", devices.current())
 
     def __exit__(self, *_: object) -> None:
         pass
@@ -109,10 +110,8 @@ def simulate(target: Target, card: Card, shared_memory: int, *, shapes_only: boo
         "is_available": True,
         "is_initialized": True,
         "is_current_stream_capturing": False,
-        "_exchange_device": tensors.current_device(),
-        "_maybe_exchange_device": tensors.current_device(),
         "device_count": settings.simulated_devices(),
-        "current_device": tensors.current_device(),
+        "current_device": devices.current(),
         "get_device_properties": properties,
         "get_device_capability": (major, minor),
         "get_device_name": card.name,
@@ -129,6 +128,7 @@ def simulate(target: Target, card: Card, shared_memory: int, *, shapes_only: boo
     }
     for module in (torch.cuda, torch.cuda.memory, torch.cuda.random):
         vars(module).update({name: _always(name, answer) for name, answer in answers.items() if name in vars(module)})
+    _simulate_selecting()
     for name in ("Stream", "Event", "CUDAGraph", "graph", "stream", "ExternalStream"):
         setattr(torch.cuda, name, type(name, (_Inert,), {}))
     for name in ("Stream", "Event"):  # up to torch 2.5, Dynamo insists on these bases
@@ -169,15 +169,37 @@ def _always(name: str, answer: object) -> Callable[..., object]:
     return function
 
 
+def _simulate_selecting() -> None:
+    def set_device(device: object) -> None:
+        devices.select(device)
+
+    # Dynamo has a rule for each function by its identity, so two names cannot share one.
+    torch.cuda.set_device = set_device
+    torch.cuda._exchange_device = lambda device: devices.select(device)
+    torch.cuda._maybe_exchange_device = _always("_maybe_exchange_device", devices.current())  # which goes back
+
+
 def _simulate_shortcuts() -> None:
     """Libraries call these of torch's C functions themselves, to save time in each launch."""
     answers = {
         "_cuda_getCurrentRawStream": 0,
-        "_cuda_getCurrentStream": (0, tensors.current_device(), 1),
-        "_cuda_getDevice": tensors.current_device(),
+        "_cuda_getCurrentStream": (0, devices.current(), 1),
+        "_cuda_getDevice": devices.current(),
     }
     for name, answer in answers.items():
         setattr(torch._C, name, _always(name, answer))
+
+    def allocator(device: str, **options: bool) -> Callable[..., object]:
+        return lambda size, stride, dtype: torch.empty_strided(size, stride, dtype=dtype, device=device, **options)
+
+    # Code that Inductor has written allocates through these, and programs keep copies of such code.
+    allocators = {
+        "_empty_strided_cuda": allocator("cuda"),
+        "_empty_strided_cpu": allocator("cpu"),
+        "_empty_strided_cpu_pinned": allocator("cpu", pin_memory=True),
+    }
+    guards = vars(torch._C._dynamo.guards)
+    guards.update({name: each for name, each in allocators.items() if name in guards})
 
 
 def _simulate_accelerator() -> None:
@@ -202,10 +224,10 @@ def _map_generators() -> None:
     real = torch.Generator
 
     class OnGpu(real):  # type: ignore[misc,valid-type]
-        """It draws the CPU's numbers, and has the offset that only CUDA's has."""
+        """It draws the CPU's numbers. Like CUDA's, it has an offset, and its state is the seed and the offset."""
 
         offset = 0
-        device = property(lambda self: torch.device("cuda", tensors.current_device()))
+        device = property(lambda self: torch.device("cuda", devices.current()))
 
         def get_offset(self) -> int:
             return self.offset
@@ -214,12 +236,21 @@ def _map_generators() -> None:
             self.offset = offset
             return self
 
+        def get_state(self) -> Any:
+            state = bytearray(struct.pack("=Qq", self.initial_seed(), self.offset))
+            return torch.frombuffer(state, dtype=torch.uint8)
+
+        def set_state(self, state: Any) -> OnGpu:
+            seed, offset = struct.unpack("=Qq", bytes(state.tolist()).ljust(16, b"\0"))  # an old one has no offset
+            self.manual_seed(seed)
+            return self.set_offset(offset)
+
         def graphsafe_get_state(self) -> OnGpu:
             return self
 
         graphsafe_set_state = clone_state = graphsafe_get_state
 
-    torch.Generator = _by_device(real, lambda device="cpu": OnGpu() if tensors.is_gpu(device) else real(device), OnGpu)
+    torch.Generator = _by_device(real, lambda device="cpu": OnGpu() if devices.is_gpu(device) else real(device), OnGpu)
     torch.cuda.default_generators = tuple(OnGpu() for _ in range(torch.cuda.device_count()))
 
 
@@ -228,7 +259,7 @@ def _map_streams() -> None:
 
     def maker(real: Any, on_gpu: type) -> Callable[..., object]:
         def make(device: object = None, *args: object, **kwargs: object) -> object:
-            return on_gpu() if device is None or tensors.is_gpu(device) else real(device, *args, **kwargs)
+            return on_gpu() if device is None or devices.is_gpu(device) else real(device, *args, **kwargs)
 
         return make
 

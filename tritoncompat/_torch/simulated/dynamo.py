@@ -16,10 +16,13 @@ import torch
 from torch.fx.node import map_aggregate
 
 from tritoncompat._torch.compiled import hooks
-from tritoncompat._torch.simulated import attention, marks, tensors
+from tritoncompat._torch.simulated import attention, devices, marks, tensors
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-_SIMULATION = tuple(os.path.join(_PACKAGE, each) for each in ("_dry_run", "_torch/simulated", "_triton/simulated"))
+_SIMULATION = tuple(
+    os.path.join(_PACKAGE, each)
+    for each in ("_dry_run", "_torch/simulated", "_triton/simulated", "_triton/tuner/simulated")
+)
 # What Dynamo makes of a Python number or an array is on the host.
 _HOST_SOURCES = ("FloatTensorSource", "NumpyTensorSource", "RandomValueSource")
 _CPU = torch.device("cpu")
@@ -68,7 +71,7 @@ def _make_fake(original: Callable[..., Any], converter: object, mode: object, t:
 def _describe(original: Callable[[Any], dict[str, Any]], value: Any) -> dict[str, Any]:
     facts = original(value)
     if facts["device"] == _CPU and not marks.has(value, "host"):
-        facts["device"] = torch.device("cuda", tensors.current_device())
+        facts["device"] = torch.device("cuda", devices.current())
     return facts
 
 
@@ -77,7 +80,8 @@ def _run_node(original: Callable[..., Any], tracer: object, node: Any, args: Any
     inputs = list(marks.tensors_in([args, kwargs]))
     is_from_host = all(marks.has(each, "host") for each in inputs)
     device = _destination(node, args, kwargs)
-    is_for_host = is_from_host if device is None else not tensors.is_gpu(device)
+    devices.note_named(device)
+    is_for_host = is_from_host if device is None else not devices.is_gpu(device)
     if node.op == "call_method" and node.target in ("to", "cuda", "cpu") and _is_real(device):
         dtype = next((each for each in (*args[1:], kwargs.get("dtype")) if isinstance(each, torch.dtype)), None)
         like = next((each.dtype for each in inputs[1:]), None)
@@ -121,7 +125,7 @@ def _on_cpu(args: Any, kwargs: Any) -> tuple[Any, Any]:
 
     args, kwargs = map_aggregate((tuple(args), dict(kwargs)), mapped)
     kwargs = {name: value for name, value in kwargs.items() if name != "pin_memory"}
-    return args, {**kwargs, "device": _CPU} if tensors.is_gpu(kwargs.get("device")) else kwargs
+    return args, {**kwargs, "device": _CPU} if devices.is_gpu(kwargs.get("device")) else kwargs
 
 
 def _compile_graph(original: Callable[..., Any], output: object, graph: Any, example_inputs: Any) -> Any:

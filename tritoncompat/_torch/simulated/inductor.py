@@ -17,7 +17,7 @@ from torch.utils._pytree import tree_map
 
 from tritoncompat._torch.compiled import graphs, hooks, kernels, templates
 from tritoncompat._torch.compiled.kernels import InductorKernel
-from tritoncompat._torch.simulated import marks, tensors
+from tritoncompat._torch.simulated import devices, marks
 from tritoncompat.errors import UnsupportedError
 
 if TYPE_CHECKING:
@@ -125,7 +125,7 @@ def _can_index_on_gpu() -> bool:
 
 def _moved(value: Any) -> Any:
     """A tensor keeps its storage, by which Inductor finds aliases."""
-    gpu = torch.device("cuda", tensors.current_device())
+    gpu = torch.device("cuda", devices.current())
     if isinstance(value, fake_tensor.FakeTensor) and value.device.type == "cpu":
         with value.fake_mode:
             value = value.detach()

@@ -10,7 +10,7 @@ import torch
 from tritoncompat._model.launches import is_host_descriptor
 
 Mark = Literal["host", "pinned", "made_up"]
-Unseen = Literal["operator", "override", "value", "property", "compiled", "region", "autocast"]
+Unseen = Literal["operator", "override", "value", "property", "compiled", "region", "autocast", "device"]
 
 listeners: list[Callable[[Unseen, str], None]] = []
 has_made_up = False

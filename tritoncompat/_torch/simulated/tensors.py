@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import os
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -16,7 +15,7 @@ import torch.utils.checkpoint
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
-from tritoncompat._torch.simulated import marks, operators
+from tritoncompat._torch.simulated import devices, marks, operators
 
 _UNINITIALISED = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
 # These hand values to Python, or give shapes that depend on values.
@@ -38,10 +37,6 @@ _stock_default_device = torch.utils._device.DeviceContext.__torch_function__
 
 _modes: list[Callable[[], Any]] = []
 _entered = contextlib.ExitStack()  # torch 2.9 frees a mode that it pops, unless someone else holds it
-
-
-def current_device() -> int:
-    return int(os.environ.get("LOCAL_RANK", "0"))
 
 
 class OnGpu(TorchFunctionMode):  # type: ignore[misc]
@@ -88,12 +83,13 @@ def _call(function: Any, name: str, args: Any, kwargs: dict[str, Any], inputs: l
     if name == "is_pinned":
         return marks.has(args[0], "pinned")
     if name == "get_device" and args and not args[0].is_meta:
-        return -1 if _is_host(args[0]) else current_device()
+        return -1 if _is_host(args[0]) else devices.current()
     device, pins = kwargs.get("device"), kwargs.pop("pin_memory", None)
     if device is None and function in _FACTORIES:
         device = torch.utils._device.CURRENT_DEVICE
     if device is not None:
-        kwargs["device"] = "cpu" if is_gpu(device) else device
+        devices.note_named(device)
+        kwargs["device"] = "cpu" if devices.is_gpu(device) else device
     call = functools.partial(function, *args, **kwargs)
     result = call() if all(map(_is_host, inputs)) else operators.with_any_type(call)
     result = _placed(result, name, device, inputs)
@@ -111,7 +107,7 @@ def _spelt_out(args: tuple[Any, ...]) -> tuple[Any, ...]:
     if args and type(args[0]) is int:
         return (f"cuda:{args[0]}", *args[1:])
     if args and isinstance(args[0], torch.Tensor) and not args[0].is_meta and not _is_host(args[0]):
-        return (f"cuda:{current_device()}", args[0].dtype, *args[1:])
+        return (f"cuda:{devices.current()}", args[0].dtype, *args[1:])
     return args
 
 
@@ -120,7 +116,7 @@ def _with_device_spelt_out(kwargs: dict[str, Any]) -> dict[str, Any]:
 
 
 def _placed(result: Any, name: str, device: Any, inputs: list[Any]) -> Any:
-    on_host = all(map(_is_host, inputs)) if device is None else not is_gpu(device)
+    on_host = all(map(_is_host, inputs)) if device is None else not devices.is_gpu(device)
     if name in _UNINITIALISED:
         operators.zero(result)  # no kernel will write it, and programs read sizes back
     if name in ("as_tensor", "asarray") and inputs and _is_host(inputs[0]) != on_host:
@@ -137,12 +133,13 @@ def _attribute(getter: Any, tensor: Any) -> Any:
         marks.put(value, "made_up")
     if name not in ("device", "is_cuda", "is_cpu") or tensor.is_meta or _is_host(tensor):
         return value
-    return torch.device("cuda", current_device()) if name == "device" else name == "is_cuda"
+    return torch.device("cuda", devices.current()) if name == "device" else name == "is_cuda"
 
 
 def _moved(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     tensor, *rest = args
     if name != "to":
+        devices.note_named(rest[0] if rest else kwargs.get("device"))
         device, rest, kwargs = name, [], {}
     elif rest and isinstance(rest[0], torch.Tensor):
         device, rest = ("cpu" if _is_host(rest[0]) else "cuda"), [rest[0].dtype, *rest[1:]]
@@ -150,9 +147,10 @@ def _moved(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         device = rest.pop(0)
     else:
         device = kwargs.pop("device", None)
-    if tensor.is_meta or (device is not None and not is_gpu(device) and torch.device(device).type != "cpu"):
-        return tensor.to("cpu" if is_gpu(device) else device, *rest, **kwargs)
-    to_host = _is_host(tensor) if device is None else not is_gpu(device)
+    devices.note_named(device)
+    if tensor.is_meta or (device is not None and not devices.is_gpu(device) and torch.device(device).type != "cpu"):
+        return tensor.to("cpu" if devices.is_gpu(device) else device, *rest, **kwargs)
+    to_host = _is_host(tensor) if device is None else not devices.is_gpu(device)
     result = tensor.to(*rest, **kwargs) if device is None else tensor.to("cpu", *rest, **kwargs)
     if result is tensor and to_host != _is_host(tensor):
         result = tensor.clone()
@@ -161,10 +159,6 @@ def _moved(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if kwargs.get("non_blocking") and not _is_host(tensor):
             marks.put(result, "pinned")
     return result
-
-
-def is_gpu(device: Any) -> bool:
-    return type(device) is int or str(device).startswith("cuda")
 
 
 def _is_host(tensor: Any) -> bool:
@@ -247,10 +241,11 @@ def _giving_host_tensors(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _location(storage: Any) -> str | None:
-    return None if storage.device.type != "cpu" or marks.is_on(storage, "host") else f"cuda:{current_device()}"
+    return None if storage.device.type != "cpu" or marks.is_on(storage, "host") else f"cuda:{devices.current()}"
 
 
 def _restored(storage: Any, location: str) -> Any:
+    devices.note_named(location)
     if location == "cpu":
         marks.put(storage, "host")
-    return storage if is_gpu(location) else None
+    return storage if devices.is_gpu(location) else None

@@ -1,0 +1,50 @@
+"""Generated programs get the same verdict from `check` as from Triton itself on the stand-in driver."""
+
+import ast
+import runpy
+
+import pytest
+
+from tests.support import programs, stand_in, tuned_programs
+from tests.support.build import seeds, since
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+# Some releases import torch if they can, which would take most of this test's time. It shares the program's first line.
+WITHOUT_TORCH = "from tests.support import without_torch; "
+FIRST_LINE = tuned_programs.HEAD.count("\n") + 1
+
+
+def with_strict_launcher(driver):
+    """The stand-in takes any arguments. By their source, Triton's launchers take the constexprs too from 3.3."""
+    lenient = driver.launcher_cls
+
+    def launcher_cls(source, metadata):
+        def launch(*args):
+            own = args[9:]
+            if len(own) != (4 if since(3, 3) else 3) or not isinstance(own[2], int):
+                raise TypeError("the launcher's arguments")
+            lenient(source, metadata)(*args)
+
+        return launch
+
+    driver.launcher_cls = launcher_cls
+
+
+def test_check_gives_the_verdict_of_stock_triton(tmp_path):
+    lines = [line for seed in seeds(4) for line in tuned_programs.lines(seed)]
+    raised = tmp_path / "out/raised"
+    path = programs.write(tmp_path, tuned_programs.HEAD, "\n".join(lines))
+    with stand_in.gpu("sm_86") as driver:
+        with_strict_launcher(driver)
+        on_stock = runpy.run_path(str(path))["failures"]
+
+    # The program catches every error, so its last run is given each one that the check has found.
+    programs.write(tmp_path, WITHOUT_TORCH, path.read_text(), f"\nopen('{raised}', 'w').write(repr(failures))")
+    status, data = programs.check(path, options=["--writable", raised.parent])
+    in_check = ast.literal_eval(raised.read_text())
+    outcomes = {line: (on_stock.get(number), in_check.get(number)) for number, line in enumerate(lines, FIRST_LINE)}
+    assert {line: pair for line, pair in outcomes.items() if pair[0] != pair[1]} == {}
+    assert (0.2 < len(on_stock) / len(lines) < 0.9, status, data["targets"]["sm_86"]["not_seen"]) == (True, 0, [])
+    found = [each for group in programs.launches(data).values() for each in group if each["status"] != "ok"]
+    assert set() < {int(each["called_from"].rpartition(":")[2]) for each in found} <= on_stock.keys()
