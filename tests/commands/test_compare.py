@@ -196,11 +196,11 @@ def test_a_saved_comparison_opens():
 
 @pytest.mark.slow
 def test_a_signal_ends_the_program_and_removes_the_folder(tmp_path):
-    path = programs.write(tmp_path, "import os, time\nos.symlink(str(os.getpid()), 'pid')\ntime.sleep(600)\n")
+    path = programs.write(tmp_path, "import os, time\nos.symlink(str(os.getpid()), 'out/pid')\ntime.sleep(600)\n")
     variables = {**os.environ, **fake_libcuda.variables(tmp_path), "TMPDIR": tmp_path, "PYTHONPATH": processes.ROOT}
-    command = [sys.executable, "-m", "tritoncompat", "compare", "--triton", INSTALLED, "--", path]
+    command = [sys.executable, "-m", "tritoncompat", "compare", "--triton", INSTALLED, "--writable", "out", "--", path]
     with subprocess.Popen(command, cwd=tmp_path, env=variables, stdin=subprocess.DEVNULL) as process:
-        processes.wait_until((tmp_path / "pid").is_symlink)
+        processes.wait_until((tmp_path / "out/pid").is_symlink)
         process.terminate()
     assert process.returncode == 128 + signal.SIGTERM
-    assert (processes.is_alive(os.readlink(tmp_path / "pid")), list(tmp_path.glob("tritoncompat-run-*"))) == (False, [])
+    assert (processes.is_alive(os.readlink(tmp_path / "out/pid")), list(tmp_path.glob("tritoncompat-run-*"))) == (False, [])

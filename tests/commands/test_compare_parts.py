@@ -19,6 +19,7 @@ needs_triton = pytest.mark.skipif(not build.BUILD, reason="needs Triton")
 # Its launches are `blocks`, and `product` with blocks of 64 and of 128.
 CHECK = json.loads((ROOT / "tests/data/check-v1-triton-3.6.json").read_text())
 TOO_BIG = {"status": "too big", "need": 262_144, "fit": 0}
+ERROR = {"status": "error", "error": "ValueError: no power of 2", "error_at": "k.py:5", "fit": 0}
 STOP = {"error": "ImportError: cannot import name 'x' from 'triton'", "at": "/project/smoke.py:1"}
 
 
@@ -40,7 +41,14 @@ def joined(*checks):
     [
         (check(), check(TOO_BIG), ("fails", "shared memory 262,144 > 232,448", True)),
         (check(TOO_BIG), check(), ("cured", "was: shared memory 262,144 > 232,448", False)),
-        (check(TOO_BIG), check(TOO_BIG), ("fails", "shared memory 262,144 > 232,448, on both", True)),
+        (check(TOO_BIG), check(TOO_BIG), ("fails", "shared memory 262,144 > 232,448, on both", False)),
+        (check(ERROR), check(ERROR), ("fails", "ValueError, on both", False)),
+        (check(ERROR), check(ERROR | {"error_at": "k.py:9"}), ("fails", "ValueError, where a has ValueError", True)),
+        (
+            check(),
+            check(not_seen=[{"kind": "worker", "what": "-I worker.py", "at": ""}]),
+            ("not compared", "a worker was not checked", True),
+        ),
         (check(), check(TOO_BIG | {"caught": True}), ("changed", "fails where the program catches it", False)),
         (check(), check({"status": "unknown"}), ("not compared", "it could not be compiled", True)),
         (check({"tma": True}), check(), ("lost", "no longer uses TMA", False)),

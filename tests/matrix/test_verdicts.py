@@ -6,12 +6,13 @@ import runpy
 import pytest
 
 from tests.support import programs, stand_in, tuned_programs
-from tests.support.build import seeds, since
+from tests.support.build import BUILD, seeds, since
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 # Some releases import torch if they can, which would take most of this test's time. It shares the program's first line.
-WITHOUT_TORCH = "from tests.support import without_torch; "
+# The tuner of Meta's fork needs torch.
+WITHOUT_TORCH = "" if BUILD == "fb" else "from tests.support import without_torch; "
 FIRST_LINE = tuned_programs.HEAD.count("\n") + 1
 
 

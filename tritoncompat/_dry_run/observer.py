@@ -49,7 +49,7 @@ class Observer:
         is_installed = _is_installed(os.path.dirname(file))
         self._verdicts.write(Defined(function.__name__, file, line, reads, returns, is_installed))
 
-    def launched(self, function: Kernel, arguments: LaunchArgs, grid: object, *, loads: bool) -> bool:
+    def launched(self, function: Kernel, arguments: LaunchArgs, grid: object, *, loads: bool) -> None:
         tuner_call = stock_tuners.call_around(function)
         is_listed = tuner_call is not None and (bool(tuner_call.timed) or kernels.is_compilable(tuner_call.tuner.fn))
         if self._recorder is not None and not is_listed:
@@ -60,7 +60,6 @@ class Observer:
             self._consider_plain(function, arguments, grid, loads=loads)
         else:
             self.stock_tuners.launched(tuner_call, function, arguments, grid)
-        return loads and tuner_call is not None
 
     def loaded(self, function: Kernel, arguments: LaunchArgs) -> None:
         """Report on a kernel that the program loads by hand, perhaps after a `warmup` with types for tensors."""
@@ -123,7 +122,7 @@ class Observer:
         about = tuner.fn, launch.arguments, launch.configs[0], len(launch.configs)
         self._verdicts.consider(selector, "ours", call, functools.partial(verdicts.describe, *about, is_tuned=True))
         tuner.best_config = winner = _first_that_fits(selector)
-        return simulated.unbuilt(tuner.fn, lambda: launch.arguments.adding(winner.all_kwargs()))
+        return simulated.Unbuilt(tuner.fn, lambda: launch.arguments.adding(winner.all_kwargs()))
 
     def bench(
         self, tuner: Any, args: Sequence[Any], kwargs: Arguments, config: ConfigLike, real: Callable[[], Timing]

@@ -24,7 +24,7 @@ from tritoncompat._model.launches import LaunchArgs, LaunchSpec
 from tritoncompat._model.protocols import Arguments, ConfigLike, Kernel, Timing
 from tritoncompat._select.selector import ConfigSelector
 from tritoncompat._triton import kernels
-from tritoncompat._triton.simulated import unbuilt
+from tritoncompat._triton.simulated import Unbuilt
 from tritoncompat._triton.tuner import simulated, stock
 from tritoncompat.errors import summary
 
@@ -84,7 +84,7 @@ class StockTuners:
         def go_on() -> object:
             vars(tuner).setdefault("best_config", tuner.configs[0])
             tuner.nargs = None
-            return unbuilt(tuner.fn, lambda: call.arguments.adding(tuner.best_config.all_kwargs()))
+            return Unbuilt(tuner.fn, lambda: call.arguments.adding(tuner.best_config.all_kwargs()))
 
         with simulated.telling_of_pruned(tuner, functools.partial(self._compile_ahead, call)):
             return self._make(call, real, go_on, reports_success=True)

@@ -49,8 +49,7 @@ class BinaryLaunch:
 class Observer(Protocol):
     def defined(self, function: Any) -> None: ...
 
-    def launched(self, function: Kernel, arguments: LaunchArgs, grid: object, *, loads: bool) -> bool:
-        """Return whether the launch is a tuner's, whose record then also stands for loading its kernel."""
+    def launched(self, function: Kernel, arguments: LaunchArgs, grid: object, *, loads: bool) -> None: ...
 
     def loaded(self, function: Kernel, arguments: LaunchArgs) -> None: ...
 
@@ -153,38 +152,29 @@ def watch(driver: SimulatedDriver, observer: Observer) -> None:
     # `reset_active` goes back to the default.
     vars(config)["_default" if "_default" in vars(config) else "default"] = driver
     config.set_active(driver)
-    construct, real_run = JITFunction.__init__, JITFunction.run
+    construct = JITFunction.__init__
 
     @functools.wraps(construct)
     def define(function: Any, *args: Any, **kwargs: Any) -> None:
         construct(function, *args, **kwargs)
         observer.defined(function)
 
-    def run(function: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> _Unbuilt:
+    def run(function: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Unbuilt:
         for hook in function.pre_run_hooks:
             hook(*args, **kwargs)
         arguments = LaunchArgs(args, kwargs)
-        is_loaded = observer.launched(function, arguments, grid, loads=not warmup)
-        as_on_a_gpu = functools.partial(_without_hooks, real_run, function, *args, grid=(1,), **kwargs)
-        load = (lambda: None) if is_loaded else functools.partial(observer.loaded, function, arguments)
-        kernel = _Unbuilt(functools.partial(as_on_a_gpu, warmup=True), load, is_launched=not warmup)
-        if not warmup and _may_defy_annotations(function, arguments) and kernel.on_gpu() is not None:
-            as_on_a_gpu(warmup=False)
+        observer.launched(function, arguments, grid, loads=not warmup)
+        load = functools.partial(observer.loaded, function, arguments) if warmup else None
+        kernel = Unbuilt(function, lambda: arguments, load)
+        if not warmup and _may_defy_annotations(function, arguments) and (compiled := kernel.on_gpu()) is not None:
+            named = {each.name: each.default for each in function.params} | arguments.named(function.arg_names)
+            names = [function.arg_names[key] if isinstance(key, int) else key for key in compiled.src.signature]
+            compiled[1, 1, 1](*(named[name] for name in names))
         return kernel
 
     binding.keep_stock_members()
     JITFunction.__init__ = define
     JITFunction.run = run
-
-
-def _without_hooks(run: Callable[..., Any], function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """The function's `pre_run_hooks` have had this launch."""
-    hooks = function.pre_run_hooks
-    function.pre_run_hooks = []
-    try:
-        return run(function, *args, **kwargs)
-    finally:
-        function.pre_run_hooks = hooks
 
 
 def _may_defy_annotations(function: Any, arguments: LaunchArgs) -> bool:
@@ -205,13 +195,17 @@ def _may_defy_annotations(function: Any, arguments: LaunchArgs) -> bool:
     return not all(is_as_annotated(named[name], annotation) for name, annotation in annotated.items() if name in named)
 
 
-class _Unbuilt:
-    """What a launch returns. The kernel is compiled only if the program looks into it, or launches it by hand."""
+class Unbuilt:
+    """What a launch returns. The kernel is compiled only if the program looks into it, or launches it by hand.
 
-    def __init__(self, build: Callable[[], Any], load: Callable[[], None], *, is_launched: bool) -> None:
-        self._build = functools.cache(build)
+    One that was only warmed up has `load`, which is called when the program puts it on the GPU.
+    """
+
+    def __init__(
+        self, kernel: Kernel, arguments: Callable[[], LaunchArgs], load: Callable[[], None] | None = None
+    ) -> None:
+        self._build = functools.cache(lambda: Binder(kernel, _target()).bind(arguments()).compile())
         self._load = load
-        self._is_launched = is_launched
         self.on_gpu = functools.cache(self._on_gpu)
 
     def _on_gpu(self) -> Any:
@@ -225,8 +219,9 @@ class _Unbuilt:
         return kernel
 
     def _init_handles(self) -> None:
-        self._load()
-        self._is_launched = True
+        if self._load is not None:
+            self._load()
+            self._load = None
 
     def __getitem__(self, grid: object) -> Any:
         self._init_handles()
@@ -238,7 +233,7 @@ class _Unbuilt:
         return _launch_nothing if self.on_gpu() is None else self.on_gpu().run
 
     def __getattr__(self, name: str) -> Any:
-        kernel = (self._is_launched and self.on_gpu()) or self._build()
+        kernel = (self._load is None and self.on_gpu()) or self._build()
         if name in ("n_regs", "n_spills"):
             return registers.of(kernel.kernel, kernel.asm.get("amdgcn", ""))[name == "n_spills"]
         return getattr(kernel, name)
@@ -246,15 +241,6 @@ class _Unbuilt:
 
 def _launch_nothing(*args: object, **kwargs: object) -> None:
     pass
-
-
-def unbuilt(kernel: Kernel, arguments: Callable[[], LaunchArgs]) -> Any:
-    """What a tuned launch returns, without a report of its own."""
-
-    def build() -> Any:
-        return Binder(kernel, _target()).bind(arguments()).compile()
-
-    return _Unbuilt(build, lambda: None, is_launched=True)
 
 
 def _target() -> Target:
