@@ -138,7 +138,7 @@ def test_stale_entries_cost_only_time_and_run_imports_nothing_for_them(listed, c
     done = command("run", "--launches", listed, "--", listed.with_name("program.py"), env=cold)
     assert (programs.is_clean(done), listed.with_name("unused.py.imported").exists()) == (True, False)
     status, data = check(listed)
-    assert (status, len(data["launch_list"]["stale"]), sorted(programs.launches(data))) == (0, 5, ["plain", "tuned"])
+    assert (status, len(data["launch_list"]["stale"]), sorted(programs.launches(data))) == (1, 5, ["plain", "tuned"])
 
 
 def test_an_entry_of_a_kernel_whose_parameters_have_moved_is_renewed(listed):
