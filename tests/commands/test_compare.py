@@ -203,4 +203,7 @@ def test_a_signal_ends_the_program_and_removes_the_folder(tmp_path):
         processes.wait_until((tmp_path / "out/pid").is_symlink)
         process.terminate()
     assert process.returncode == 128 + signal.SIGTERM
-    assert (processes.is_alive(os.readlink(tmp_path / "out/pid")), list(tmp_path.glob("tritoncompat-run-*"))) == (False, [])
+    assert (processes.is_alive(os.readlink(tmp_path / "out/pid")), list(tmp_path.glob("tritoncompat-run-*"))) == (
+        False,
+        [],
+    )

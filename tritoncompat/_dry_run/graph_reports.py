@@ -32,7 +32,7 @@ from tritoncompat._torch.simulated import inductor as simulated
 from tritoncompat._triton import knobs
 from tritoncompat._triton.compile.request import CompileRequest
 from tritoncompat._triton.simulated import place_of
-from tritoncompat.errors import summary
+from tritoncompat.errors import UnsupportedError, summary
 
 if TYPE_CHECKING:
     from torch.fx import GraphModule, Node
@@ -101,12 +101,13 @@ class _GraphReport:
     def _examine(self, graph: GraphModule, inputs: Sequence[object]) -> None:
         generated = simulated.generate(self._compile, graph, inputs, self._choose)
         # One batch keeps all cores busy. Each kernel then finds its results in the service's cache.
-        self._assess([(each.kernel, config) for each in generated for config in each.kernel.configs])
-        for each in generated:
+        self._assess([(each.kernel, config) for each in generated.kernels for config in each.kernel.configs])
+        for each in generated.kernels:
             self._report_kernel(each)
+        self._report_wrapper(generated)
         if self._bundler and self._failed:  # `run` first compiles the graph as it is
             as_given = simulated.generate(self._compile, graph, inputs, _first_template)
-            self._assess([(each.kernel, config) for each in as_given for config in each.kernel.configs])
+            self._assess([(each.kernel, config) for each in as_given.kernels for config in each.kernel.configs])
         if self._bundler:
             self._bundler.add_for_workers(self._requests)
 
@@ -170,6 +171,20 @@ class _GraphReport:
         if "fp8" in (record.error or "") and (types := graphs.float8_types(nodes)):
             cure = f"The region uses {' and '.join(types)} there. Take a type that this GPU has."
         self._add(replace(record, cure=cure), report)
+
+    def _report_wrapper(self, generated: simulated.GeneratedGraph) -> None:
+        try:
+            with torch.no_grad(), torch._C._DisableAutocast():
+                error = generated.run_wrapper()
+        except UnsupportedError as reason:
+            stops.note_unseen("wrapper", str(reason), self._caller)
+            return
+        if error is not None:
+            blank = self._blank("Inductor's wrapper", [], 1, "generated")
+            is_mangled = "_Runner__" in str(error)
+            cure = "Python renames what starts with two underscores in a class, so rename the kernel." * is_mangled
+            record = replace(blank, status="error", error=summary(error), error_at=blank.called_from, cure=cure)
+            self._found.append((record, error))
 
     def _add(self, record: Launched, report: LaunchReport) -> None:
         self._found.append((record, report.raised))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
 import re
 import sys
@@ -19,6 +20,10 @@ from tritoncompat._torch.simulated import marks
 _SWITCHES = {"cuda": "cpu", "cpu": "xpu"}
 _HEADER = "include/ATen/autocast_mode.h"
 _get_dtype = torch.get_autocast_dtype
+_CPU_KEY = torch._C.DispatchKey.AutocastCPU
+_CUDA_KEY = torch._C.DispatchKey.AutocastCUDA
+
+_in_cudas_rule = contextvars.ContextVar("in_cudas_rule", default=False)
 
 
 def simulate() -> None:
@@ -39,15 +44,37 @@ def simulate() -> None:
     torch.get_autocast_gpu_dtype = lambda: _get_dtype("cpu")
     for getter in (torch.is_autocast_enabled, torch.get_autocast_dtype, torch.get_autocast_gpu_dtype):
         vars(getter)["_dynamo_marked_constant"] = True  # as torch's own are, or each call would break the graph
+    for module in (torch.library, sys.modules.get("torch._library.custom_ops")):  # for `register_autocast`
+        if hasattr(module, "_cast"):
+            vars(module)["_cast"] = _cast_on_gpu
 
 
 def _switch(device_type: str) -> str:
-    return _SWITCHES.get(device_type, device_type)
+    # A rule may ask a tensor for its device where the simulation is not in force, and then "cpu" means the GPU.
+    return "cpu" if _in_cudas_rule.get() and device_type == "cpu" else _SWITCHES.get(device_type, device_type)
+
+
+def as_cudas_rule(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a Python kernel for the key AutocastCUDA serve under the CPU's key, which carries CUDA's autocast."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        token = _in_cudas_rule.set(True)
+        try:
+            with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(_CPU_KEY)):
+                return rule(*args, **kwargs)
+        finally:
+            _in_cudas_rule.reset(token)
+
+    return rule if rule is torch.library.fallthrough_kernel else call
 
 
 @functools.cache
 def _use_cudas_rules() -> object:
     """Replace the CPU's rules. torch has CUDA's only in C++, so they are read from the header that it ships."""
+    for operator in torch._ops._higher_order_ops.values():  # such as flex_attention, whose rule is in Python
+        if _CUDA_KEY in operator.py_kernels:
+            operator.py_kernels.pop(_CPU_KEY, None)
+            operator.py_impl(_CPU_KEY)(as_cudas_rule(operator.py_kernels[_CUDA_KEY]))
     header = Path(torch.__file__).parent / _HEADER
     if not header.exists():  # conda keeps headers apart
         header = Path(sys.prefix, _HEADER)
@@ -88,14 +115,21 @@ def _rules(header: str) -> dict[str, Callable[[list[Any]], Any]]:
 
 
 def _cast_and_call(operator: Any, rule: Callable[[list[Any]], Any], *args: Any, **kwargs: Any) -> Any:
-    autocast = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU)
-    with torch._C._ExcludeDispatchKeyGuard(autocast), torch._C.DisableTorchFunction():
-        dtype = rule([tensor.dtype for tensor in marks.tensors_in([args, kwargs]) if _is_eligible(tensor)])
+    # As in C++, a subclass has had its turn. Modes stay on, since the operator may call the program's code.
+    with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(_CPU_KEY)), torch._C.DisableTorchFunctionSubclass():
+        with torch._C.DisableTorchFunction():
+            dtype = rule([tensor.dtype for tensor in marks.tensors_in([args, kwargs]) if _is_eligible(tensor)])
         if not any(isinstance(value, torch.dtype) for value in (*args, *kwargs.values())):  # which has the last word
-            args, kwargs = tree_map_only(
-                torch.Tensor, lambda it: it.to(dtype) if _is_eligible(it) else it, (args, kwargs)
-            )
+            args, kwargs = _cast_on_gpu((args, kwargs), "cuda", dtype)
         return operator(*args, **kwargs)
+
+
+def _cast_on_gpu(values: Any, device_type: str, dtype: Any) -> Any:
+    def cast(tensor: Any) -> Any:
+        return tensor.to(dtype) if device_type == "cuda" and _is_eligible(tensor) else tensor
+
+    with torch._C.DisableTorchFunction():
+        return tree_map_only(torch.Tensor, cast, values)
 
 
 def _is_eligible(tensor: Any) -> bool:

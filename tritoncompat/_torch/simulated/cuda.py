@@ -296,6 +296,10 @@ def _map_custom_operators() -> None:
             and not getattr(function, "__module__", "torch.").startswith("torch.")
         ):
             marks.note("override", f"aten::{label}")
+        if library.ns != "aten" and key in ("Autocast", "AutocastCUDA"):
+            return register(library, name, autocast.as_cudas_rule(function), "AutocastCPU", **options)
+        if library.ns != "aten" and key == "AutocastCPU":  # the program's autocast for the CPU does nothing
+            return None
         if library.ns in ("aten", "prims") or key not in ("CPU", "CUDA", "CompositeExplicitAutograd"):
             return register(library, name, function, dispatch_key, **options)
         if key == "CPU" and (library.ns, label) in on_gpu:

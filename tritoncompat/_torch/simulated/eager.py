@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch._inductor.output_code import OutputCode
-from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.utils._pytree import tree_map_only
 
 from tritoncompat._torch.compiled import graphs
 from tritoncompat._torch.simulated import marks, operators, tensors
@@ -18,7 +15,6 @@ from tritoncompat._torch.simulated import marks, operators, tensors
 if TYPE_CHECKING:
     from torch.fx import GraphModule
 
-_MOST_SCORES = 2**18  # Eager flex_attention holds them all, and may call an operator of the user's for each.
 _GPU_ATTENTION = re.compile(r"_scaled_dot_product_(flash|efficient|cudnn)_attention(_backward)?\.default")
 
 
@@ -34,7 +30,7 @@ class Eager(OutputCode):  # type: ignore[misc]
             elif graphs.is_launch(node.target):
                 node.target = _launch
             elif graphs.is_flex_attention(node.target):
-                node.target = _by(_flex_attention, node.target)
+                node.target = _by(operators.flex_attention, node.target)
             elif _GPU_ATTENTION.fullmatch(getattr(node.target, "__name__", "")):
                 node.target = _by(_attention, node.target)
         for module in graphs.modules_of(self._graph):
@@ -70,16 +66,6 @@ def _launch(*, kwargs: Mapping[str, Any], tensors_to_clone: list[str] | None = N
     written = {name: kwargs[name].clone() for name in tensors_to_clone}
     marks.put(written, "made_up")
     return written
-
-
-def _flex_attention(operator: Any, query: Any, key: Any, *others: Any) -> Any:
-    if math.prod(query.shape[:-1]) * key.shape[-2] <= _MOST_SCORES:
-        return operator(query, key, *others)
-    with FakeTensorMode(static_shapes=True) as mode:
-        fakes = operator(*tree_map_only(torch.Tensor, mode.from_tensor, (query, key, *others)))
-    result = operators.blanks(fakes, {})
-    marks.put(result, "made_up")
-    return result
 
 
 def _attention(operator: Any, *args: Any, **kwargs: Any) -> Any:

@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -17,7 +18,7 @@ from torch.utils._pytree import tree_map
 
 from tritoncompat._torch.compiled import graphs, hooks, kernels, templates
 from tritoncompat._torch.compiled.kernels import InductorKernel
-from tritoncompat._torch.simulated import devices, marks
+from tritoncompat._torch.simulated import devices, marks, wrappers
 from tritoncompat.errors import UnsupportedError
 
 if TYPE_CHECKING:
@@ -25,13 +26,14 @@ if TYPE_CHECKING:
 
 _DEFINE = "torch._inductor.codegen.triton:TritonScheduling.define_kernel"
 _COMPILE_FOR_CPU = "torch._inductor.async_compile:AsyncCompile.cpp_pybinding"
+_LOAD_WRAPPER = "torch._inductor.graph:GraphLowering.compile_to_module"
 _NEED_A_GPU = (
     "torch._subclasses.fake_tensor:init_gpu_context",
     "torch._inductor.runtime.triton_helpers:set_driver_to_gpu",
 )
 _TRACE_PATTERNS = "torch._inductor.fx_passes.joint_graph:lazy_init"
 _IS_ON_GPU = "torch._inductor.fx_passes.joint_graph:check_device"
-HOOKS = (graphs.COMPILE, _DEFINE, _COMPILE_FOR_CPU, _TRACE_PATTERNS, *_NEED_A_GPU, *templates.HOOKS, *kernels.HOOKS)
+HOOKS = (graphs.COMPILE, _DEFINE, _COMPILE_FOR_CPU, _LOAD_WRAPPER, _TRACE_PATTERNS, *_NEED_A_GPU, *templates.HOOKS, *kernels.HOOKS)
 
 # Nothing can be timed, so each of these takes the way that needs no timing.
 _CONFIG = {"shape_padding": False, "benchmark_fusion": False, "compile_threads": 1, "triton.cudagraphs": False}
@@ -44,6 +46,14 @@ class Generated:
     kernel: InductorKernel
     nodes: Sequence[Node]
     function: Any = None
+
+
+@dataclass(frozen=True)
+class GeneratedGraph:
+    """A graph's kernels. `run_wrapper` runs the code around them, as `wrappers.error_of` does."""
+
+    kernels: Sequence[Generated]
+    run_wrapper: Callable[[], Exception | None]
 
 
 def prepare(undo: ExitStack) -> None:
@@ -66,15 +76,20 @@ def generate(
     graph: GraphModule,
     inputs: Sequence[object],
     choose: Callable[[templates.Offer], templates.Choice | None],
-) -> list[Generated]:
+) -> GeneratedGraph:
     """Compile a copy of the graph on fake CUDA tensors, up to where Triton would come in."""
     origins: dict[str, list[Node]] = {}
     found: list[InductorKernel] = []
+    modules: list[ModuleType] = []
 
     def define(original: Callable[..., str], scheduling: object, code: str, schedule: Any, *args: Any) -> str:
         name = original(scheduling, code, schedule, *args)
         origins.setdefault(name, sorted(torch._inductor.utils.aggregate_origins(schedule), key=str))
         return name
+
+    def load_wrapper(original: Callable[[object], ModuleType], lowering: object) -> ModuleType:
+        modules.append(original(lowering))
+        return modules[-1]
 
     with ExitStack() as undo:
         undo.enter_context(torch.no_grad())
@@ -82,17 +97,21 @@ def generate(
         undo.enter_context(torch._inductor.config.patch(_CONFIG))
         undo.enter_context(templates.choosing(choose, may_time=False))
         hooks.wrap(undo, _DEFINE, define)
+        hooks.wrap(undo, _LOAD_WRAPPER, load_wrapper)
         hooks.wrap(undo, _COMPILE_FOR_CPU, lambda *args, **kwargs: None)
         hooks.wrap(undo, f"{kernels.TUNER}.precompile", lambda _, tuner, **kwargs: found.append(InductorKernel(tuner)))
         _allow_fake_gpu()
-        compile(*_on_fake_gpu(graph, inputs))
+        on_gpu, inputs_on_gpu = _on_fake_gpu(graph, inputs)
+        compile(on_gpu, inputs_on_gpu)
     users = {_function_of(node).__name__: node for node in graphs.nodes_of(graph) if graphs.is_launch(node.target)}
-    return [
+    generated = [
         Generated(each, [users[each.name]], _function_of(users[each.name]))
         if each.name in users
         else Generated(each, origins.get(each.name, []))
         for each in found
     ]
+    # A graph with nothing to compute has no wrapper, and a subgraph's comes before its parent's.
+    return GeneratedGraph(generated, lambda: wrappers.error_of(modules[-1], inputs_on_gpu) if modules else None)
 
 
 def _function_of(launch: Node) -> Any:

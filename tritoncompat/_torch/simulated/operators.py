@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import mmap
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map, tree_map_only
 
@@ -15,6 +17,7 @@ from tritoncompat._torch.simulated import marks
 from tritoncompat.errors import needs_a_gpu
 
 _LARGEST_WITH_DATA = 2**20  # bytes
+_MOST_SCORES = 2**18  # Eager flex_attention holds them all, and may call an operator of the user's for each.
 _MAP_NORESERVE = 0x4000
 _BEYOND_THE_HEAP = 2**32  # bytes. The system refuses to reserve more than it has, even if nothing is ever written.
 _madvise = ctypes.CDLL(None).madvise
@@ -111,6 +114,10 @@ class ShapesOnly(_Mode):
 
     def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None:  # nothing is computed anyway
+            return operator(*args, **kwargs)
+        if getattr(operator, "__name__", "") in ("flex_attention", "flex_attention_backward"):
+            return flex_attention(operator, *args, **kwargs)
         if any(kind is not torch.Tensor and kind is not torch.nn.Parameter for kind in types):
             return NotImplemented  # a subclass, which comes back with its inner tensors
         if getattr(operator, "namespace", "") != "aten":
@@ -137,6 +144,18 @@ class ShapesOnly(_Mode):
         result = blanks(result, originals)
         marks.put([result, written], "made_up")
         return result
+
+
+def flex_attention(operator: Any, query: Any, key: Any, *others: Any) -> Any:
+    """Compute flex_attention or its backward if it is small, and otherwise give zeros."""
+    if math.prod(query.shape[:-1]) * key.shape[-2] <= _MOST_SCORES:
+        return operator(query, key, *others)
+    with torch._C.DisableTorchFunction():
+        with FakeTensorMode(static_shapes=True, allow_non_fake_inputs=True) as mode:
+            fakes = operator(*tree_map_only(torch.Tensor, mode.from_tensor, (query, key, *others)))
+        result = blanks(fakes, {})
+    marks.put(result, "made_up")
+    return result
 
 
 def _is_composite(operator: Any) -> bool:

@@ -198,13 +198,23 @@ def enter(*, shapes_only: bool) -> None:
     threading.Thread._bootstrap_inner = in_mode(threading.Thread._bootstrap_inner)  # type: ignore[attr-defined]
     torch.autograd._engine_run_backward = in_mode(torch.autograd._engine_run_backward)
     torch.utils._device.DeviceContext.__torch_function__ = _apply_default_device
-    # Checkpointing compares the device that it saw inside an operation with the one that it sees in backward.
+    # Checkpointing compares what it saw of a tensor inside an operation with what it sees in backward.
     checks = torch.utils.checkpoint._allowed_determinism_checks_to_fns
-    checks["default"] = in_mode(checks["default"])
+    checks["default"] = _without_modes(checks["default"])
     torch.Tensor.record_stream = lambda tensor, stream: None  # FSDP calls it where no mode is in force
     torch.from_numpy = _giving_host_tensors(torch.from_numpy)
     torch.frombuffer = _giving_host_tensors(torch.frombuffer)
     torch.serialization.register_package(0, _location, _restored)
+
+
+def _without_modes(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function that must give the same answer whether or not the simulation is in force where it is called."""
+
+    def call(*args: Any) -> Any:
+        with torch._C.DisableTorchFunction():
+            return function(*args)
+
+    return call
 
 
 def _shapes_only_once() -> Any:
