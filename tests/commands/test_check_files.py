@@ -12,24 +12,13 @@ import pytest
 
 from tests.support import build, file_walk, programs
 from tests.support.processes import ROOT, command, run
-from tests.support.programs import CUDA, HEAD, OVERFLOWS, snapshot
+from tests.support.programs import CUDA, HEAD, LIGHT, snapshot
 from tritoncompat._dry_run.files import landlock
 
 pytestmark = [pytest.mark.once, pytest.mark.slow, pytest.mark.skipif(not build.BUILD, reason="needs Triton")]
 needs_landlock = pytest.mark.skipif(bool(landlock.problem()), reason="needs Landlock")
 
 FINE = "fill[(1,)](a, 5, B=8)\n"
-# A launch with no torch, whose import would take most of a test's time.
-LIGHT = """\
-import os, subprocess, sys, triton, triton.language as tl
-from pathlib import Path
-
-@triton.jit
-def idle(n):
-    pass
-
-idle[(1,)](2)
-"""
 
 
 @pytest.fixture
@@ -122,8 +111,8 @@ def test_a_program_sees_its_own_writes_and_the_page_names_them(project, words):
 
 
 def test_no_target_and_no_rerun_resumes_from_another(project):
-    resuming = f"import os\nif not os.path.exists('ckpt.pt'):\n    {OVERFLOWS}    torch.save(a, 'ckpt.pt')\n"
-    programs.write(project, HEAD, CUDA, FINE, resuming)
+    resuming = "if not os.path.exists('ckpt.pt'):\n    idle[(1,)](2, num_warps=64)\n    Path('ckpt.pt').touch()\n"
+    programs.write(project, LIGHT, resuming)
     data = check(project, "--target", "sm_89", env={"TRITONCOMPAT_WORKERS": 1})
     assert (data["status"], data["failures"]) == (1, 2)
 

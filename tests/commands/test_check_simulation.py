@@ -9,8 +9,9 @@ from tests.support.programs import CUDA, HEAD
 pytestmark = [pytest.mark.once, pytest.mark.slow, pytest.mark.skipif(not build.BUILD, reason="needs Triton")]
 
 
-def not_seen(folder, source, target="H100"):
-    status, data = programs.check(programs.write(folder, HEAD, CUDA, source, "fill[(1,)](a, 5, B=8)"), targets=[target])
+def not_seen(folder, source, target="H100", **options):
+    path = programs.write(folder, HEAD, CUDA, source, "fill[(1,)](a, 5, B=8)")
+    status, data = programs.check(path, targets=[target], **options)
     (column,) = data["targets"].values()
     assert status == 0, column["output"]
     return {each["what"] for each in column["not_seen"]}
@@ -55,6 +56,21 @@ def test_streams_events_generators_devices_and_autocast(tmp_path):
         assert (generator.get_offset(), generator.device.type, torch.Generator().device.type) == (4, "cuda", "cpu")
         assert torch.cuda.default_generators[0].get_offset() == 0
         torch.randn(2, device="cuda", generator=generator)
+        assert generator.get_state().view(torch.int64).tolist() == [1, 4]
+        torch.cuda.default_generators[0].set_state(generator.get_state())
+        assert torch.cuda.default_generators[0].get_offset() == 4
+        assert torch._C._dynamo.guards._empty_strided_cuda((2, 3), (1, 2), torch.half).is_cuda
+        assert "TRITON_INTERPRET" not in __import__("os").environ
+        a.to("cuda:0"), a.cuda(1), torch.ones(2, device="cuda:2"), torch.cuda.set_device(3)
+
+        @torch.library.custom_op("mine::same", mutates_args=[])
+        def same(x: torch.Tensor) -> torch.Tensor:
+            return x.clone()
+
+        torch.library.register_autocast(same, "cuda", torch.half)
+        torch.library.register_autocast(same, "cpu", torch.bfloat16)
+        with torch.autocast("cuda", torch.bfloat16):
+            assert (same(a.float()).dtype, same(a.float().cpu()).dtype) == (torch.half, torch.float32)
 
         half, full = a.bfloat16(), a.float()
         with torch.autocast("cuda", torch.bfloat16):
@@ -64,8 +80,14 @@ def test_streams_events_generators_devices_and_autocast(tmp_path):
                 assert {each.dtype for each in (full @ full, half.kthvalue(1)[0], half.mean())} == {torch.bfloat16}
             with torch.autocast("cuda", enabled=False):
                 assert half.softmax(1).dtype == torch.bfloat16
+
+        from tests.support import training
+        for precision in ("bf16", "fp16"):
+            for kind in ("checkpoint", "reentrant"):
+                training.train({precision, kind, "accumulate", "lora"})
     """
-    assert not_seen(tmp_path, source) == set()
+    unseen = not_seen(tmp_path, source, env={"TRITON_INTERPRET": 1})
+    assert unseen == {"cuda:1", "cuda:2", "cuda:3"}
 
 
 @pytest.mark.parametrize(
@@ -81,6 +103,8 @@ def test_the_cards_figures(tmp_path, target, facts):
         card, has_bf16 = torch.cuda.get_device_properties(0), torch.cuda.is_bf16_supported
         seen = card.multi_processor_count, card.max_threads_per_multi_processor, card.L2_cache_size >> 20
         assert (*seen, card.gcnArchName, has_bf16(), has_bf16(including_emulation=False)) == {facts}
+        if torch.version.hip:  # whose tools count two compute units for each of those 48
+            assert "Compute Unit: 96" in __import__("subprocess").check_output(["rocminfo"], text=True)
     """
     assert not_seen(tmp_path, source, target) == set()
 
@@ -104,8 +128,9 @@ def test_the_vendors_tools_answer_for_the_target(tmp_path):
             assert pynvml.nvmlDeviceGetMemoryInfo(handle).total == 24 * 2**30
             query = ["nvidia-smi", "--query-gpu=name,compute_cap,memory.total", "--format=csv,noheader,nounits"]
             assert subprocess.check_output(query, text=True) == "NVIDIA L4, 8.9, 24576\\n"
+            assert triton.testing.nvsmi(["clocks.max.sm"])[0] > 0
     """
-    assert not_seen(tmp_path, source, "L4") == not_seen(tmp_path, source, "MI300X") == set()
+    assert [not_seen(tmp_path, source, target) for target in ("L4", "MI300X")] == [{"clocks.max.sm"}, set()]
 
 
 STEP = """

@@ -4,15 +4,15 @@ import pytest
 
 from tests.support import build, launches, programs
 from tests.support.processes import command, run, script
-from tests.support.programs import CUDA, HEAD
+from tests.support.programs import CUDA, HEAD, LIGHT
 
 pytestmark = [pytest.mark.once, pytest.mark.slow, pytest.mark.skipif(not build.since(3, 5), reason="needs Triton 3.5")]
 
 FINE = "fill[(1,)](a, 5, B=8)\n"
 
 
-def page(folder, *parts, target="sm_86", options=(), reruns=True):
-    programs.write(folder, HEAD, CUDA, *parts)
+def page(folder, *parts, target="sm_86", options=(), reruns=True, head=HEAD + CUDA):
+    programs.write(folder, head, *parts)
     done = command("check", "--target", target, *options, "--", "program.py", cwd=folder, reruns=reruns)
     return done.returncode, " ".join(done.stdout.split())
 
@@ -105,7 +105,7 @@ def test_an_error_that_the_program_catches_is_no_finding(tmp_path):
 )
 def test_a_dead_worker_is_status_1(tmp_path, worker, said):
     start = f"import os, threading\nfrom multiprocessing import *\nif __name__ == '__main__':\n    {worker}.start()"
-    status, text = page(tmp_path, FINE, start)
+    status, text = page(tmp_path, start, head=LIGHT)
     assert (status, said in text, text.endswith("the check is not complete.")) == (1, True, True), text
 
 
@@ -165,3 +165,87 @@ def test_kernels_of_installed_packages_are_only_counted_and_names_stay_text(tmp_
     text = command("check", *arguments, cwd=tmp_path, first_on_path=tmp_path / "site").stdout
     assert "- \\_\\_init\\_\\_.py:3: \\_bwd\\_\n" in text
     assert ("1 kernel of installed packages" in text, "theirs" in text) == (True, False)
+
+
+def test_a_failure_that_is_caught_is_shown_with_its_cause(tmp_path):
+    only = LIGHT.replace("idle[(1,)](2)", "try:\n    idle[(1,)](2, num_warps=64)\nexcept Exception:\n    pass")
+    status, text = page(tmp_path, head=only)
+    assert (status, "program catches program.py:9: idle on sm_86 needs 2,048 threads" in text) == (0, True), text
+    assert text.endswith("1 launch would fail and be caught by the program. The program would run to its end.")
+
+
+def test_a_failure_that_no_rerun_reaches_still_counts(tmp_path):
+    source = """
+        try:
+            idle[(1,)](2, num_warps=64)
+        except Exception:
+            pass
+        if not os.path.exists("state/seen"):
+            Path("state/seen").touch()
+            idle[(1, 65536)](2)
+    """
+    status, text = page(tmp_path, source, head=LIGHT, options=["--writable", "state"])
+    assert (status, "would fail program.py:16: idle" in text, text.endswith("1 launch would fail.")) == (1, True, True)
+
+
+def test_a_program_that_dies_before_any_launch_is_status_1(tmp_path):
+    status, text = page(tmp_path, head="import triton.no_such_ops")
+    assert (status, text.endswith("No kernel was seen, and the check is not complete.")) == (1, True)
+
+
+def test_a_worker_with_its_own_variables_is_checked_and_one_without_our_hooks_is_status_1(tmp_path):
+    programs.write(tmp_path, LIGHT, "idle[(1,)](2, num_stages=int(sys.argv[1]))", name="worker.py")
+    programs.write(tmp_path, "import time, triton\ntime.sleep(0.5)", name="escaping.py")
+    source = """
+        subprocess.run([sys.executable, "worker.py", "5"], env={"PYTHONPATH": "."}, check=True)
+        os.environ["PYTHONPATH"] = "."
+        os.system(f"{sys.executable} worker.py 6")
+        os.system(f"PYTHONPATH=. {sys.executable} escaping.py")
+        assert __import__("tritoncompat").supports("dot.fp16")  # whose probe is no worker of the program's
+    """
+    status, data = programs.check(programs.write(tmp_path, LIGHT, source), cwd=tmp_path)
+    stages = {each["arguments"].partition("num_stages=")[2] for each in programs.launches(data)["idle"]}
+    assert (status, data["failures"], stages) == (1, 0, {"", "5", "6"})
+    assert data["targets"]["sm_86"]["not_seen"] == [{"kind": "worker", "what": "escaping.py", "at": ""}]
+
+
+LAUNCHERS = """
+    import contextlib
+
+    @triton.jit
+    def annotated(n: tl.int32):
+        pass
+
+    annotated[(1,)](2)
+    with contextlib.suppress(TypeError):
+        annotated[(1,)](2.5)
+        sys.exit("the launcher takes no float for an integer")
+    triton.compile(triton.compiler.ASTSource(annotated, {"n": "i64"}))[1, 1, 1](2**40)
+"""
+
+
+@pytest.mark.parametrize("target", ["sm_86", "gfx942"])
+def test_tritons_own_launcher_takes_or_refuses_the_arguments(tmp_path, target):
+    status, data = programs.check(programs.write(tmp_path, LIGHT, LAUNCHERS), targets=[target])
+    found = sorted((each["called_from"][-2:], each["caught"]) for each in programs.launches(data, target)["annotated"])
+    assert (status, data["targets"][target]["not_seen"]) == (0, [])
+    assert found == [("16", False), ("18", True), ("20", False)]
+
+
+def test_with_no_c_compiler_a_launch_by_hand_is_not_seen(tmp_path):
+    status, text = page(tmp_path, "os.environ['CC'] = 'false'\nidle[(1,)](2)[1, 1, 1](2)", head=LIGHT)
+    assert (status, "could not be given to Triton's launcher: program.py:10: it did not build" in text) == (1, True)
+
+
+def test_a_later_call_must_work_with_each_config_that_may_have_won(tmp_path):
+    source = """
+        @triton.autotune([triton.Config({"B": 64}), triton.Config({"B": 2})], [])
+        @triton.jit
+        def blocks(n, B: tl.constexpr):
+            pass
+
+        for n in (2**10, 2**20):
+            blocks[lambda named: (1, n // named["B"])](n)
+    """
+    status, text = page(tmp_path, source, head=LIGHT, reruns=False)
+    assert (status, "with B=2" in text, "may have won for an earlier call" in text) == (1, True, True), text

@@ -72,6 +72,13 @@ def test_a_release_is_installed_once_into_the_cache_with_the_installers_settings
 
     baseline, other = provide("other_triton==1.2")
     assert (other.label, Path(other.package).is_relative_to(tmp_path / "releases")) == ("other-triton 1.2", True)
+    with monkeypatch.context() as patch:  # as uv does under override-dependencies
+        install = releases._install
+        patch.setattr(releases, "_install", lambda _, folder: install(releases.parse("other-triton==1.2"), folder))
+        for request in ("other-triton>=2", "other-triton @ https://example.invalid/other_triton-2-py3-none-any.whl"):
+            with pytest.raises(InputError, match=r"and gave other-triton 1\.2.*override-dependencies"):
+                provide(request)
+    assert provide(f"other-triton @ {wheel.as_uri()}")[1].label == "other-triton 1.2"
     wheel.unlink()
     same, again, twice = provide(INSTALLED, "other-triton==1.2.0", "other-triton==1.2")
     assert (same, again, twice.label) == (baseline, other, "other-triton 1.2 #2")
@@ -125,15 +132,20 @@ def test_an_upgrade_with_no_gpu(tmp_path):
 
 @pytest.fixture(scope="module")
 def replayed(tmp_path_factory):
-    """The JSON of `replayed_gpu.PROGRAM`, and what the command has left in its temporary folder."""
+    """The JSON of `replayed_gpu.PROGRAM`, and what the command and the program have left on disk."""
     folder = tmp_path_factory.mktemp("replayed")
     (folder / "temporary").mkdir()
     options = [word for name in ("old", "new") for word in ("--triton", replayed_gpu.release(folder, name))]
     variables = {**fake_libcuda.variables(folder), "TMPDIR": folder / "temporary"}
-    path = programs.write(folder, replayed_gpu.PROGRAM)
+    path = programs.write(folder, replayed_gpu.PROGRAM, "open(__file__ + '.pt', 'x')")
     done = processes.command("compare", "--json", "--max-disk", 0.0015, *options, "--", path, env=variables)
     assert done.returncode == 1, done.stderr
-    return json.loads(done.stdout), list((folder / "temporary").glob("tritoncompat-run-*"))
+    assert [line.partition(":")[0] for line in sorted(done.stderr.splitlines())] == [
+        "new, sm_90",
+        "old, Fake",
+        "old, sm_90",
+    ]
+    return json.loads(done.stdout), [*folder.glob("temporary/tritoncompat-run-*"), *folder.glob("*.pt")]
 
 
 @pytest.mark.slow
@@ -186,6 +198,12 @@ def test_the_page_has_bars_and_keeps_names_as_text(replayed):
         r"| slower | a\|&lt;b>\* | 3 | ███████████ 2.50× time, 20.0 -> 50.0 µs |",
         "| slower | retuned | 1 | ██ 1.15× time, 10.0 -> 11.5 µs |",
     ]
+
+
+def test_a_failure_on_both_releases_is_shown_and_the_last_line_agrees():
+    shared = SAVED["findings"][0] | {"kind": "fails", "is_failure": False, "ratio": None}
+    page = layout.markdown(compare_page.render(SAVED | {"status": 0, "findings": [shared]}))
+    assert ("| fails |" in page, page.endswith("1 launch would fail on the baseline too.\n")) == (True, True)
 
 
 def test_a_saved_comparison_opens():

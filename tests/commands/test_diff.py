@@ -106,7 +106,16 @@ def test_a_failure_of_both_checks_is_no_change():
 
 def test_a_check_is_not_compared_with_a_report_or_when_damaged(tmp_path):
     (damaged := tmp_path / "damaged.json").write_text(CHECKS[1].read_text().replace('"fit": 1', '"fit": "1"'))
-    for other, cause in ((OLD, "Name two of a kind"), (damaged, "targets.sm_90.launches[0].fit")):
+    too_big = json.loads(CHECKS[1].read_text())
+    too_big["targets"]["sm_90"]["launches"][1].update(status="too big", need=None)
+    (no_need := tmp_path / "no_need.json").write_text(json.dumps(too_big))
+    causes = {
+        OLD: "Name two of a kind",
+        damaged: "targets.sm_90.launches[0].fit",
+        no_need: "targets.sm_90.launches[1].need",
+        DATA / "comparison-v1.json": "is the result of `tritoncompat compare`",
+    }
+    for other, cause in causes.items():
         done = command("diff", CHECKS[1], other)
         assert (done.returncode, cause in done.stderr) == (2, True)
 

@@ -47,9 +47,10 @@ def test_a_trainer_runs_to_its_end_and_leaves_a_real_checkpoint_alone(tmp_path):
     for file in files:
         file.parent.mkdir(exist_ok=True)
         file.write_text("real")
+    before = programs.snapshot(tmp_path)
     status, data = programs.check(HERE / "programs/trainer.py", tmp_path, targets=["H100"])
     assert (status, len(programs.launches(data, "sm_90"))) == (0, 7)
-    assert ([file.read_bytes() for file in files], data["protected"]) == ([b"real"] * 3, sorted(map(str, files)))
+    assert (programs.snapshot(tmp_path), data["protected"]) == (before, sorted(map(str, files)))
 
 
 @pytest.mark.skipif(BUILD != "3.3", reason="SageAttention overflows on 3.3")

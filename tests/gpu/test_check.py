@@ -46,6 +46,7 @@ FACTS = """
     card = torch.cuda.get_device_properties(0)
     names = "name L2_cache_size gcnArchName max_threads_per_multi_processor shared_memory_per_multiprocessor"
     facts.update({name: getattr(card, name) for name in names.split()})
+    facts["state"] = len(torch.cuda.default_generators[0].get_state())
     json.dump(facts, open(sys.argv[1], "w"))
 """
 
@@ -53,5 +54,8 @@ FACTS = """
 def test_autocast_and_the_cards_figures_are_the_real_ones(tmp_path):
     path, real, simulated = programs.write(tmp_path, FACTS), tmp_path / "real.json", tmp_path / "simulated.json"
     assert processes.run(path, real).returncode == 0
-    programs.launches(programs.check(path, simulated, targets=[torch.cuda.get_device_name()])[1], "sm_90")
+    programs.launches(
+        programs.check(path, simulated, targets=[torch.cuda.get_device_name()], options=["--writable", tmp_path])[1],
+        "sm_90",
+    )
     assert json.loads(simulated.read_text()) == json.loads(real.read_text())

@@ -67,7 +67,9 @@ def found(tmp_path_factory):
     for name in ("checked", "recorded"):
         (folder / name).mkdir()
     variables = {cases.FOLDER: folder / "checked"}
-    programs.check(programs.write(folder, HEAD, PROGRAM), cwd=folder, env=variables, reruns=False)
+    programs.check(
+        programs.write(folder, HEAD, PROGRAM), cwd=folder, options=["--writable", "."], env=variables, reruns=False
+    )
     checked, recorded = (
         {case.name: case for case in cases.in_folder(str(folder / name)).values()} for name in ("checked", "recorded")
     )

@@ -141,6 +141,38 @@ def test_a_failure_that_the_program_catches_leads_to_its_other_branch(tmp_path):
     assert ("sin" in fallback["name"], fallback["status"]) == (True, "ok")
 
 
+# Between them, these and the eager sets of test_check_simulation.py have each pair of options that can be combined.
+TRAINING = [
+    "bf16 checkpoint accumulate compile flex lora large",
+    "fp16 reentrant accumulate compile flex lora large",
+    "fp16 checkpoint flex",
+]
+MANGLED = """
+from tests.support import training
+for words in sys.argv[1:]:
+    training.train(set(words.split()))
+
+@triton.jit
+def __twice(x):
+    tl.store(x, tl.load(x) * 2)
+torch.compile(lambda x: __twice[(1,)](x))(rand(4))
+"""
+
+
+def test_training_runs_to_its_end_with_the_options_that_people_combine_and_the_wrapper_is_run(tmp_path):
+    path = programs.write(tmp_path, HEAD, MANGLED)
+    status, data = programs.check(path, *TRAINING, options=["--shapes-only"], reruns=False)
+    found = programs.launches(data)
+    assert len(found["finished"]) == len(TRAINING)
+    types = {each["arguments"].partition("[")[0] for each in found["flex_attention_backward"]}
+    assert types == {"bfloat16", "float16"}
+    assert {each["kind"] for each in data["targets"]["sm_86"]["not_seen"]} <= {"value", "handler"}
+    # The wrapper of torch 2.9 is a class, in which Python renames `__twice`.
+    errors = [each["error"] for group in found.values() for each in group if each["status"] != "ok"]
+    is_mangled = torch.__version__.startswith("2.9.")
+    assert (status, errors) == ((1, ["NameError: name '_Runner__twice_0' is not defined"]) if is_mangled else (0, []))
+
+
 OWN_KERNEL = "from tests.support.tuning import fill\nfill[(1,)](torch.zeros(8, device='cuda'), 5, 8)\n"
 UNCHECKED = """
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -200,7 +232,12 @@ def test_a_bundle_has_the_kernels_that_inductor_and_its_workers_ask_for(tmp_path
     done = processes.command(*warm, "--", programs.write(tmp_path, HEAD, STEP, OTHER_PTXAS), cwd=tmp_path)
     assert (done.returncode, json.loads(done.stdout)["targets"]["sm_86"]["not_seen"]) == (0, [])
     assert {each.suffix for each in (tmp_path / "bundle").glob("*/*")} & {".py", ".best_config", ".pickle"} == set()
-    programs.check(programs.write(tmp_path, HEAD, STEP, SERVED, name="serve.py"), cwd=tmp_path, env=cold)
+    programs.check(
+        programs.write(tmp_path, HEAD, STEP, SERVED, name="serve.py"),
+        cwd=tmp_path,
+        options=["--allow-writes"],
+        env=cold,
+    )
     without, *with_bundle = json.loads((tmp_path / "outcomes.json").read_text())
     assert "'NoneType' object is not callable" in without
     assert with_bundle == ["", ""]

@@ -41,7 +41,9 @@ tune()
 @pytest.fixture(scope="module")
 def found(tmp_path_factory):
     folder = tmp_path_factory.mktemp("rescue")
-    _, data = programs.check(programs.write(folder, HEAD, PROGRAM), cwd=folder, reruns=False)
+    _, data = programs.check(
+        programs.write(folder, HEAD, PROGRAM), cwd=folder, options=["--writable", "."], reruns=False
+    )
     launches = programs.launches(data)
     forward, tuned = sorted(launches["flex_attention"], key=lambda each: each["configs"])
     (backward,) = launches["flex_attention_backward"]

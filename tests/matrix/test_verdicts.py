@@ -7,6 +7,8 @@ import pytest
 
 from tests.support import programs, stand_in, tuned_programs
 from tests.support.build import BUILD, seeds, since
+from tritoncompat import Target
+from tritoncompat._triton import launch_rules
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -33,7 +35,8 @@ def with_strict_launcher(driver):
 
 
 def test_check_gives_the_verdict_of_stock_triton(tmp_path):
-    lines = [line for seed in seeds(4) for line in tuned_programs.lines(seed)]
+    drawn = [line for seed in seeds(3) for line in tuned_programs.lines(seed)]
+    lines = [f"attempt(lambda: {line})" for line in (*tuned_programs.KNOWN, *drawn)]
     raised = tmp_path / "out/raised"
     path = programs.write(tmp_path, tuned_programs.HEAD, "\n".join(lines))
     with stand_in.gpu("sm_86") as driver:
@@ -49,3 +52,9 @@ def test_check_gives_the_verdict_of_stock_triton(tmp_path):
     assert (0.2 < len(on_stock) / len(lines) < 0.9, status, data["targets"]["sm_86"]["not_seen"]) == (True, 0, [])
     found = [each for group in programs.launches(data).values() for each in group if each["status"] != "ok"]
     assert set() < {int(each["called_from"].rpartition(":")[2]) for each in found} <= on_stock.keys()
+
+
+def test_a_cluster_of_16_needs_a_launcher_that_asks_for_it():
+    """By their source, the launchers do from 3.6."""
+    refusal = launch_rules.of_grid((1, 1, 1), {"num_ctas": 16}, Target.parse("sm_90"))
+    assert (refusal is None) == since(3, 6)

@@ -20,6 +20,17 @@ gpu.cost = lambda launch: 1 / getattr(launch, "B", 1)
 a = torch.zeros(64, 64, dtype=torch.float16)
 args = (a, a, a, *[64] * 6)
 """
+# A program with one launch and no torch, whose import would take most of a test's time.
+LIGHT = """\
+import os, subprocess, sys, triton, triton.language as tl
+from pathlib import Path
+
+@triton.jit
+def idle(n):
+    pass
+
+idle[(1,)](2)
+"""
 # On sm_86, whose limit is 101,376 bytes, each stage after the first takes 32,768.
 OVERFLOWS = "gemm[(1,)](*args, 32, 32, 256, num_stages=5)\n"
 

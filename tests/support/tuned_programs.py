@@ -74,6 +74,15 @@ KERNELS = ["step"] * 12 + [f"heuristics({{'N': lambda named: named[{name!r}] * 4
 BY_HAND = ["x, None, 8", "x, None, 8, 2"] * 2 + ["x, None", "x, None, 0.5", "x, None, 0.5, 2"]
 
 
+# Releases differ on each of these.
+KNOWN = [
+    "autotune(configs(2, 4, 2), [], prune_configs_by={'early_config_prune': lazily})(step)[(1,)](x, None, 8)",
+    "autotune(configs(2, 4), [], pre_hook=lambda args, reset_only=False: args[0])(step)[(1,)](x, None, 8)",
+    "autotune(configs(2, 4), [], reset_to_zero=['Y'])(step)[(1,)](x, None, 8)",
+    "step[(1,)](x, None, 8, 2)[1, 1, 1](x, None, 8)",
+]
+
+
 def tuned(draw):
     options = [draw.choice(group) for group in OPTIONS if draw.random() < 0.15]
     offered = f"configs({draw.choice(SIZES)}{draw.choice([''] * 20 + CONFIG_OPTIONS)})"
@@ -96,4 +105,4 @@ def compiled(draw):
 
 def lines(seed):
     draw = random.Random(seed)
-    return [f"attempt(lambda: {draw.choice([tuned] * 4 + [compiled])(draw)})" for _ in range(12)]
+    return [draw.choice([tuned] * 4 + [compiled])(draw) for _ in range(12)]

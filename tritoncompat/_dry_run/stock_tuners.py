@@ -7,7 +7,6 @@ what a real one would. So it is Triton that decides which errors a tune survives
 from __future__ import annotations
 
 import contextvars
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -48,6 +47,7 @@ class _TunerCall:
     args: Sequence[Any]
     kwargs: Arguments
     timed: ConfigLike | None = None
+    unmeasured: list[ConfigLike] = field(default_factory=list)  # what the pruners have left
     trials: list[_Trial] = field(default_factory=list)
     is_judged: bool = False  # as a launch with no tune
 
@@ -86,7 +86,7 @@ class StockTuners:
             tuner.nargs = None
             return Unbuilt(tuner.fn, lambda: call.arguments.adding(tuner.best_config.all_kwargs()))
 
-        with simulated.telling_of_pruned(tuner, functools.partial(self._compile_ahead, call)):
+        with simulated.telling_of_pruned(tuner, call.unmeasured.extend):
             return self._make(call, real, go_on, reports_success=True)
 
     def bench(
@@ -96,6 +96,7 @@ class StockTuners:
         if call is None:  # a library's own `run`, whose launch of the winner is judged as a plain one
             call = _TunerCall(tuner, args, kwargs, timed=config)
             return self._make(call, real, lambda: [float("inf")] * 3, reports_success=False)
+        self._measure_ahead(call)
         outer = call.timed
         call.timed = outer or config
         try:
@@ -162,8 +163,10 @@ class StockTuners:
         selector = ConfigSelector(launch)
         self._verdicts.consider(selector, "winner" if len(configs) > 1 else "plain", rules, describe)
 
-    def _compile_ahead(self, call: _TunerCall, configs: Sequence[ConfigLike]) -> None:
+    def _measure_ahead(self, call: _TunerCall) -> None:
         """Triton times one config after another. Measured at once, on all cores, they are then in the cache."""
+        configs = call.unmeasured
+        call.unmeasured = []
         is_usable = len(configs) > 1 and all(hasattr(config, "all_kwargs") for config in configs)
         if is_usable and kernels.is_compilable(call.tuner.fn):
             ConfigSelector(self._with_configs(call, configs)).assess(configs, "resources")

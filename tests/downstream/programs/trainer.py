@@ -13,6 +13,8 @@ tokens = torch.randint(config.vocab_size, (4, length))
 arguments = TrainingArguments(
     sys.argv[1], per_device_train_batch_size=1, max_steps=1, use_liger_kernel=True, bf16=True, report_to=[]
 )
+arguments.gradient_checkpointing = True
+arguments.save_total_limit = 1
 if sys.argv[2:]:
     arguments.save_strategy = "no"
 trainer = Trainer(LlamaForCausalLM(config), arguments, train_dataset=[{"input_ids": t, "labels": t} for t in tokens])

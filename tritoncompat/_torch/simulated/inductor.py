@@ -33,7 +33,16 @@ _NEED_A_GPU = (
 )
 _TRACE_PATTERNS = "torch._inductor.fx_passes.joint_graph:lazy_init"
 _IS_ON_GPU = "torch._inductor.fx_passes.joint_graph:check_device"
-HOOKS = (graphs.COMPILE, _DEFINE, _COMPILE_FOR_CPU, _LOAD_WRAPPER, _TRACE_PATTERNS, *_NEED_A_GPU, *templates.HOOKS, *kernels.HOOKS)
+HOOKS = (
+    graphs.COMPILE,
+    _DEFINE,
+    _COMPILE_FOR_CPU,
+    _LOAD_WRAPPER,
+    _TRACE_PATTERNS,
+    *_NEED_A_GPU,
+    *templates.HOOKS,
+    *kernels.HOOKS,
+)
 
 # Nothing can be timed, so each of these takes the way that needs no timing.
 _CONFIG = {"shape_padding": False, "benchmark_fusion": False, "compile_threads": 1, "triton.cudagraphs": False}

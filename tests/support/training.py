@@ -1,10 +1,9 @@
-"""A small transformer that trains under each set of options: training.py 'bf16 compile' 'fp16 flex lora' ...
+"""A small transformer that trains under a set of options, such as {"bf16", "compile", "flex"}.
 
 Each step asserts the types that it would have on a GPU, and ends in a launch that names its set.
 """
 
 import contextlib
-import sys
 
 import torch
 import triton
@@ -84,8 +83,3 @@ def train(options):
     scaler.update()
     assert all(each.grad.is_cuda and each.grad.dtype == torch.float32 for each in trained)
     finished[(1,)](trained[0].grad, " ".join(sorted(options)))
-
-
-if __name__ == "__main__":
-    for words in sys.argv[1:]:
-        train(set(words.split()))
