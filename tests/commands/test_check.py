@@ -181,7 +181,8 @@ SUITE = """
         fill[(1,)](a, 5, B=16)
         assert a.sum() == 5
 
-    def test_more():
+    def test_more(tmp_path):
+        (tmp_path / "saved").touch()
         fill[(1,)](a, 5, B=32)
 """
 
@@ -189,7 +190,7 @@ SUITE = """
 def test_a_suites_value_checks_are_no_findings(tmp_path):
     programs.write(tmp_path, HEAD, CUDA, SUITE, name="test_mine.py")
     status, data = programs.check(None, "-m", "pytest", "-x", cwd=tmp_path)
-    assert (status, len(programs.launches(data)["fill"])) == (0, 3)
+    assert (status, len(programs.launches(data)["fill"]), data["protected"], data["discarded"]) == (0, 3, [], [])
 
 
 def test_it_reaches_the_ranks_of_torchrun(tmp_path):

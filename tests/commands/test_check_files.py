@@ -87,6 +87,8 @@ OWN_WRITES = """
     pathlib.Path("out/made.py").write_text("import edited; open('out/answer', 'w').write(edited.VALUE)")
     subprocess.run([sys.executable, "out/made.py"], check=True, env={"PYTHONPATH": "."})
     assert subprocess.check_output(["cat", "answer"], cwd="out") == b"new"
+    assert subprocess.check_output(["cat", "out/answer", "edited.py"]) == b"newVALUE = 'new'"
+    assert subprocess.check_output("echo 0.5", shell=True, cwd="out") == b"0.5\\n"
     assert importlib.import_module("out.made").edited.VALUE == "new"
     with multiprocessing.get_context("fork").Manager() as manager:  # which listens on a socket in the temporary folder
         assert list(manager.list([1])) == [1]
@@ -187,7 +189,7 @@ def test_only_compiled_kernels_downloads_and_the_list_stay(project):
         len(list(project.glob("scratch/*/idle.cubin"))),
         len(json.loads(contents[project / "llama"])["launches"]),
     ) == (1, 2)
-    assert any(b"registers" in contents[path] for path in project.glob("scratch/??/*.json"))
+    assert any(b"ttir" in contents[path] for path in project.glob("scratch/??/*.json"))
     assert {path.name for path in (project / "home/.cache").glob("*")} == {"huggingface", "torch"}
 
 

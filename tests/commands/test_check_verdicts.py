@@ -229,7 +229,12 @@ def test_tritons_own_launcher_takes_or_refuses_the_arguments(tmp_path, target):
     status, data = programs.check(programs.write(tmp_path, LIGHT, LAUNCHERS), targets=[target])
     found = sorted((each["called_from"][-2:], each["caught"]) for each in programs.launches(data, target)["annotated"])
     assert (status, data["targets"][target]["not_seen"]) == (0, [])
-    assert found == [("16", False), ("18", True), ("20", False)]
+    assert found == [
+        ("16", False),
+        ("18", False),
+        ("18", True),
+        ("20", False),
+    ]  # on line 18 it compiles, and is refused
 
 
 def test_with_no_c_compiler_a_launch_by_hand_is_not_seen(tmp_path):

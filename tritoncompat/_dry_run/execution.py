@@ -106,8 +106,8 @@ class Program:
         programs = Path(settings.folder, "bin")
         vendor_tools.write_programs(programs, settings)
         needed = {
-            **self._variables,
             **space.variables,
+            **self._variables,
             "PATH": os.pathsep.join([str(programs), os.environ.get("PATH", os.defpath)]),
         }
         inherited = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Generator
 from typing import Any
 
 import pytest
 
 from tritoncompat._dry_run import stops
+from tritoncompat._dry_run.settings import DryRunSettings
 from tritoncompat._process.imports import after_import
 
 
 def pytest_configure() -> None:
     if stops.is_watching():
         after_import("torch", _accept_all_values)
+        # pytest would rename and remove the folders of earlier sessions, and the overlay would copy them for that.
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", os.path.join(DryRunSettings.current().folder, "pytest"))
+        os.makedirs(os.environ["PYTEST_DEBUG_TEMPROOT"], exist_ok=True)
 
 
 def _accept_all_values() -> None:

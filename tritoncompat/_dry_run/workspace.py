@@ -85,8 +85,10 @@ class Workspace:
         self._next_measure = 0.0
         os.makedirs(self._copies + self._temporary)
         os.mkdir(os.path.join(folder, overlay.MARKERS))
-        # Native code sees this copy of the temporary folder and may write there. The link keeps its name short.
-        os.symlink(self._copies + self._temporary, os.path.join(folder, TEMPORARY))
+        if any(Path(self._temporary).is_relative_to(path) for path in real or ()):
+            os.mkdir(os.path.join(folder, TEMPORARY))
+        else:  # Native code sees this copy of the temporary folder and may write there. The link keeps its name short.
+            os.symlink(self._copies + self._temporary, os.path.join(folder, TEMPORARY))
         Path(folder, hooked.MARK).write_bytes(b"\0")
 
     @property

@@ -172,6 +172,7 @@ def watch(driver: SimulatedDriver, observer: Observer) -> None:
             compiled[1, 1, 1](*(named[name] for name in names))
         return kernel
 
+    run.__qualname__ = JITFunction.run.__qualname__  # which an error about its arguments shows
     binding.keep_stock_members()
     JITFunction.__init__ = define
     JITFunction.run = run

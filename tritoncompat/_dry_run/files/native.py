@@ -115,7 +115,8 @@ def temporary_folder(overlay: Overlay, path: str) -> str:
     """Return a name for a folder under which native code may write too, and sees what Python has written there."""
     with contextlib.suppress(OSError):
         entry = overlay.find(path)
-        if entry.is_folder and not entry.is_real and not path.startswith(f"{overlay.folder}/"):
+        is_real = entry.is_real or overlay.is_real_folder(entry)
+        if entry.is_folder and not is_real and not path.startswith(f"{overlay.folder}/"):
             return overlay.make_copy(entry)
     return path
 
@@ -129,11 +130,15 @@ def command(overlay: Overlay, words: Sequence[Any], cwd: Any = None) -> list[Any
         # A Python has the overlay once it has found its script. A bare word is more likely a command than a file.
         if not (text.endswith(".py") if is_python else "/" in text or "." in text):
             return word
+        path = os.path.join(os.fsdecode(cwd or ""), text)
         with contextlib.suppress(OSError, ValueError):
-            entry = overlay.find(os.path.join(os.fsdecode(cwd or ""), text))
-            is_in_new_folder = not overlay.find(os.path.dirname(entry.path) or "/").has_original
-            if is_in_new_folder or (entry.has_copy and not (entry.is_folder and entry.has_original)):
-                return entry.place
+            entry = overlay.find(path)
+            if entry.is_folder and entry.has_original:
+                return word
+            if not entry.kind and "/" in text:  # an output, perhaps in a folder that only the overlay has
+                is_in_new_folder = not overlay.find(os.path.dirname(entry.path)).has_original
+                return entry.place if is_in_new_folder else word
+            return word if _is_same_on_disk(path, entry.place if entry.kind else None) else entry.place
         return word
 
     return [placed(word) for word in words]

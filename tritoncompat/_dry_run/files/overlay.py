@@ -147,6 +147,10 @@ class Overlay:
         """Return the path by which the program knows a place on disk."""
         return place.removeprefix(self._copies) if place.startswith(f"{self._copies}/") else place
 
+    def is_real_folder(self, entry: Entry) -> bool:
+        """Say whether this is one of the `real` folders. What lies in it is real, while it cannot be removed itself."""
+        return entry.path in self._real
+
     def has_real_folder(self, entry: Entry) -> bool:
         """Say whether a folder that stays real is this one, or lies in it."""
         return any(f"{path}/".startswith(f"{entry.path}/") for path in self._real)
@@ -159,7 +163,7 @@ class Overlay:
             raise failure(errno.EEXIST)
         if not entry.is_real:
             self.open_parent(entry)
-            if entry.path in self._real and not system.listdir(entry.path):  # it was removed, and is made again
+            if self.is_real_folder(entry) and not system.listdir(entry.path):  # it was removed, and is made again
                 with contextlib.suppress(FileNotFoundError):
                     system.unlink(self._marker(entry.path))
         return entry.place
