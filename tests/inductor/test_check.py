@@ -148,9 +148,15 @@ TRAINING = [
     "fp16 checkpoint flex",
 ]
 MANGLED = """
+import runpy, unittest.mock
 from tests.support import training
 for words in sys.argv[1:]:
     training.train(set(words.split()))
+
+# As a program would that has kept a copy of what Inductor wrote.
+with unittest.mock.patch("torch._inductor.graph.GraphLowering.save_output_code", open("kept.py", "w", 1).write):
+    torch.compile(lambda x: x.softmax(1))(rand(64, 64))
+assert runpy.run_path("kept.py")["call"]([rand(64, 64)])[0].is_cuda
 
 @triton.jit
 def __twice(x):

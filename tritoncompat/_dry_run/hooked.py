@@ -10,6 +10,7 @@ import json
 import mmap
 import os
 import sys
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -23,8 +24,8 @@ OPTION = "workspace"
 MARK = "hooked"
 """A file of the run that each such Python maps into its memory. A fork keeps that, and another program does not."""
 
-# In the commands of our own probes and of Inductor's workers, which must see Triton as it is.
-_COMPILERS = ("tritoncompat._process.serve", "torch/_inductor/compile_worker")
+# The Pythons that these modules start only compile or probe, and must see Triton and torch as they are.
+_COMPILERS = ("tritoncompat._process", "torch._inductor")
 
 _mapped: list[mmap.mmap] = []
 
@@ -58,7 +59,7 @@ class _Starts:
 
         def put(name: str | bytes, value: str | bytes | None = None, /) -> None:
             text = os.fsdecode(name)
-            kept = self._environment({} if value is None else {text: value}, ()).get(text)
+            kept = self._environment({} if value is None else {text: value}).get(text)
             if kept is None:
                 unset_variable(name)
             else:
@@ -69,7 +70,7 @@ class _Starts:
     def _with_hooks(self, real: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(real)
         def call(path: Any, argv: Sequence[Any], env: Mapping[Any, Any] | None, **options: Any) -> Any:
-            variables = None if env is None else self._environment(env, argv)
+            variables = None if env is None else self._environment(env)
             return real(self._program(path), self._command(argv), variables, **options)
 
         return call
@@ -90,8 +91,8 @@ class _Starts:
             *rest: object,
         ) -> None:
             words = [args] if isinstance(args, str | bytes | os.PathLike) else list(args)
-            if env is not None:
-                env = self._environment(env, words)
+            if env is not None or _starting_module().startswith(_COMPILERS):
+                env = self._environment(os.environ if env is None else env)
             if self._overlay is not None and cwd is not None:
                 cwd = native.place(self._overlay, cwd)
             words = self._command(words, cwd)
@@ -99,9 +100,9 @@ class _Starts:
 
         popen._execute_child = execute_with_hooks
 
-    def _environment(self, given: Mapping[Any, Any], words: Sequence[Any]) -> dict[str, str]:
+    def _environment(self, given: Mapping[Any, Any]) -> dict[str, str]:
         variables = {os.fsdecode(name): os.fsdecode(value) for name, value in given.items()}
-        only_compiles = any(sign in os.fsdecode(word) for word in words for sign in _COMPILERS)
+        only_compiles = _starting_module().startswith(_COMPILERS)
         variables = self._inheritance.added_to(variables, children.HELPER if only_compiles else None)
         if self._overlay is not None and "TMPDIR" in variables:
             variables["TMPDIR"] = native.temporary_folder(self._overlay, variables["TMPDIR"])
@@ -112,3 +113,9 @@ class _Starts:
 
     def _program(self, path: Any) -> Any:
         return path if path is None or isinstance(path, int) else self._command([path])[0]
+
+
+def _starting_module() -> str:
+    """Return the name of the module that is starting a process."""
+    names = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_stack(sys._getframe()))
+    return next((name for name in names if name not in (__name__, "subprocess", "os")), "")

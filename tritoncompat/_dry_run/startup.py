@@ -78,6 +78,7 @@ def _simulate_in_torch(settings: DryRunSettings) -> None:
     marks.listeners.append(stops.note_unseen)
     cuda.simulate(settings.target, settings.card, settings.shared_memory, shapes_only=settings.shapes_only)
     compiling.keep_files_in(os.path.join(settings.folder, "inductor"))
+    compiling.allow_generated_code()
     if settings.no_compile:
         compiling.run_eagerly()
     else:

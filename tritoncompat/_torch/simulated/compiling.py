@@ -16,6 +16,8 @@ from tritoncompat._torch import compiled
 from tritoncompat._torch.simulated import marks
 
 _CACHE_MODULE = "torch._inductor.runtime.cache_dir_utils"
+_HELPERS_MODULE = "torch._inductor.runtime.triton_helpers"
+_DEVICES_MODULE = "torch._dynamo.device_interface"
 _compile = torch.compile
 
 
@@ -64,6 +66,19 @@ def keep_files_in(cache: str) -> None:
     """Give Inductor another cache than the user's. A variable would not do, since programs set that themselves."""
     os.makedirs(cache, exist_ok=True)
     after_import(_CACHE_MODULE, lambda: vars(sys.modules[_CACHE_MODULE]).update(cache_dir=lambda: cache))
+
+
+def allow_generated_code() -> None:
+    """Let code that Inductor once wrote run as it is. Programs keep copies of it."""
+
+    def keep_simulated_driver() -> None:  # each kernel starts by making a real driver Triton's active one
+        vars(sys.modules[_HELPERS_MODULE])["set_driver_to_gpu"] = lambda: None
+
+    def give_stream() -> None:  # torch's CPU build leaves this out
+        sys.modules[_DEVICES_MODULE].CudaInterface.get_raw_stream = staticmethod(lambda device: 0)
+
+    after_import(_HELPERS_MODULE, keep_simulated_driver)
+    after_import(_DEVICES_MODULE, give_stream)
 
 
 def _simulate_in_dynamo() -> None:

@@ -27,10 +27,7 @@ if TYPE_CHECKING:
 _DEFINE = "torch._inductor.codegen.triton:TritonScheduling.define_kernel"
 _COMPILE_FOR_CPU = "torch._inductor.async_compile:AsyncCompile.cpp_pybinding"
 _LOAD_WRAPPER = "torch._inductor.graph:GraphLowering.compile_to_module"
-_NEED_A_GPU = (
-    "torch._subclasses.fake_tensor:init_gpu_context",
-    "torch._inductor.runtime.triton_helpers:set_driver_to_gpu",
-)
+_START_GPU = "torch._subclasses.fake_tensor:init_gpu_context"
 _TRACE_PATTERNS = "torch._inductor.fx_passes.joint_graph:lazy_init"
 _IS_ON_GPU = "torch._inductor.fx_passes.joint_graph:check_device"
 HOOKS = (
@@ -39,7 +36,7 @@ HOOKS = (
     _COMPILE_FOR_CPU,
     _LOAD_WRAPPER,
     _TRACE_PATTERNS,
-    *_NEED_A_GPU,
+    _START_GPU,
     *templates.HOOKS,
     *kernels.HOOKS,
 )
@@ -66,8 +63,7 @@ class GeneratedGraph:
 
 
 def prepare(undo: ExitStack) -> None:
-    for name in _NEED_A_GPU:
-        hooks.wrap(undo, name, lambda *args: None)
+    hooks.wrap(undo, _START_GPU, lambda *args: None)
     hooks.wrap(undo, _TRACE_PATTERNS, _without_gpu)
     if not hooks.missing([_IS_ON_GPU]):  # by this, a pass on the CPU's graph turns a batch of one into a matmul
         hooks.wrap(undo, _IS_ON_GPU, lambda *args: True)
