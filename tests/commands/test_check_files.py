@@ -149,14 +149,18 @@ def test_with_no_landlock_python_is_still_redirected_and_the_page_says_so(projec
     assert {each.name for each in project.iterdir()} == {"program.py", "by_shell"}
 
 
-def test_allow_writes_lifts_all_that(project):
+SAVING_TUNER = (
+    'triton.autotune([triton.Config({}, 1), triton.Config({}, 2)], ["n"], cache_results=True)(idle)[(1,)](2)\n'
+)
+
+
+def test_allow_writes_lifts_all_that_and_still_no_made_up_winner_is_saved(project, cold):
     make(project, "log", "gone")
-    programs.write(project, LIGHT, "open('log', 'a').write(' more'), os.system('rm gone; touch new')")
-    assert command("check", "--allow-writes", "--target", "sm_86", "--", "program.py", cwd=project).returncode == 0
-    assert ({each.name for each in project.iterdir()}, (project / "log").read_text()) == (
-        {"program.py", "log", "new"},
-        "real more",
-    )
+    programs.write(project, LIGHT, SAVING_TUNER, "open('log', 'a').write(' more'), os.system('rm gone; touch new')")
+    done = command("check", "--allow-writes", "--target", "sm_86", "--", "program.py", cwd=project, env=cold)
+    assert (done.returncode, (project / "log").read_text()) == (0, "real more")
+    assert {each.name for each in project.iterdir()} == {"program.py", "log", "new"}
+    assert list(cold["TRITON_CACHE_DIR"].rglob("*.autotune.json")) == []
 
 
 CACHES = """
@@ -166,7 +170,6 @@ CACHES = """
         Path(path).parent.mkdir(parents=True, exist_ok=True), Path(path).write_text("made up")
     os.system("echo x > scratch/model.pt")
     get_cache_manager("0" * 64).put("made up", "times.json", binary=False)
-    triton.autotune([triton.Config({}, 1), triton.Config({}, 2)], ["n"], cache_results=True)(idle)[(1,)](2)
     assert idle.warmup(3, grid=(1,)).asm["ptx"]
     for path in (home / "huggingface/hub/models--a--b/blobs/c", home / "torch/hub/checkpoints/a.pth"):
         path.parent.mkdir(parents=True), os.system(f"echo downloaded > {path}")
@@ -176,7 +179,7 @@ CACHES = """
 @needs_landlock
 def test_only_compiled_kernels_downloads_and_the_list_stay(project):
     make(project, "scratch/model.pt", "llama.pt", "home/file")
-    programs.write(project, LIGHT, CACHES)
+    programs.write(project, LIGHT, SAVING_TUNER, CACHES)
     variables = {"TRITON_CACHE_DIR": "scratch", "TRITONCOMPAT_CACHE_DIR": "scratch", "HOME": project / "home"}
     variables |= dict.fromkeys(("XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "TORCH_HOME"))
     done = command("check", "--target", "sm_86", "--launches", "llama", "--", "program.py", cwd=project, env=variables)

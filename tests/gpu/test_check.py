@@ -59,3 +59,15 @@ def test_autocast_and_the_cards_figures_are_the_real_ones(tmp_path):
         "sm_90",
     )
     assert json.loads(simulated.read_text()) == json.loads(real.read_text())
+
+
+BY_HAND = ["(gpu, 5, 8)", "(gpu, 5.5, 8)", "(host, 5, 8)", "(gpu, 2**40, 8)"]
+
+
+def test_a_launch_by_hand_is_refused_where_the_gpu_refuses_it(tmp_path):
+    lines = [f"fill[(1,)](gpu, 5, B=8)[1, 1, 1]{arguments}" for arguments in BY_HAND]
+    printed = processes.script(tmp_path, launches.KERNELS + ON_THE_GPU.format(lines=lines))
+    caught = [f"with __import__('contextlib').suppress(Exception): {line}" for line in lines]
+    refused = launches.refused_by_check(tmp_path, caught, "cuda:0")
+    kinds = {str(caught.index(line)): each["error"].partition(":")[0] for line, each in refused.items()}
+    assert kinds == dict(zip(printed[::2], printed[1::2], strict=True))

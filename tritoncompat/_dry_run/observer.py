@@ -87,6 +87,9 @@ class Observer:
             self._write_once(blank)
         _before_launch(LaunchArgs(launch.args, {}))
 
+    def missed_binary(self, reason: str) -> None:
+        stops.note_unseen("launcher", reason)
+
     def _hold_to_rules(self, launch: BinaryLaunch) -> None:
         target = self._settings.target
         counts = launch_rules.grid_of(launch.grid, {})
@@ -95,7 +98,7 @@ class Observer:
         try:
             launch.through_tritons_launcher()
         except UnsupportedError as reason:
-            stops.note_unseen("launcher", str(reason))
+            self.missed_binary(str(reason))
         refusal = launch_rules.of_grid(counts, launch.options, target)
         refusal = refusal or launch_rules.of_pointers({"args": launch.args}, target, is_reachable)
         if refusal is None and (size := launch.options.get("global_scratch_size")):
@@ -119,8 +122,11 @@ class Observer:
         call = Call(launch, kwargs.get("grid"), self._settings, loads=not kwargs.get("warmup"))
         if call.loads:
             _before_launch(launch.arguments)
-        about = tuner.fn, launch.arguments, launch.configs[0], len(launch.configs)
-        self._verdicts.consider(selector, "ours", call, functools.partial(verdicts.describe, *about, is_tuned=True))
+        count = len(launch.configs)
+        describe = functools.partial(
+            verdicts.describe, tuner.fn, launch.arguments, launch.configs[0], count, is_tuned=True
+        )
+        self._verdicts.consider(selector, "ours", call, describe)
         tuner.best_config = winner = _first_that_fits(selector)
         return simulated.Unbuilt(tuner.fn, lambda: launch.arguments.adding(winner.all_kwargs()))
 

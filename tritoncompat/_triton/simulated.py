@@ -22,12 +22,11 @@ from tritoncompat._model.protocols import Arguments, Kernel
 from tritoncompat._model.targets import Target
 from tritoncompat._triton import driverless, kernels
 from tritoncompat._triton.backends import OfflineDriver
-from tritoncompat._triton.compile import binding, registers
+from tritoncompat._triton.compile import amd, binding, registers
 from tritoncompat._triton.compile.binding import Binder
 from tritoncompat.errors import UnsupportedError, causes, summary
 
 _LAUNCHERS_OWN = 6  # arguments between the grid and the kernel's: a stream, a function, metadata and hooks
-
 
 # The sources of the kernels that a launch has returned, which have their verdict already.
 _reported_sources: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -55,6 +54,8 @@ class Observer(Protocol):
 
     def launched_binary(self, launch: BinaryLaunch) -> None: ...
 
+    def missed_binary(self, reason: str) -> None: ...
+
 
 class _Utils:
     """Any other function does nothing. Once `tritons` is set, those that its launcher needs are the real ones."""
@@ -74,7 +75,7 @@ class SimulatedDriver(OfflineDriver):
     def __init__(self, target: Target, card: Card, shared_memory: int, observer: Observer) -> None:
         super().__init__(target)
         self._simulated = target
-        self._observer = observer
+        self.observer = observer
         self.utils = _Utils(
             {
                 "max_shared_mem": shared_memory,
@@ -107,9 +108,10 @@ class SimulatedDriver(OfflineDriver):
 
         def launch(x: object, y: object, z: object, *args: object) -> None:
             for_real = functools.partial(through_tritons, (x, y, z), args)
-            call = (x, y, z), args[_LAUNCHERS_OWN:], metadata._asdict()
-            self._observer.launched_binary(
-                BinaryLaunch(metadata.name, place, *call, source in _reported_sources, for_real)
+            own = args[_LAUNCHERS_OWN:]
+            is_reported = source in _reported_sources
+            self.observer.launched_binary(
+                BinaryLaunch(metadata.name, place, (x, y, z), own, metadata._asdict(), is_reported, for_real)
             )
 
         return launch
@@ -166,7 +168,7 @@ def watch(driver: SimulatedDriver, observer: Observer) -> None:
         observer.launched(function, arguments, grid, loads=not warmup)
         load = functools.partial(observer.loaded, function, arguments) if warmup else None
         kernel = Unbuilt(function, lambda: arguments, load)
-        if not warmup and _may_defy_annotations(function, arguments) and (compiled := kernel.on_gpu()) is not None:
+        if not warmup and _may_defy_annotations(function, arguments) and (compiled := kernel.on_gpu) is not None:
             named = {each.name: each.default for each in function.params} | arguments.named(function.arg_names)
             names = [function.arg_names[key] if isinstance(key, int) else key for key in compiled.src.signature]
             compiled[1, 1, 1](*(named[name] for name in names))
@@ -205,19 +207,23 @@ class Unbuilt:
     def __init__(
         self, kernel: Kernel, arguments: Callable[[], LaunchArgs], load: Callable[[], None] | None = None
     ) -> None:
-        self._build = functools.cache(lambda: Binder(kernel, _target()).bind(arguments()).compile())
+        self._kernel = kernel
+        self._arguments = arguments
         self._load = load
-        self.on_gpu = functools.cache(self._on_gpu)
 
-    def _on_gpu(self) -> Any:
-        """Return Triton's `CompiledKernel`, loaded, or None if that fails. The failure is in the kernel's report."""
+    @functools.cached_property
+    def _compiled(self) -> Any:
+        return Binder(self._kernel, _target()).bind(self._arguments()).compile()
+
+    @functools.cached_property
+    def on_gpu(self) -> Any:
+        """Triton's `CompiledKernel`, loaded, or None if that fails. The failure is in the kernel's report."""
         try:
-            kernel = self._build()
-            _reported_sources.add(kernel.src)
-            kernel._init_handles()
+            _reported_sources.add(self._compiled.src)
+            self._compiled._init_handles()
         except Exception:
             return None
-        return kernel
+        return self._compiled
 
     def _init_handles(self) -> None:
         if self._load is not None:
@@ -226,22 +232,24 @@ class Unbuilt:
 
     def __getitem__(self, grid: object) -> Any:
         self._init_handles()
-        return _launch_nothing if self.on_gpu() is None else self.on_gpu()[grid]
-
-    @property
-    def run(self) -> Any:
-        self._init_handles()
-        return _launch_nothing if self.on_gpu() is None else self.on_gpu().run
+        return _launch_unloaded if self.on_gpu is None else self.on_gpu[grid]
 
     def __getattr__(self, name: str) -> Any:
-        kernel = (self._load is None and self.on_gpu()) or self._build()
+        if name == "run":
+            self._init_handles()
+            return _launch_unloaded if self.on_gpu is None else self.on_gpu.run
+        if name == "_compiled" or name.startswith("__"):  # the compile has raised AttributeError, or this is a copy
+            raise AttributeError(name)
+        kernel = (self._load is None and self.on_gpu) or self._compiled
         if name in ("n_regs", "n_spills"):
             return registers.of(kernel.kernel, kernel.asm.get("amdgcn", ""))[name == "n_spills"]
         return getattr(kernel, name)
 
 
-def _launch_nothing(*args: object, **kwargs: object) -> None:
-    pass
+def _launch_unloaded(*args: object, **kwargs: object) -> None:
+    """Stand for the launch of a kernel that did not load. Its report says why, unless that lies in this machine."""
+    if _target().backend == "hip" and not amd.can_link(_target()):
+        triton.runtime.driver.active.observer.missed_binary("this Triton needs AMD's linker, ld.lld, to load it")
 
 
 def _target() -> Target:
