@@ -171,7 +171,7 @@ def test_a_failure_that_is_caught_is_shown_with_its_cause(tmp_path):
     only = LIGHT.replace("idle[(1,)](2)", "try:\n    idle[(1,)](2, num_warps=64)\nexcept Exception:\n    pass")
     status, text = page(tmp_path, head=only)
     assert (status, "program catches program.py:9: idle on sm_86 needs 2,048 threads" in text) == (0, True), text
-    assert text.endswith("1 launch would fail and be caught by the program. The program would run to its end.")
+    assert text.endswith("1 launch fails and is caught by the program. The program would run to its end.")
 
 
 def test_a_failure_that_no_rerun_reaches_still_counts(tmp_path):

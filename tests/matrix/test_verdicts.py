@@ -13,8 +13,8 @@ from tritoncompat._triton import launch_rules
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 # Some releases import torch if they can, which would take most of this test's time. It shares the program's first line.
-# The tuner of Meta's fork needs torch.
-WITHOUT_TORCH = "" if BUILD == "fb" else "from tests.support import without_torch; "
+# The tuners of 3.0, 3.1 and Meta's fork need torch.
+WITHOUT_TORCH = "" if BUILD == "fb" or not since(3, 2) else "from tests.support import without_torch; "
 FIRST_LINE = tuned_programs.HEAD.count("\n") + 1
 
 

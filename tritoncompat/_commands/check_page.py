@@ -247,7 +247,8 @@ def _conclusion(data: Findings, kernels: int) -> str:
         return f"{counted(failing, 'launch')} would fail."
     caught = sum(map(_is_caught, launches))
     others = "other " if caught else ""
-    sentences = [f"{counted(caught, 'launch')} would fail and be caught by the program."] if caught else []
+    verbs = "fails and is" if caught == 1 else "fail and are"
+    sentences = [f"{counted(caught, 'launch')} {verbs} caught by the program."] if caught else []
     if data["status"] == 2:
         sentences.append("Nothing was launched, so nothing was checked.")
     elif not launches:
