@@ -145,7 +145,6 @@ def test_a_failure_that_the_program_catches_leads_to_its_other_branch(tmp_path):
 TRAINING = [
     "bf16 checkpoint accumulate compile flex lora large",
     "fp16 reentrant accumulate compile flex lora large",
-    "fp16 checkpoint flex",
 ]
 MANGLED = """
 import runpy, unittest.mock

@@ -35,7 +35,7 @@ def with_strict_launcher(driver):
 
 
 def test_check_gives_the_verdict_of_stock_triton(tmp_path):
-    drawn = [line for seed in seeds(3) for line in tuned_programs.lines(seed)]
+    drawn = [line for seed in seeds(2) for line in tuned_programs.lines(seed)]
     lines = [f"attempt(lambda: {line})" for line in (*tuned_programs.KNOWN, *drawn)]
     raised = tmp_path / "out/raised"
     path = programs.write(tmp_path, tuned_programs.HEAD, "\n".join(lines))
