@@ -137,6 +137,7 @@ def replayed(tmp_path_factory):
     (folder / "temporary").mkdir()
     options = [word for name in ("old", "new") for word in ("--triton", replayed_gpu.release(folder, name))]
     variables = {**fake_libcuda.variables(folder), "TMPDIR": folder / "temporary"}
+    variables["XDG_CACHE_HOME"] = folder / "caches"
     path = programs.write(folder, replayed_gpu.PROGRAM, "open(__file__ + '.pt', 'x')")
     done = processes.command("compare", "--json", "--max-disk", 0.0015, *options, "--", path, env=variables)
     assert done.returncode == 1, done.stderr
@@ -145,7 +146,8 @@ def replayed(tmp_path_factory):
         "old, Fake",
         "old, sm_90",
     ]
-    return json.loads(done.stdout), [*folder.glob("temporary/tritoncompat-run-*"), *folder.glob("*.pt")]
+    left = [path for pattern in ("temporary/tritoncompat-run-*", "*.pt", "caches") for path in folder.glob(pattern)]
+    return json.loads(done.stdout), left
 
 
 @pytest.mark.slow

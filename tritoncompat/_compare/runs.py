@@ -56,6 +56,8 @@ class Runs:
         self._options = options
         self._targets = targets
         self._input = SharedInput()
+        # Made here if they are missing. Of several checks at once, none could tell that it is the last to need them.
+        self._real = workspace.real_folders(options.files, box)
 
     def new_folder(self, purpose: str) -> str:
         return tempfile.mkdtemp(prefix=f"{purpose}-", dir=self.folder)
@@ -106,12 +108,12 @@ class Runs:
     def record(self, release: Release, folder: str) -> str:
         """Run the program on the GPU, leaving its cases in `folder`. Return why it stopped early, or ""."""
         limit = self._options.files.limit
-        real = workspace.real_folders(self._options.files, self._box)
+        real = self._real
         if real is not None:  # nothing in them is made up here, and Inductor loads its binaries in native code
             compilers = caches.of_compilers() | caches.of_inductor()
             for path in compilers:
                 self._box.make_for_now(path)
-            real |= compilers | {folder: caches.ANY_NAME}
+            real = real | compilers | {folder: caches.ANY_NAME}
         space = Workspace(os.path.join(self.folder, "gpu"), real, limit)
         own = self.environment(release)
         recorder = {"folder": folder, "limit": limit, "variables": [name for name in own if knobs.is_variable(name)]}
