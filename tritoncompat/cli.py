@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import errno
+import functools
 import io
 import json
 import math
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tritoncompat import __version__
 from tritoncompat._commands import layout, report
-from tritoncompat._model import settings
+from tritoncompat._model import secrets, settings
 from tritoncompat._model.targets import Target
 from tritoncompat._probes import catalogue
 from tritoncompat.errors import InputError, TritonCompatError, UnsupportedError
@@ -22,7 +25,7 @@ from tritoncompat.errors import InputError, TritonCompatError, UnsupportedError
 _WITH_A_PROGRAM = ("check", "compare", "run", "warm")
 
 if TYPE_CHECKING:
-    from tritoncompat._dry_run.runner import Options
+    from tritoncompat._dry_run.runner import Options, Progress
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -45,12 +48,26 @@ def main(argv: Sequence[str] | None = None) -> int:
         settings.probe_timeout()
         status: int = args.run(args)
     except TritonCompatError as error:
-        with contextlib.suppress(OSError):
-            print(layout.printable(f"tritoncompat {words[0]}: error: {error}", keep="\n"), file=sys.stderr)
-        return 2
+        return _refuse(words[0], str(error))
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        where = error.filename or f"the temporary folder, {tempfile.gettempdir()}"
+        return _refuse(words[0], f"There is no space left for {where}. Make room, or set TMPDIR to a larger disk.")
     except KeyboardInterrupt:
         return 130
     return status
+
+
+def _refuse(command: str, reason: str) -> int:
+    _tell(f"tritoncompat {command}: error: {reason}")
+    return 2
+
+
+def _tell(text: str) -> None:
+    with contextlib.suppress(OSError):
+        sys.stderr.write(layout.printable(secrets.hide(text), keep="\n") + "\n")  # at once, since threads share it
+        sys.stderr.flush()
 
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:
@@ -133,7 +150,13 @@ def _add_dry_run_options(sub: argparse.ArgumentParser) -> None:
     sub.add_argument("--launches", type=_path, metavar="FILE", help=from_list)
     sub.add_argument("--shapes-only", action="store_true", help="give large tensors no data, to run at real sizes")
     sub.add_argument("--timeout", type=_seconds, metavar="S", help="stop the program then, and report what was found")
-    sub.add_argument("--allow-writes", action="store_true", help="let the program change files that exist")
+    sub.add_argument("--allow-writes", action="store_true", help="let all of the program's writes be real")
+    writable = "let the program's writes in this folder be real; may be repeated"
+    sub.add_argument("--writable", action="append", default=[], type=_folder, metavar="PATH", help=writable)
+    disk = (
+        "the most that one run's writes, or recorded tensors, may take in the temporary folder (default: %(default)s)"
+    )
+    sub.add_argument("--max-disk", type=_gibibytes, default=8, metavar="GIB", help=disk)
     sub.add_argument("--no-compile", action="store_true", help="run torch.compile's regions eagerly, which is faster")
 
 
@@ -144,8 +167,6 @@ def _add_compare_options(sub: argparse.ArgumentParser) -> None:
     sub.add_argument("--triton", action="append", required=True, metavar="T", help=tritons)
     slower = "fail if a launch takes more than X times as long (default: %(default)s)"
     sub.add_argument("--slower-than", type=_factor, default=1.2, metavar="X", help=slower)
-    disk = "the most that recorded tensors may take in the temporary folder (default: %(default)s)"
-    sub.add_argument("--max-disk", type=_gibibytes, default=8, metavar="GIB", help=disk)
     scripts = "write a script for each finding into this new folder; they hold your kernels and data"
     sub.add_argument("--reproduce", type=_path, metavar="DIR", help=scripts)
 
@@ -177,12 +198,18 @@ def _path(text: str) -> str:
     return text
 
 
+def _folder(text: str) -> str:
+    if os.path.lexists(_path(text)) and not os.path.isdir(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is no folder. Name the folder that holds it")
+    return text
+
+
 def _report(args: argparse.Namespace) -> int:
     features = list(catalogue.FEATURES) if args.explain is None else [catalogue.lookup(args.explain).name]
     targets = [Target.parse(spec) for spec in args.target]
     with _progress() as advance:
         data = report.collect(targets, features, advance)
-    _print(args, data, report.explanation(data, args.explain) if args.explain else report.render(data))
+    _print(args, data, functools.partial(report.explanation, feature=args.explain) if args.explain else report.render)
     return 0
 
 
@@ -190,7 +217,7 @@ def _doctor(args: argparse.Namespace) -> int:
     from tritoncompat._commands import doctor
 
     data = doctor.examine([Target.parse(spec) for spec in args.target])
-    _print(args, data, doctor.render(data))
+    _print(args, data, doctor.render)
     return int(data["faults"] > 0)
 
 
@@ -199,13 +226,14 @@ def _scan(args: argparse.Namespace) -> int:
 
     data, patch = scan.scan(args.paths, [Target.parse(spec) for spec in args.target], fix=args.fix, diff=args.diff)
     if not args.diff:
-        _print(args, data, scan.render(data))
+        _print(args, data, scan.render)
     elif args.json:
-        _print(args, data | {"diff": patch.decode(errors="replace")}, [])
+        with _output():  # a patch must keep the file's own text, or it would not apply
+            print(json.dumps(secrets.hide_in(data) | {"diff": patch.decode(errors="replace")}, indent=2))
     else:
         with _output():
             sys.stdout.buffer.write(patch)
-        print(*map(layout.printable, scan.conclusion(data)), sep="\n", file=sys.stderr)
+        print(*map(layout.printable, scan.conclusion(secrets.hide_in(data))), sep="\n", file=sys.stderr)
     return int(bool(data["findings"]))
 
 
@@ -217,17 +245,16 @@ def _diff(args: argparse.Namespace) -> int:
         raise InputError(f"Of {args.old} and {args.new}, one is a report and the other a check. Name two of a kind.")
     compare, render = (diff.compare_checks, diff.render_checks) if saved.is_check(old) else (diff.compare, diff.render)
     data = compare(old, new)
-    _print(args, data, render(data))
+    _print(args, data, render)
     return int(bool(data["changes"]))
 
 
 def _compare(args: argparse.Namespace) -> int:
     from tritoncompat._commands import compare, compare_page
 
-    limits = args.slower_than, int(args.max_disk * 2**30)
-    request = compare.Request(args.triton, args.target, _dry_run_options(args), *limits, args.reproduce)
+    request = compare.Request(args.triton, args.target, _dry_run_options(args), args.slower_than, args.reproduce)
     data = compare.compare(request, _status_line())
-    _print(args, data, compare_page.render(data))
+    _print(args, data, compare_page.render)
     return int(data["status"])
 
 
@@ -242,14 +269,16 @@ def _dry_run(args: argparse.Namespace, find: Callable[..., Any], render: Callabl
 
     with sandbox.opened() as box, _status_line() as show:
         data = find(_dry_run_options(args), box, show)
-    _print(args, data, render(data))
+    _print(args, data, render)
     return 128 + box.signals[0] if box.signals else int(data["status"])
 
 
 def _dry_run_options(args: argparse.Namespace) -> Options:
     from tritoncompat._dry_run.runner import Options
+    from tritoncompat._dry_run.workspace import FileOptions
 
-    return Options(args.program, args.launches, args.timeout, args.shapes_only, args.allow_writes, args.no_compile)
+    files = FileOptions(args.allow_writes, args.writable, int(args.max_disk * 2**30))
+    return Options(args.program, files, args.launches, args.timeout, args.shapes_only, args.no_compile)
 
 
 def _run(args: argparse.Namespace) -> int:
@@ -265,14 +294,16 @@ def _warm(args: argparse.Namespace) -> int:
     return _dry_run(args, lambda options, *rest: warm.warm(options, args.target, args.output, *rest), warm.render)
 
 
-def _print(args: argparse.Namespace, data: Any, page: Sequence[layout.Block]) -> None:
+def _print(args: argparse.Namespace, data: Any, render: Callable[[Any], Sequence[layout.Block]]) -> None:
+    """Every command's result leaves through here, so that none shows a secret."""
+    data = secrets.hide_in(data)
     with _output():
         if args.json:
             print(json.dumps(data, indent=2))
         elif getattr(args, "markdown", False):
-            print(layout.markdown(page), end="")
+            print(layout.markdown(render(data)), end="")
         else:
-            layout.show(page)
+            layout.show(render(data))
 
 
 @contextlib.contextmanager
@@ -294,20 +325,42 @@ def _progress() -> Iterator[Callable[[int], None]]:
         yield lambda total: None
         return
     from rich.console import Console
-    from rich.progress import Progress
+    from rich.progress import Progress as ProgressBar
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    with ProgressBar(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("Probing Triton", total=None)
         yield lambda total: bar.update(task, total=total, advance=1)
 
 
+class _ProgressLines:
+    """Progress for a log, as in CI: a line for each thing that is done, and nothing in between."""
+
+    def update(self, text: str) -> None:
+        pass
+
+    def finish(self, text: str) -> None:
+        _tell(text)
+
+
+class _Spinner:
+    """Progress for a terminal: one line that changes, and is gone when the result is printed."""
+
+    def __init__(self, show: Callable[[str], None]) -> None:
+        self._show = show
+
+    def update(self, text: str) -> None:
+        self._show(layout.printable(text))
+
+    finish = update
+
+
 @contextlib.contextmanager
-def _status_line() -> Iterator[Callable[[str], None]]:
+def _status_line() -> Iterator[Progress]:
     if not sys.stderr.isatty():
-        yield lambda text: None
+        yield _ProgressLines()
         return
     from rich.console import Console
     from rich.text import Text
 
     with Console(stderr=True).status("Starting the program") as status:
-        yield lambda text: status.update(Text(layout.printable(text)))
+        yield _Spinner(lambda text: status.update(Text(text)))

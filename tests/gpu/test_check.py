@@ -46,6 +46,7 @@ FACTS = """
     card = torch.cuda.get_device_properties(0)
     names = "name L2_cache_size gcnArchName max_threads_per_multi_processor shared_memory_per_multiprocessor"
     facts.update({name: getattr(card, name) for name in names.split()})
+    facts["state"] = len(torch.cuda.default_generators[0].get_state())
     json.dump(facts, open(sys.argv[1], "w"))
 """
 
@@ -53,5 +54,20 @@ FACTS = """
 def test_autocast_and_the_cards_figures_are_the_real_ones(tmp_path):
     path, real, simulated = programs.write(tmp_path, FACTS), tmp_path / "real.json", tmp_path / "simulated.json"
     assert processes.run(path, real).returncode == 0
-    programs.launches(programs.check(path, simulated, targets=[torch.cuda.get_device_name()])[1], "sm_90")
+    programs.launches(
+        programs.check(path, simulated, targets=[torch.cuda.get_device_name()], options=["--writable", tmp_path])[1],
+        "sm_90",
+    )
     assert json.loads(simulated.read_text()) == json.loads(real.read_text())
+
+
+BY_HAND = ["(gpu, 5, 8)", "(gpu, 5.5, 8)", "(host, 5, 8)", "(gpu, 2**40, 8)"]
+
+
+def test_a_launch_by_hand_is_refused_where_the_gpu_refuses_it(tmp_path):
+    lines = [f"fill[(1,)](gpu, 5, B=8)[1, 1, 1]{arguments}" for arguments in BY_HAND]
+    printed = processes.script(tmp_path, launches.KERNELS + ON_THE_GPU.format(lines=lines))
+    caught = [f"with __import__('contextlib').suppress(Exception): {line}" for line in lines]
+    refused = launches.refused_by_check(tmp_path, caught, "cuda:0")
+    kinds = {str(caught.index(line)): each["error"].partition(":")[0] for line, each in refused.items()}
+    assert kinds == dict(zip(printed[::2], printed[1::2], strict=True))

@@ -32,7 +32,7 @@ from tritoncompat._torch.simulated import inductor as simulated
 from tritoncompat._triton import knobs
 from tritoncompat._triton.compile.request import CompileRequest
 from tritoncompat._triton.simulated import place_of
-from tritoncompat.errors import summary
+from tritoncompat.errors import UnsupportedError, summary
 
 if TYPE_CHECKING:
     from torch.fx import GraphModule, Node
@@ -96,19 +96,18 @@ class _GraphReport:
             )
             records.write(self._settings.records, replace(record, caught=raises and failure is not None))
             if raises and failure is not None:
-                raised = torch._inductor.exc.InductorError(failure, None)
-                vars(raised)[stops.RAISED_FOR] = record.launch_place
-                raise raised
+                raise stops.raised_for(torch._inductor.exc.InductorError(failure, None), record)
 
     def _examine(self, graph: GraphModule, inputs: Sequence[object]) -> None:
         generated = simulated.generate(self._compile, graph, inputs, self._choose)
         # One batch keeps all cores busy. Each kernel then finds its results in the service's cache.
-        self._assess([(each.kernel, config) for each in generated for config in each.kernel.configs])
-        for each in generated:
+        self._assess([(each.kernel, config) for each in generated.kernels for config in each.kernel.configs])
+        for each in generated.kernels:
             self._report_kernel(each)
+        self._report_wrapper(generated)
         if self._bundler and self._failed:  # `run` first compiles the graph as it is
             as_given = simulated.generate(self._compile, graph, inputs, _first_template)
-            self._assess([(each.kernel, config) for each in as_given for config in each.kernel.configs])
+            self._assess([(each.kernel, config) for each in as_given.kernels for config in each.kernel.configs])
         if self._bundler:
             self._bundler.add_for_workers(self._requests)
 
@@ -126,7 +125,7 @@ class _GraphReport:
         name = self._templates[offer.node.name] = offer.choices[0].name
         blank, report = (
             self._blank(name, [offer.node], len(given), "template"),
-            launch_reports.as_given(given, "plain"),
+            launch_reports.as_given(given),
         )
         loading = [choice for choice, each in zip(offer.choices, given, strict=True) if each.may_launch]
         if not loading and not offer.has_others:
@@ -135,7 +134,7 @@ class _GraphReport:
             loading = [choice for choice, each in last.items() if each.may_launch]
             if not loading:
                 self._failed.add(offer.node.name)
-                report = launch_reports.as_given([inductor.with_tiles(*pair) for pair in last.items()], "plain")
+                report = launch_reports.as_given([inductor.with_tiles(*pair) for pair in last.items()])
                 return self._report_failure(blank, report, inductor.reduce(offer.choices, given)) or offer.choices[0]
         if is_timed:
             self._found.append((replace(report.as_record(blank, None), status="ok", cure="", error=None), None))
@@ -173,6 +172,20 @@ class _GraphReport:
             cure = f"The region uses {' and '.join(types)} there. Take a type that this GPU has."
         self._add(replace(record, cure=cure), report)
 
+    def _report_wrapper(self, generated: simulated.GeneratedGraph) -> None:
+        try:
+            with torch.no_grad(), torch._C._DisableAutocast():
+                error = generated.run_wrapper()
+        except UnsupportedError as reason:
+            stops.note_unseen("wrapper", str(reason), self._caller)
+            return
+        if error is not None:
+            blank = self._blank("Inductor's wrapper", [], 1, "generated")
+            is_mangled = "_Runner__" in str(error)
+            cure = "Python renames what starts with two underscores in a class, so rename the kernel." * is_mangled
+            record = replace(blank, status="error", error=summary(error), error_at=blank.called_from, cure=cure)
+            self._found.append((record, error))
+
     def _add(self, record: Launched, report: LaunchReport) -> None:
         self._found.append((record, report.raised))
         if (request := report.candidate.request) is not None:
@@ -194,7 +207,7 @@ class _GraphReport:
             count = registers_of(candidate) if self._bundler else candidate.result.registers
             return Load(candidate.result.error, registers=count)
 
-        report = launch_reports.as_given(given, "plain")
+        report = launch_reports.as_given(given)
         try:
             first = seen[id(kernel.loaded(load)[0])]
         except Exception as error:
@@ -202,7 +215,7 @@ class _GraphReport:
                 return LaunchReport("error", failed[0], report.fit)
             if report.status == "ok":
                 raise  # no verdict of torch's, but a fault in following it
-            return launch_reports.as_given(list(seen.values()), "plain")
+            return launch_reports.as_given(list(seen.values()))
         return report if report.status == "ok" else LaunchReport("ok", first, 0, first.config.num_stages)
 
     def _blank(self, name: str, nodes: Sequence[Node], count: int, kind: InductorKind) -> Launched:
