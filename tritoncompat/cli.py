@@ -15,9 +15,9 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from tritoncompat import __version__
+from tritoncompat import __version__, _secrets
 from tritoncompat._commands import layout, report
-from tritoncompat._model import secrets, settings
+from tritoncompat._model import settings
 from tritoncompat._model.targets import Target
 from tritoncompat._probes import catalogue
 from tritoncompat.errors import InputError, TritonCompatError, UnsupportedError
@@ -66,7 +66,7 @@ def _refuse(command: str, reason: str) -> int:
 
 def _tell(text: str) -> None:
     with contextlib.suppress(OSError):
-        sys.stderr.write(layout.printable(secrets.hide(text), keep="\n") + "\n")  # at once, since threads share it
+        sys.stderr.write(layout.printable(_secrets.hide(text), keep="\n") + "\n")  # at once, since threads share it
         sys.stderr.flush()
 
 
@@ -229,11 +229,11 @@ def _scan(args: argparse.Namespace) -> int:
         _print(args, data, scan.render)
     elif args.json:
         with _output():  # a patch must keep the file's own text, or it would not apply
-            print(json.dumps(secrets.hide_in(data) | {"diff": patch.decode(errors="replace")}, indent=2))
+            print(json.dumps(_secrets.hide_in(data) | {"diff": patch.decode(errors="replace")}, indent=2))
     else:
         with _output():
             sys.stdout.buffer.write(patch)
-        print(*map(layout.printable, scan.conclusion(secrets.hide_in(data))), sep="\n", file=sys.stderr)
+        print(*map(layout.printable, scan.conclusion(_secrets.hide_in(data))), sep="\n", file=sys.stderr)
     return int(bool(data["findings"]))
 
 
@@ -296,7 +296,7 @@ def _warm(args: argparse.Namespace) -> int:
 
 def _print(args: argparse.Namespace, data: Any, render: Callable[[Any], Sequence[layout.Block]]) -> None:
     """Every command's result leaves through here, so that none shows a secret."""
-    data = secrets.hide_in(data)
+    data = _secrets.hide_in(data)
     with _output():
         if args.json:
             print(json.dumps(data, indent=2))

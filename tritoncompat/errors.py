@@ -8,6 +8,8 @@ import sys
 import warnings
 from collections.abc import Iterable, Iterator
 
+from tritoncompat import _secrets
+
 _NOT_THE_CALLERS = ("tritoncompat", "triton", "contextlib", "functools")
 _DIAGNOSTIC = re.compile(r"\berror\b *:|LLVM ERROR|Assertion|UNREACHABLE|not a recognized processor")
 _HEADING = re.compile(r"^\s*$|^\W*-{8}.*-{8}\W*$|encounters error:$")  # as Ascend's fork frames an error
@@ -80,7 +82,7 @@ def warn(message: str, *, is_advice: bool = False) -> None:
     while frame.f_back is not None and str(frame.f_globals.get("__name__")).partition(".")[0] in _NOT_THE_CALLERS:
         level, frame = level + 1, frame.f_back
     try:
-        warnings.warn(printable(message, keep="\n"), RuntimeWarning, stacklevel=level)
+        warnings.warn(printable(_secrets.hide(message), keep="\n"), RuntimeWarning, stacklevel=level)
     except RuntimeWarning as warning:
         if not (is_advice or _guests):
             raise

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import build, programs
 from tests.support.processes import command
-from tritoncompat._model import secrets
+from tritoncompat import _secrets, errors
 
 pytestmark = pytest.mark.once
 needs_triton = pytest.mark.skipif(not build.BUILD, reason="needs Triton")
@@ -31,8 +31,8 @@ needs_triton = pytest.mark.skipif(not build.BUILD, reason="needs Triton")
     ],
 )
 def test_a_secret_is_found_by_what_stands_around_it(text):
-    hidden = secrets.hide(text, known=())
-    assert ("hunter2" in hidden, hidden[:4], secrets.hide(hidden, known=())) == (False, text[:4], hidden)
+    hidden = _secrets.hide(text, known=())
+    assert ("hunter2" in hidden, hidden[:4], _secrets.hide(hidden, known=())) == (False, text[:4], hidden)
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_a_secret_is_found_by_what_stands_around_it(text):
     ],
 )
 def test_ordinary_text_is_left(text):
-    assert secrets.hide(text, known=()) == text
+    assert _secrets.hide(text, known=()) == text
 
 
 def test_values_are_hidden_wherever_they_stand_but_common_words_and_paths_are_not(monkeypatch, tmp_path):
@@ -59,7 +59,7 @@ def test_values_are_hidden_wherever_they_stand_but_common_words_and_paths_are_no
     monkeypatch.setattr(sys, "argv", ["tritoncompat", "check", "--", "train.py", "--wandb-key", "fifth-value"])
     data = {"output": ["first-value second-value", "fourth-value fifth-value"], "error": " ".join(harmless.values())}
     data["arguments"] = "KEY=*float16 n_tokens=int%16"
-    assert secrets.hide_in(data) == data | {"output": ["(hidden) (hidden)"] * 2}
+    assert _secrets.hide_in(data) == data | {"output": ["(hidden) (hidden)"] * 2}
 
 
 LEAKING = """
@@ -102,3 +102,10 @@ def test_a_script_has_only_the_variables_that_triton_reads(tmp_path):
     Scripts(str(tmp_path), installed, "a GPU").of_failure(finding, str(tmp_path / "case"), case, 0, 1.0)
     text = (tmp_path / finding.script).read_text()
     assert [word in text for word in ("TRITON_F32_DEFAULT", "private-name", "hunter2")] == [True, False, False]
+
+
+def test_a_warning_hides_them_too(monkeypatch):
+    monkeypatch.setenv("STORE_TOKEN", "swordfish")
+    with pytest.warns(RuntimeWarning) as caught:
+        errors.warn("redis://me:hunter2@cache refused swordfish for BLOCK_KEYS=64")
+    assert str(caught[0].message) == "redis://(hidden)@cache refused (hidden) for BLOCK_KEYS=64"

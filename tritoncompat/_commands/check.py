@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+from tritoncompat import _secrets
 from tritoncompat._capture import launch_list
 from tritoncompat._commands.report import DEFAULT_TARGETS, live_targets, versions
 from tritoncompat._dry_run import records, runner
@@ -14,7 +15,6 @@ from tritoncompat._dry_run.records import Defined, Launched, Secret, StaleEntry,
 from tritoncompat._dry_run.runner import DryRun, Options, Progress
 from tritoncompat._dry_run.sandbox import Sandbox
 from tritoncompat._host import install
-from tritoncompat._model import secrets
 from tritoncompat._probes.session import Session
 from tritoncompat.errors import UnsupportedError
 
@@ -79,7 +79,7 @@ def findings(options: Options, runs: Sequence[DryRun], *, were_named: bool) -> F
         "discarded": sorted({path for run in runs for path in run.changes.discarded}),
         "unconfined": "" if options.files.allow_writes else landlock.problem(),
     }
-    return secrets.hide_in(found, also={each.value for run in runs for each in run.all(Secret)})
+    return _secrets.hide_in(found, also={each.value for run in runs for each in run.all(Secret)})
 
 
 def _column(run: DryRun) -> dict[str, Any]:

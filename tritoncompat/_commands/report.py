@@ -9,11 +9,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from tritoncompat import __version__
+from tritoncompat import __version__, _secrets
 from tritoncompat._commands import packages
 from tritoncompat._commands.layout import Block, Facts, Heading, Table, Verbatim, shown
 from tritoncompat._host import driver
-from tritoncompat._model import secrets
 from tritoncompat._model.targets import Target
 from tritoncompat._probes.catalogue import FEATURES
 from tritoncompat._probes.session import Record, Session
@@ -66,8 +65,8 @@ def collect(
             for device, target in zip(driver.devices() if live else (), live, strict=True)
         ],
         "device_problem": device_problem,
-        "environment": secrets.hide_named(knobs.variables()),
-        "knobs": secrets.hide_named(build.get("knobs", {})),
+        "environment": _secrets.hide_named(knobs.variables()),
+        "knobs": _secrets.hide_named(build.get("knobs", {})),
         "targets": columns,
     }
 

@@ -16,7 +16,7 @@ from tritoncompat._model.launches import LaunchArgs, is_host_descriptor
 from tritoncompat._model.protocols import Arguments, ConfigLike
 from tritoncompat._torch.compiled import launches as inductor
 from tritoncompat._triton import kernels, launch_rules, watching
-from tritoncompat._triton.compile import needs
+from tritoncompat._triton.compile import accesses
 from tritoncompat._triton.tuner import stock
 from tritoncompat.errors import UnsupportedError
 
@@ -147,7 +147,10 @@ def _check_reach(compiled: object) -> None:
     ir = None if compiled is None else watching.earliest_ir(compiled)
     if ir is None:
         raise UnsupportedError("Triton keeps only its binary, so it is unknown which memory it reaches")
-    if needs.reaches_other_memory(ir):
+    found = accesses.of_ir(ir)
+    if found is None:
+        raise UnsupportedError("its IR cannot be followed, so it is unknown which memory it reaches")
+    if found.reaches_other_memory:
         raise UnsupportedError("it reaches memory that is not among its arguments, as through a table of pointers")
 
 

@@ -13,11 +13,12 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from tritoncompat import _secrets
 from tritoncompat._autotune import benchmarker, runs
 from tritoncompat._capture.cases import CaseWriter, reason
 from tritoncompat._compare.launches import InductorLaunch, JittedLaunch, Launch
 from tritoncompat._host.install import locate
-from tritoncompat._model import cases, secrets
+from tritoncompat._model import cases
 from tritoncompat._model.cases import Case
 from tritoncompat._model.launches import LaunchArgs, LaunchSpec
 from tritoncompat._model.locks import FileLock
@@ -142,7 +143,9 @@ class CaseRecorder:
         own = {name: text for name, text in knobs.variables(environment).items() if name not in self._given}
         package = f"{locate().path}{os.sep}"
         tools = {name for name, text in own.items() if cases.TOOL.fullmatch(name) and not text.startswith(package)}
-        public = {name for name, text in own.items() if not secrets.is_secret_name(name) and secrets.hide(text) == text}
+        public = {
+            name for name, text in own.items() if not _secrets.is_secret_name(name) and _secrets.hide(text) == text
+        }
         return {
             name: text for name, text in own.items() if name in tools or (name in public and not _LOCAL.search(name))
         }

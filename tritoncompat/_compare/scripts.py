@@ -13,12 +13,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tritoncompat import _secrets
 from tritoncompat._compare import joining, script_text
 from tritoncompat._compare.findings import PROGRAM, Finding
 from tritoncompat._compare.releases import Release
 from tritoncompat._compare.runs import Runs
 from tritoncompat._compare.speed import Speed
-from tritoncompat._model import cases, secrets
+from tritoncompat._model import cases
 from tritoncompat._model.cases import Case
 from tritoncompat._model.targets import Target
 from tritoncompat._probes.targets import limits
@@ -143,7 +144,7 @@ class Scripts:
         ]
         try:
             Path(f"{stem}.py").write_text(
-                script_text.comment([secrets.hide(line) for line in lines]) + text, encoding="utf-8"
+                script_text.comment([_secrets.hide(line) for line in lines]) + text, encoding="utf-8"
             )
         except OSError as error:
             raise InputError(

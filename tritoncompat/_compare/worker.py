@@ -30,7 +30,7 @@ from tritoncompat._probes.targets import limits, resolve
 from tritoncompat._torch import storages
 from tritoncompat._torch.distances import Tensor
 from tritoncompat._triton import allocation, backends, standalone, watching
-from tritoncompat._triton.compile import disk_cache, needs
+from tritoncompat._triton.compile import accesses, disk_cache
 from tritoncompat._triton.compile.binding import Binder
 from tritoncompat._triton.tuner import stock, timing
 
@@ -110,7 +110,8 @@ def launch(stem: str, build: Build, seconds: float, output: str | None) -> dict[
     if output is not None and not is_same:
         loaded.last_saved = {name: each.clone() for name, each in outputs.items()}
         storages.save(outputs, output)
-    return {"seconds": took, "atomics": needs.has_atomics(watching.earliest_ir(compiled) or ""), "is_same": is_same}
+    found = accesses.of_ir(watching.earliest_ir(compiled) or "")
+    return {"seconds": took, "atomics": found is None or bool(found.atomic), "is_same": is_same}
 
 
 def fastest(stem: str, calls: Sequence[int], seconds: float) -> int:

@@ -8,10 +8,10 @@ import os
 import sys
 from typing import Any
 
+from tritoncompat import _secrets
 from tritoncompat._dry_run import extensions, hooked, records, stops, vendor_tools
 from tritoncompat._dry_run.files import landlock
 from tritoncompat._dry_run.settings import VISIBLE_DEVICES, DryRunSettings
-from tritoncompat._model import secrets
 from tritoncompat._process.imports import after_import
 
 _patches = contextlib.ExitStack()
@@ -43,9 +43,9 @@ def _report_secrets(settings: DryRunSettings) -> None:
 
     def set_and_report(name: str | bytes, value: str | bytes, /) -> None:
         set_variable(name, value)
-        report(secrets.values_in({os.fsdecode(name): os.fsdecode(value)}))
+        report(_secrets.values_in({os.fsdecode(name): os.fsdecode(value)}))
 
-    report(secrets.values_in(os.environ, sys.orig_argv))
+    report(_secrets.values_in(os.environ, sys.orig_argv))
     os.putenv = set_and_report  # type: ignore[assignment]  # which `os.environ` calls
 
 

@@ -11,13 +11,6 @@ _CONSTANT = re.compile(r"(%[\w$.-]+) = arith\.constant (-?\d+) : i32")
 # A copy's coordinates, and then the width of its elements, which the first shaped type on the line has.
 _TMA_COPY = re.compile(r"async_tma_(?:copy_\w+|reduce \w+,) %\S+\[([^\]]*)\].*? : .*?<(?:\d+x)+[a-z]+(\d+)")
 
-_ATOMICS = re.compile(r"atomic_|descriptor_reduce|tma_reduce|\b(atom|red)\.")
-# Pointers that are made from integers or loaded, descriptors that lie in a tensor, and assembly that stores.
-_OTHER_MEMORY = re.compile(
-    r"tt\.int_to_ptr|ptr<!tt\.ptr|reinterpret_tensor_descriptor|experimental_descriptor_store %arg"
-    r"|inline_asm.*\b(st|atom|red|\w+_store_\w+)\b[. ]"
-)
-
 # The instructions of each kind of hardware, by the field that reports it. In PTX a predicate may come first.
 INSTRUCTIONS = {
     "tensor_cores": r"(?m)^\s*(@\S+ +)?(mma\.s|wgmma\.mma_async|tcgen05\.mma|v_(s?mfma|s?wmma))",
@@ -29,15 +22,6 @@ def uses(hardware: str, asm: Mapping[str, str]) -> bool | None:
     """Say whether a kernel's assembly has one of the `INSTRUCTIONS`. None if there is no assembly."""
     assembly = asm.get("ptx") or asm.get("amdgcn")
     return re.search(INSTRUCTIONS[hardware], assembly) is not None if assembly else None
-
-
-def has_atomics(ir: str) -> bool:
-    return _ATOMICS.search(ir) is not None
-
-
-def reaches_other_memory(ir: str) -> bool:
-    """Say whether a kernel may read or write memory that is not among its arguments."""
-    return _OTHER_MEMORY.search(ir) is not None
 
 
 def of_code(ttgir: str) -> LaunchNeeds:

@@ -29,13 +29,6 @@ Key = tuple[object, ...]
 
 OutOfResources: type[Exception] = errors.OutOfResources
 
-# The errors that Triton's tuner survives are among the names that its methods mention.
-_TUNERS_NAMES = frozenset(
-    name
-    for method in vars(Autotuner).values()
-    if inspect.isfunction(method)
-    for name in inspect.unwrap(method).__code__.co_names
-)
 _CONSTRUCTOR = parameters(Autotuner.__init__)
 
 IS_POSITIONAL = "do_bench" not in _CONSTRUCTOR
@@ -110,11 +103,6 @@ def lazy_config(choose: Callable[[], ConfigLike]) -> ConfigLike:
 
     config: ConfigLike = object.__new__(Lazy)
     return config
-
-
-def is_skipped_by_triton(error: Exception | None) -> bool:
-    """Whether Triton's own tuner goes on after a config has met this error."""
-    return any(kind.__name__ in _TUNERS_NAMES for kind in type(error).__mro__ if kind is not Exception)
 
 
 def forget_default_timer(tuner: Any) -> None:
