@@ -12,6 +12,7 @@ from unittest import mock
 import triton
 import triton.testing
 from triton.backends.compiler import GPUTarget
+from triton.compiler import CompiledKernel
 
 from tests.support.build import since
 
@@ -26,6 +27,19 @@ SHARED_MEMORY = {
     "gfx950": 163_840,
 }
 _devices = itertools.count()  # Triton caches kernels and limits by device
+_MODULE = 1
+_unload = getattr(CompiledKernel, "__del__", None)
+
+
+def _unload_unless_stand_ins(kernel):
+    if getattr(kernel, "module", None) != _MODULE:
+        _unload(kernel)
+
+
+# Triton unloads a kernel through the driver, and a stand-in may be gone when its kernel is collected. pytest's report
+# of that error calls `ast.parse`, which Python 3.11 does not survive if the collection began inside another such call.
+if _unload is not None:
+    CompiledKernel.__del__ = _unload_unless_stand_ins
 
 
 def gpu_target(name):
@@ -51,7 +65,7 @@ class Driver:
         )
 
     def _load_binary(self, name, *args):
-        return (1, 1, 0, 0, self.most_threads(name)) if hasattr(triton, "knobs") else (1, 1, 0, 0)
+        return (_MODULE, 1, 0, 0, self.most_threads(name)) if hasattr(triton, "knobs") else (_MODULE, 1, 0, 0)
 
     def get_current_target(self):
         return self.target
