@@ -208,6 +208,11 @@ def test_a_failure_on_both_releases_is_shown_and_the_last_line_agrees():
     assert ("| fails |" in page, page.endswith("1 launch would fail on the baseline too.\n")) == (True, True)
 
 
+def test_a_large_count_of_launches_has_separators():
+    page = layout.markdown(compare_page.render(SAVED | {"gpu": SAVED["gpu"] | {"launches": 12_345}}))
+    assert "distinct of 12,345 launches" in page
+
+
 def test_a_saved_comparison_opens():
     page = layout.markdown(compare_page.render(SAVED))
     assert "13 identical, 6 within rounding (at most 1e-06)" in page

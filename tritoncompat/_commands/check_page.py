@@ -102,7 +102,7 @@ def _files(data: Findings) -> list[Block]:
     page = _section("Files that the program changed, and that were left as they were", map(_short, data["protected"]))
     page += _section("New files that were discarded (--writable keeps them)", map(_short, data["discarded"]))
     if data["unconfined"]:
-        page.append(f"Writes by native code and by other programs were real, because {data['unconfined']}.")
+        page.append(landlock.caveat(data["unconfined"]))
     return page
 
 

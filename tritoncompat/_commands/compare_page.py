@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tritoncompat._commands.layout import Block, Facts, Heading, Lines, Table, counted
+from tritoncompat._dry_run.files import landlock
 from tritoncompat._dry_run.records import GAPS
 
 Json = dict[str, Any]
@@ -120,7 +121,7 @@ def _unseen(data: Json) -> list[tuple[str, str]]:
     counts = ", ".join(f"{kind} ({count})" for kind, count in kinds.items())
     facts = [("Not seen", f"by the checks: {counts}. tritoncompat check explains each.")] * bool(kinds)
     if data.get("unconfined"):
-        facts.append(("Files", f"Writes by native code and by other programs were real, because {data['unconfined']}."))
+        facts.append(("Files", landlock.caveat(data["unconfined"])))
     return facts + [("Stale", f"{each['kernel']}: {each['reason']}.") for each in data["stale"]]
 
 

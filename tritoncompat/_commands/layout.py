@@ -166,7 +166,8 @@ def _table_lines(rows: Sequence[Sequence[str]], width: int) -> Iterator[list[tup
 
 def counted(number: int, noun: str) -> str:
     ending = "es" if noun.endswith("ch") else "s"
-    return f"{number or 'no'} {noun}{'' if number == 1 else ending}"
+    count = f"{number:,}" if number else "no"
+    return f"{count} {noun}{'' if number == 1 else ending}"
 
 
 def shown(value: object) -> str:
