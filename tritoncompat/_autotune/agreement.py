@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from tritoncompat import _ranks
 from tritoncompat._autotune.winners.cache import AutotuneCache, Winner
 from tritoncompat._autotune.winners.entries import Unsaveable
+from tritoncompat._model.configs import is_one_of
 from tritoncompat._model.protocols import ConfigLike, Timing
 from tritoncompat._probes import cache as digests
 from tritoncompat._select.selector import ConfigSelector
@@ -54,7 +55,7 @@ class Agreement:
         if entry["config"] == proposal["config"]:
             return replace(own, may_save=may_save)
         config = self.cache.config_of(entry)
-        if config is not None and not any(config is wrong for wrong in own.rejected) and self.selector.launches(config):
+        if config is not None and not is_one_of(config, own.rejected) and self.selector.launches(config):
             checked = check(config)
             if checked.config is config:
                 return Winner(config, entry["milliseconds"], checked.verified, own.rejected, may_save)

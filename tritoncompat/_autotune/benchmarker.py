@@ -16,7 +16,6 @@ from tritoncompat._autotune.memory.footprint import Footprint
 from tritoncompat._autotune.race import race
 from tritoncompat._model import files
 from tritoncompat._model.configs import is_optimized, label
-from tritoncompat._model.launches import LaunchSpec
 from tritoncompat._model.protocols import Arguments, ConfigLike, Timer, Timing
 from tritoncompat._select.candidates import Candidate
 from tritoncompat._select.selector import ConfigSelector, family_of
@@ -29,7 +28,7 @@ Failures = list[tuple[ConfigLike, Exception]]
 ShareRace = Callable[[Sequence[str], Callable[[], list[Timing]]], list[Timing]]
 """Takes the names of a race's configs and a function that runs it, and returns the timings."""
 
-around_trials: Callable[[LaunchSpec], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
+around_trials: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
 """`compare` sets this, to tell a tuner's trials from the program's own launches."""
 
 
@@ -77,7 +76,7 @@ class Benchmarker:
     def trials(self) -> Iterator[None]:
         """Enclose the launches that only serve to choose a config. The memory that they change is restored."""
         try:
-            with around_trials(self.selector.launch), self.backup:
+            with around_trials(), self.backup:
                 yield
         finally:
             self._footprints.clear()

@@ -17,7 +17,7 @@ from tritoncompat._autotune.memory.trials import untimed_warning
 from tritoncompat._autotune.verify.verifier import Verifier
 from tritoncompat._autotune.winners import store
 from tritoncompat._autotune.winners.cache import AutotuneCache, Winner, milliseconds_of
-from tritoncompat._model.configs import label
+from tritoncompat._model.configs import is_one_of, label
 from tritoncompat._model.protocols import ConfigLike, Timing
 from tritoncompat._select.candidates import Candidate
 from tritoncompat._torch.snapshots import is_capturing
@@ -115,7 +115,7 @@ class Tune:
             will_time = timed and budget != 0 and self._benchmarker.can_time
             raced = self._compile_and_time(configs, budget, verifier) if will_time else {}
             winner = self._choose(configs, raced, verifier)
-        timings = [(each.config, raced[each]) for each in raced if not _is_among(each.config, winner.rejected)]
+        timings = [(each.config, raced[each]) for each in raced if not is_one_of(each.config, winner.rejected)]
         by_id = {id(config): milliseconds for config, milliseconds in timings}
         if self._cache is not None and winner.may_save:
             others = [by_id.get(id(config), _left_out(config, configs, timings)) for config in self._offered]
@@ -172,7 +172,8 @@ class Tune:
             if timings or self._is_untimed:
                 break
             # All that seemed fit failed at their launch. Those that were too big, or given up, have their turn now.
-            untried = [config for config in configs if not any(config is each.config for each in candidates)]
+            tried = [each.config for each in candidates]
+            untried = [config for config in configs if not is_one_of(config, tried)]
             if len(untried) in (0, len(configs)):
                 raise benchmarker.failures[0][1]
             configs, references = untried, []
@@ -208,7 +209,7 @@ class Tune:
     def _in_order(self, first: Sequence[ConfigLike], configs: Sequence[ConfigLike]) -> Iterator[ConfigLike]:
         """Yield `first`, and then the configs that launch, in the order given. Each is compiled when its turn comes."""
         yield from first
-        left = [config for config in configs if not _is_among(config, first)]
+        left = [config for config in configs if not is_one_of(config, first)]
         if not first:
             config = self.selector.first(left).config
             yield config
@@ -244,10 +245,6 @@ class NewKey:
 
 def _left_out(config: ConfigLike, tried: Sequence[ConfigLike], timings: Timings) -> Timing:
     """Return infinity for a config that was tried, as in `configs_timings`, and else None."""
-    if timings and _is_among(config, tried):
+    if timings and is_one_of(config, tried):
         return each(timings[0][1], lambda _: math.inf)
     return None
-
-
-def _is_among(config: ConfigLike, others: Sequence[ConfigLike]) -> bool:
-    return any(config is other for other in others)

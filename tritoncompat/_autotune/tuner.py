@@ -19,7 +19,7 @@ from tritoncompat._autotune.tables import Bucket, Table, Tables
 from tritoncompat._autotune.tune import NewKey, Tune, TuneResult
 from tritoncompat._autotune.winners import store
 from tritoncompat._capture import specs
-from tritoncompat._model.configs import is_optimized
+from tritoncompat._model.configs import is_one_of, is_optimized
 from tritoncompat._model.launches import LaunchArgs, LaunchSpec
 from tritoncompat._model.options import TuningOptions
 from tritoncompat._model.protocols import Arguments, ConfigLike, Kernel, Pruner, Timing
@@ -179,9 +179,10 @@ class Tuner(Autotuner):  # type: ignore[misc]
             return [each.config for each in selector.compiled(offers.best_by_model(self, selector, kwargs))]
         # Inside Triton's `run`, our lock comes after any that a library has put around it.
         run.hold(runs.tuning_lock(self))
-        if self.__key(run) in run.table:  # another thread has tuned it meanwhile
-            raise _LaunchInstead(Choice.of(run.table[self.__key(run)], self.fn))
-        if self.__unoptimized and (choice := self.__unoptimized.get((stock.current_kind(), self.__key(run)))):
+        key = self.__key(run)
+        if key in run.table:  # another thread has tuned it meanwhile
+            raise _LaunchInstead(Choice.of(run.table[key], self.fn))
+        if self.__unoptimized and (choice := self.__unoptimized.get((stock.current_kind(), key))):
             raise _LaunchInstead(choice)
         if stock.IS_POSITIONAL:
             run.hold(hooks.resetting_by_name(self, functools.partial(self.__arguments_of_winner, run)))
@@ -246,7 +247,7 @@ class Tuner(Autotuner):  # type: ignore[misc]
     def _bench(self, /, *args: Any, config: ConfigLike, **kwargs: Any) -> Timing:
         run = self.__own_run()
         new = None if run is None else run.new_key
-        if run is None or new is None or not any(config is offered for offered in new.configs):
+        if run is None or new is None or not is_one_of(config, new.configs):
             return library_trials.bench(self, Autotuner._bench, self.__warnings, *args, config=config, **kwargs)
         if new.result is None:
             self.__settle(run, new.tune.run(new.configs))

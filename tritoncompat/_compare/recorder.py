@@ -20,7 +20,7 @@ from tritoncompat._compare.launches import InductorLaunch, JittedLaunch, Launch
 from tritoncompat._host.install import locate
 from tritoncompat._model import cases
 from tritoncompat._model.cases import Case
-from tritoncompat._model.launches import LaunchArgs, LaunchSpec
+from tritoncompat._model.launches import LaunchArgs
 from tritoncompat._model.locks import FileLock
 from tritoncompat._probes import cache
 from tritoncompat._programs.takeover import install
@@ -60,7 +60,7 @@ class CaseRecorder:
         inductor.watch(lambda loaded, arguments, make: self._watch(InductorLaunch(loaded, arguments), make))
 
     @contextlib.contextmanager
-    def _trials(self, launch: LaunchSpec) -> Iterator[None]:
+    def _trials(self) -> Iterator[None]:
         """Leave out a tune's launches, which the tuner undoes."""
         before, self._thread.is_tuning = self._is_tuning, True
         try:

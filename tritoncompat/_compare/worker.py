@@ -110,7 +110,7 @@ def launch(stem: str, build: Build, seconds: float, output: str | None) -> dict[
     if output is not None and not is_same:
         loaded.last_saved = {name: each.clone() for name, each in outputs.items()}
         storages.save(outputs, output)
-    found = accesses.of_ir(watching.earliest_ir(compiled) or "")
+    found = accesses.of_ir(watching.earliest_ir(compiled))
     return {"seconds": took, "atomics": found is None or bool(found.atomic), "is_same": is_same}
 
 

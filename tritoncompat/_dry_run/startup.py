@@ -101,7 +101,7 @@ def _simulate_in_triton(settings: DryRunSettings) -> None:
 
     observer = Observer(settings)
     driver = simulated.SimulatedDriver(settings.target, settings.card, settings.shared_memory, observer)
-    simulated.watch(driver, observer)
+    simulated.watch(driver)
     tuners.replace_timers()
     tuners.discard_saved_times()
     tuners.watch(Tuner, observer)

@@ -19,6 +19,7 @@ from tritoncompat._dry_run.launch_reports import LaunchReport
 from tritoncompat._dry_run.records import Launched
 from tritoncompat._dry_run.verdicts import Verdicts
 from tritoncompat._model.compiles import Goal
+from tritoncompat._model.configs import is_one_of
 from tritoncompat._model.launches import LaunchArgs, LaunchSpec
 from tritoncompat._model.protocols import Arguments, ConfigLike, Kernel, Timing
 from tritoncompat._select.selector import ConfigSelector
@@ -150,7 +151,7 @@ class StockTuners:
         """A GPU may have chosen any config that launched in the tune, so each of those must take this call too."""
         winner = call.tuner.best_config
         configs = self._possible_winners.get(self._key(call), []) if len(call.tuner.configs) > 1 else []
-        if len(configs) > 1 and any(each is winner for each in configs):
+        if len(configs) > 1 and is_one_of(winner, configs):
             launch = self._with_configs(call, configs)
             grid = call.kwargs.get("grid")
         else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Iterable
 
 from tritoncompat._model.protocols import ConfigLike
 
@@ -40,6 +41,11 @@ def is_same(first: ConfigLike, second: ConfigLike) -> bool:
     """Whether they launch alike. Before 3.4, Triton compares configs by identity."""
     has_same_options = first.all_kwargs() == second.all_kwargs() and is_optimized(first) == is_optimized(second)
     return has_same_options and first.pre_hook == second.pre_hook
+
+
+def is_one_of(config: ConfigLike, others: Iterable[ConfigLike]) -> bool:
+    """Say whether this very object is among the others. From 3.4, `in` would also find an equal config."""
+    return any(config is other for other in others)
 
 
 def label(config: ConfigLike) -> str:

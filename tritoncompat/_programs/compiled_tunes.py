@@ -48,7 +48,7 @@ def _time_configs(original: Callable[..., Any], tuner: Any, /, *args: Any, **kwa
             reset(*args, **kwargs)
 
         try:
-            for found in {accesses.of_ir(text) if text else None for text in texts}:
+            for found in {accesses.of_ir(text) for text in texts}:
                 backup.cover(footprint.of_launch(arguments, (), found), is_uniform=False)
         except BackupError as error:
             _warnings.warn(untimed_warning(name, error), once=name)

@@ -89,7 +89,11 @@ class View:
 
     @property
     def is_whole_storage(self) -> bool:
-        return is_whole_storage(self.tensor)
+        """Whether each byte of the storage belongs to one of the tensor's elements."""
+        tensor = self.tensor
+        by_stride = sorted(range(tensor.dim()), key=tensor.stride, reverse=True)
+        has_all_bytes = tensor.numel() * tensor.element_size() == extent_of(tensor)[1]
+        return bool(has_all_bytes and tensor.permute(by_stride).is_contiguous())
 
     def bytes_in(self, content: Tensor) -> Tensor:
         """Return the argument's part of its storage's bytes, with each element once."""
@@ -113,9 +117,9 @@ class Snapshot:
     `inputs` are further tensors that the kernel only reads. They are not copied, and give the scale of its rounding.
     """
 
-    def __init__(self, tensors: Mapping[str, Tensor], inputs: Sequence[Tensor] = ()) -> None:
+    def __init__(self, tensors: Mapping[str, Tensor]) -> None:
         self.views: list[View] = []
-        self.inputs = inputs
+        self.inputs: Sequence[Tensor] = ()
         self._storages: dict[tuple[int, int], Storage] = {}
         self._sizes: dict[int, float] = {}
         for name, tensor in tensors.items():
@@ -239,13 +243,6 @@ def extent_of(tensor: Tensor) -> tuple[int, int]:
     """Return the address and the size in bytes of a tensor's storage."""
     storage = tensor.untyped_storage()
     return storage.data_ptr(), storage.nbytes()
-
-
-def is_whole_storage(tensor: Tensor) -> bool:
-    """Say whether each byte of a tensor's storage belongs to one of its elements."""
-    by_stride = sorted(range(tensor.dim()), key=tensor.stride, reverse=True)
-    has_all_bytes = tensor.numel() * tensor.element_size() == extent_of(tensor)[1]
-    return bool(has_all_bytes and tensor.permute(by_stride).is_contiguous())
 
 
 def _copy_where(marks: Tensor, source: Tensor, target: Tensor) -> None:

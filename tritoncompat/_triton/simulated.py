@@ -148,8 +148,9 @@ class SimulatedDriver(OfflineDriver):
         pass
 
 
-def watch(driver: SimulatedDriver, observer: Observer) -> None:
-    """From now on, tell `observer` of each kernel and launch."""
+def watch(driver: SimulatedDriver) -> None:
+    """From now on, tell the driver's observer of each kernel and launch."""
+    observer = driver.observer
     config = triton.runtime.driver
     # `reset_active` goes back to the default.
     vars(config)["_default" if "_default" in vars(config) else "default"] = driver

@@ -10,7 +10,7 @@ from triton.compiler import CompiledKernel
 from triton.runtime.jit import JITFunction
 
 from tritoncompat._model.launches import LaunchArgs
-from tritoncompat._triton.compile import binding
+from tritoncompat._triton.compile import binding, pipeline
 
 Around = Callable[[Any, LaunchArgs, object, Callable[[], Any]], Any]
 """Takes a jitted function, its arguments, its grid and a function that launches, whose result it returns."""
@@ -48,4 +48,4 @@ def binary_launches(launched: Callable[[str], None]) -> None:
 
 def earliest_ir(compiled: Any) -> str | None:
     """Return None if Triton was told to keep only the binary."""
-    return next((str(compiled.asm[stage]) for stage in ("ttir", "ttgir") if stage in compiled.asm), None)
+    return next((str(compiled.asm[stage]) for stage in pipeline.FIRST_STAGES if stage in compiled.asm), None)

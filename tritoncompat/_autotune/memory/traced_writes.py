@@ -33,7 +33,7 @@ def of_candidates(selector: ConfigSelector, candidates: Sequence[Candidate]) -> 
     for candidate, text in zip(distinct, selector.earliest_ir(distinct), strict=True):
         arguments = arguments_of(selector, candidate)
         pointers = footprint.pointers_of(arguments, constexprs)
-        found = accesses.of_ir(text) if text else None
+        found = accesses.of_ir(text)
         read = written = pointers
         if found is not None and found.pointers == len(pointers):
             read = [pointers[place.pointer] for place in found.read if place.kind == "argument"]

@@ -32,7 +32,7 @@ def protect(
     footprints = {}
     with unobserved():
         for candidate, text, named in zip(launching, texts, arguments, strict=True):
-            found = accesses.of_ir(text) if text else None
+            found = accesses.of_ir(text)
             identity = (found, footprint.identity(named))
             if identity not in distinct:
                 distinct[identity] = footprint.of_launch(named, constexprs, found)

@@ -26,18 +26,20 @@ class ReferenceBuilds:
 
     def first(self, config: ConfigLike) -> list[ConfigLike]:
         """Return the builds to compare with at first: one with other warps, and one with optimisation off."""
-        return [*self._with_other_warps(config), self._unoptimized(config)]
+        return [*self._with_other_warps(config), self.all_for(config)[-1]]
 
     def all_for(self, config: ConfigLike) -> list[ConfigLike]:
         """Return the builds that settle a doubt, the nearest first. The last is the first with optimisation off."""
-        return [*(self._optimized(config) or [config]), self._unoptimized(config)]
+        optimized = self._optimized(config) or [config]
+        return [*optimized, without_optimization(optimized[0])]
 
     def _with_other_warps(self, config: ConfigLike) -> list[ConfigLike]:
         """Most often one such build serves the whole family."""
         family = self._family(config, self._offered)
         counts = {other.num_warps for other in family}
         if len(counts) <= 1:
-            return self._optimized(config)[1:2] or self._optimized(config)
+            optimized = self._optimized(config)
+            return optimized[1:2] or optimized
         # More warps compile faster.
         plain = self._allowed([self._plainest(config, max(counts))])
         if not plain or plain[0].num_warps == config.num_warps:
@@ -47,9 +49,6 @@ class ReferenceBuilds:
     def _optimized(self, config: ConfigLike) -> list[ConfigLike]:
         others = () if "num_warps" in self._fixed else other_warps(config.num_warps or 4)
         return self._allowed([self._plainest(config, warps) for warps in (config.num_warps, *others)])
-
-    def _unoptimized(self, config: ConfigLike) -> ConfigLike:
-        return without_optimization(next(iter(self._optimized(config)), config))
 
     def to_compile_ahead(self, workers: int) -> list[ConfigLike]:
         """Return each family's first reference, if compiling those now is cheaper than waiting for one later."""

@@ -58,7 +58,7 @@ def of_downloads_and_builds() -> dict[str, str]:
 
 def of_compilers() -> dict[str, str]:
     """Return the same for Triton's cache and ours."""
-    tritons, ours = os.path.realpath(knobs.cache_directory()), os.path.realpath(cache.directory())
+    tritons, ours = _compilers_folders()
     if tritons == ours:
         return {tritons: f"{_TRITONS_NAMES}|{_OUR_NAMES}"}
     return {tritons: _TRITONS_NAMES, ours: _OUR_NAMES}
@@ -78,7 +78,7 @@ def is_cached(path: str, caches: dict[str, str]) -> bool:
 
 def keep_compiled(copies: str, paths: Iterable[str]) -> None:
     """Copy what compilers have produced from the overlay's tree `copies`, which has `paths`, to the real caches."""
-    tritons, ours = os.path.realpath(knobs.cache_directory()), os.path.realpath(cache.directory())
+    tritons, ours = _compilers_folders()
 
     def keep(path: str) -> None:
         os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -101,6 +101,11 @@ def keep_compiled(copies: str, paths: Iterable[str]) -> None:
                 trimming.note_entry(ours, os.path.getsize(path))
             elif name.endswith(".pyc") and _is_bytecode_of_installed(folder):
                 keep(path)
+
+
+def _compilers_folders() -> tuple[str, str]:
+    """Return the folder of Triton's cache, and that of ours."""
+    return os.path.realpath(knobs.cache_directory()), os.path.realpath(cache.directory())
 
 
 def _is_bytecode_of_installed(folder: str) -> bool:

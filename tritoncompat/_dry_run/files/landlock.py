@@ -52,6 +52,11 @@ def problem() -> str:
     return ""
 
 
+def caveat(reason: str) -> str:
+    """Return what a page says of a run that had this `problem`."""
+    return f"Writes by native code and by other programs were real, because {reason}."
+
+
 def start_confined(start: Callable[[], T], writable: Iterable[str]) -> T:
     """Call `start`. The processes that it starts, and all of theirs, can write only in the `writable` folders."""
 

@@ -17,7 +17,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from tritoncompat._dry_run.files.overlay import Overlay, system
+from tritoncompat._dry_run.files.overlay import Entry, Overlay, system
 from tritoncompat._process.imports import after_import
 
 Access = Literal["read", "edit", "replace"]
@@ -27,18 +27,20 @@ Access = Literal["read", "edit", "replace"]
 class _Opener:
     """A function that opens a file in native code, with the position and the name of its argument for the path.
 
-    `mode` gives the same for an argument that decides the access, and `access` holds where that is left out.
+    `mode` gives the same for an argument that decides the access, and `access` holds where that is left out. One that
+    `searches` looks for a bare name on a path of its own, and never in the current folder.
     """
 
     function: str
     path: tuple[int, str]
     access: Access = "read"
     mode: tuple[int, str] | None = None
+    searches: bool = False
 
 
 # By the module that defines them. What is missing here cannot write, since the kernel refuses that.
 _OPENERS = {
-    "ctypes": [_Opener("ctypes:CDLL.__init__", (1, "name"))],
+    "ctypes": [_Opener("ctypes:CDLL.__init__", (1, "name"), searches=True)],
     "torch": [
         _Opener("torch._C:PyTorchFileWriter.__init__", (1, ""), "replace"),
         _Opener("torch._C:PyTorchFileReader.__init__", (1, "")),
@@ -99,16 +101,16 @@ def place(overlay: Overlay, path: Any, access: Access = "read") -> Any:
         return path
     if access != "read":
         return overlay.place_to_write(entry, keeps_content=access == "edit")
-    return path if _is_same_on_disk(path, entry.place if entry.kind else None) else entry.place
+    return path if _is_same_on_disk(path, entry) else entry.place
 
 
-def _is_same_on_disk(path: Any, found: str | None) -> bool:
+def _is_same_on_disk(path: Any, entry: Entry) -> bool:
     """Say whether the kernel resolves a path to the file that the view has there, or to none as the view does."""
     try:
         status = system.stat(path)
     except OSError:
-        return found is None
-    return found is not None and os.path.samestat(status, system.stat(found))
+        return not entry.kind
+    return bool(entry.kind) and os.path.samestat(status, system.stat(entry.place))
 
 
 def temporary_folder(overlay: Overlay, path: str) -> str:
@@ -138,7 +140,7 @@ def command(overlay: Overlay, words: Sequence[Any], cwd: Any = None) -> list[Any
             if not entry.kind and "/" in text:  # an output, perhaps in a folder that only the overlay has
                 is_in_new_folder = not overlay.find(os.path.dirname(entry.path)).has_original
                 return entry.place if is_in_new_folder else word
-            return word if _is_same_on_disk(path, entry.place if entry.kind else None) else entry.place
+            return word if _is_same_on_disk(path, entry) else entry.place
         return word
 
     return [placed(word) for word in words]
@@ -180,8 +182,7 @@ def _with_place(overlay: Overlay, real: Callable[..., Any], opener: _Opener) -> 
             access = _ACCESS_BY_MODE.get(_argument(opener.mode, args, kwargs), "edit")
         position, keyword = opener.path
         path = _argument(opener.path, args, kwargs)
-        # The loader looks for a bare name on its own path, and never in the current folder.
-        if opener.function.startswith("ctypes") and "/" not in str(path):
+        if opener.searches and "/" not in str(path):
             return real(*args, **kwargs)
         if position < len(args):
             args = (*args[:position], place(overlay, path, access), *args[position + 1 :])

@@ -39,8 +39,10 @@ _LARGE_CONSTANT = re.compile(r"arith\.constant (?:dense<)?(\d{8,})\b")
 
 
 @functools.lru_cache(64)
-def of_ir(text: str) -> Accesses | None:
-    """Return what the kernel in this TTIR, or in Gluon's TTGIR, does. Return None if the text cannot be followed."""
+def of_ir(text: str | None) -> Accesses | None:
+    """Return what the kernel in this TTIR, or in Gluon's TTGIR, does. Return None with no text that can be followed."""
+    if not text:
+        return None
     try:
         analysis = _Analysis(mlir.parse(text))
         analysis.run()

@@ -154,13 +154,13 @@ def is_in_use() -> bool:
 def whole_hash(tritons: Callable[[Any], str], source: Any) -> str:
     """Return Triton's hash of an `ASTSource`, with a digest of what it leaves out. A bundle's kernels go by this."""
     omission = keys.omission(source)
+    if omission is None:
+        return tritons(source)
     # Files that replace a kernel's IR lie in a folder that is named by Triton's own hash.
     is_dumping = knobs.is_on("compilation.dump_ir", "TRITON_KERNEL_DUMP")
     is_overriding = knobs.is_on("compilation.override", "TRITON_KERNEL_OVERRIDE")
-    if omission is None:
-        return tritons(source)
     if not omission.complete or is_dumping or is_overriding:
-        _undescribed.add(f"{source.name[:150]}.json")
+        _undescribed.add(f"{keys.file_stem(source.name)}.json")
     if is_dumping or is_overriding:
         return tritons(source)
     return hashlib.sha256(f"{tritons(source)}-{omission.digest}".encode()).hexdigest()

@@ -16,7 +16,7 @@ from triton.runtime.cache import FileCacheManager, get_cache_manager
 from tritoncompat._model import files
 from tritoncompat._model.compiles import CompileResult
 from tritoncompat._triton import backends, knobs
-from tritoncompat._triton.compile import bundled, listener, needs, pipeline, source
+from tritoncompat._triton.compile import bundled, keys, listener, needs, pipeline, source
 from tritoncompat._triton.compile.request import CompileRequest, rebound_compile
 
 _log = logging.getLogger("tritoncompat")
@@ -52,7 +52,7 @@ def find(request: CompileRequest, cache_key: str) -> CompileResult | None:
     """Return the kernel that a launch would load, if it would not compile one."""
     if not cache_key or is_bypassed():
         return None
-    stem = request.name[:150]
+    stem = keys.file_stem(request.name)
     manager = get_cache_manager(cache_key)
     paths = manager.get_group(f"{stem}.json") or {}
     if f"{stem}.json" not in paths and _supply_from_bundle(request, manager):
@@ -95,7 +95,7 @@ def tell_listener(request: CompileRequest, cache_key: str, times: object) -> Non
 
 def earliest_ir(name: str, cache_key: str) -> str | None:
     """Return the first IR of a kernel in the cache. Return None if it is not there, or if only its binary is."""
-    stem = name[:150]
+    stem = keys.file_stem(name)
     try:
         paths = get_cache_manager(cache_key).get_group(f"{stem}.json") or {}
         stage = next((stage for stage in pipeline.FIRST_STAGES if f"{stem}.{stage}" in paths), None)

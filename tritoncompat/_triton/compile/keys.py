@@ -33,6 +33,11 @@ class Omission:
     complete: bool
 
 
+def file_stem(name: str) -> str:
+    """Return what Triton calls the files of a kernel with this name."""
+    return name[:150]
+
+
 def omission(source: Any) -> Omission | None:
     """Return what Triton's key of an `ASTSource` leaves out, or None if it has all."""
     if not contents.is_jitted(source.fn):
