@@ -153,8 +153,7 @@ def compare(folder, source, *options):
 
 def test_each_kind_of_argument_replays_or_is_listed(tmp_path):
     data = compare(tmp_path, ARGUMENTS, "--triton", ITSELF)
-    # Other tests may share the GPU, and so make a launch of microseconds slower.
-    found = {(each["kind"], each["kernel"]) for each in data["findings"] if each["kind"] != "slower"}
+    found = {(each["kind"], each["kernel"]) for each in data["findings"]}
     assert found == {("not compared", name) for name in ("by_table", "by_hand")}, data["findings"]
     numbers = [(each["kernel"], each["launches"], each["numbers"]) for each in data["gpu"]["replayed"]]
     assert [row for row in numbers if row[0] not in ("total", "scatter")] == [

@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 
 import tritoncompat as tc
-from tests.gpu.test_dependent_launch import is_dependent
+from tests.gpu.test_dependent_launch import is_dependent, start_dependents_and_spin
 from tests.gpu.test_pruning import needs_inductor
 from tests.support import generated, memory_programs, processes
 from tests.support.build import BUILD, since
@@ -16,7 +16,6 @@ from tests.support.dependent import sum_of_products
 from tests.support.tuning import sized
 from tests.tuning.test_memory import increment
 from tritoncompat._probes.miscompiles import sum_and_dot
-from tritoncompat.language import gdc_launch_dependents
 
 pytestmark = pytest.mark.gpu
 
@@ -163,11 +162,7 @@ def test_a_descriptor_writes_nothing_past_a_narrow_view(method, dtype):
 
 @triton.jit
 def fill_late(X, nanoseconds):
-    gdc_launch_dependents()
-    now = tl.extra.cuda.globaltimer()
-    end = now + nanoseconds
-    while now < end:
-        now = tl.extra.cuda.globaltimer()
+    start_dependents_and_spin(nanoseconds)
     tl.store(X + tl.program_id(0) * 4096 + tl.arange(0, 4096), 1.0)
 
 

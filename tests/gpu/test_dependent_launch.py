@@ -19,12 +19,17 @@ def is_dependent():
 
 
 @triton.jit
-def write_late(X, nanoseconds):
+def start_dependents_and_spin(nanoseconds):
     gdc_launch_dependents()
     now = tl.extra.cuda.globaltimer()
     end = now + nanoseconds
     while now < end:
         now = tl.extra.cuda.globaltimer()
+
+
+@triton.jit
+def write_late(X, nanoseconds):
+    start_dependents_and_spin(nanoseconds)
     tl.store(X, 1)
 
 

@@ -115,7 +115,7 @@ def test_memory_that_cannot_be_found_gets_one_launch(warm_gpu, tmp_path, kind):
         tc.autotune(sized(8, 16), [])(kernel)[(1,)](argument)
     assert [launch.B for launch in warm_gpu.launched] == [8]
     tc.save_winners(tmp_path / "winners.json")
-    assert "through_tables" not in (tmp_path / "winners.json").read_text()
+    assert kernel.__name__ not in (tmp_path / "winners.json").read_text()
 
 
 @WAYS
@@ -124,7 +124,7 @@ def test_arguments_that_alias_through_dlpack(warm_gpu, configs, verify, part):
     memory = torch.ones(64)
     alias = torch.from_dlpack(adding_to(warm_gpu, memory)[part])
     tc.autotune(configs, [], verify=verify)(copy)[(1,)](memory, alias)
-    assert (len(warm_gpu.launched) > 1, memory.sum()) == (True, 128)
+    assert (len(warm_gpu.launched) > 1, memory.unique().tolist()) == (True, [2])
 
 
 @WAYS
