@@ -17,7 +17,8 @@ import tempfile
 import time
 
 from benchmarks import common
-from tritoncompat._commands import compare_page, layout
+from tritoncompat._tools import layout
+from tritoncompat._tools.compare import page as compare_page
 
 STEP = ["-m", "benchmarks.compare", "step"]
 

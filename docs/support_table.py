@@ -7,8 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tritoncompat._commands.layout import Heading, Table, markdown
-from tritoncompat._probes.catalogue import FEATURES
+from tritoncompat._shim.probes.catalogue import FEATURES
+from tritoncompat._tools.layout import Heading, Table, markdown
 
 PAGE = Path(__file__).parent / "reference/support.md"
 TARGETS = ("sm_80", "sm_90", "sm_100", "sm_120", "gfx942", "gfx950")

@@ -14,7 +14,21 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 _HAS_KERNELS = build.BUILD is not None and importlib.util.find_spec("torch") is not None
-collect_ignore = [] if _HAS_KERNELS else ["matrix", "tuning", "tracing", "ranks", "gpu"]
+_NEED_TRITON_AND_TORCH = [
+    "autotune",
+    "gpu",
+    "install",
+    "prune",
+    "ranks",
+    "shim/host",
+    "shim/language",
+    "shim/probes",
+    "shim/tracing",
+    "tools/cases",
+    "tools/check/test_launch_rules.py",
+    "triton",
+]
+collect_ignore = [] if _HAS_KERNELS else list(_NEED_TRITON_AND_TORCH)
 collect_ignore += ["downstream", "inductor"]  # tox names their files, where it has installed what they need
 pytest_plugins = ["pytester"]
 

@@ -83,7 +83,7 @@ def test_the_reference_has_every_public_name_with_its_signature():
 
 
 def test_the_reference_has_every_variable():
-    source = (ROOT / "tritoncompat/_model/settings.py").read_text()
+    source = (ROOT / "tritoncompat/_base/settings.py").read_text()
     by_argument = {name.upper() for name in re.findall(r'_argument_or_variable\("(\w+)"', source)}
     names = {*re.findall(r'"TRITONCOMPAT_(\w+)"', source), *by_argument} - {"PROGRAM"}
     assert {name.partition("_")[2] for name in rows_of_the_reference() if name.isupper()} == names

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import build
 from tests.support.processes import command, script
-from tritoncompat.errors import summary
+from tritoncompat._base.messages import summary
 
 pytestmark = [pytest.mark.once, pytest.mark.skipif(not build.BUILD, reason="needs Triton")]
 

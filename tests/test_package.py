@@ -62,7 +62,7 @@ def test_importing_and_using_names_loads_neither_triton_nor_torch(tmp_path):
     assert script(tmp_path, source) == ["False", "False", "True"]
 
 
-@pytest.mark.parametrize("module", ["_model.targets", "_model.tensors"])
+@pytest.mark.parametrize("module", ["_triton.targets", "_triton.launches"])
 def test_docstring_examples(module):
     results = doctest.testmod(__import__(f"tritoncompat.{module}", fromlist=["_"]))
     assert (results.failed, results.attempted > 0) == (0, True)

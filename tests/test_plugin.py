@@ -69,7 +69,7 @@ def test_a_run_that_does_not_use_it_gets_the_header_and_loads_nothing(run):
         import sys
 
         def test_modules():
-            assert not {"triton", "torch", "tritoncompat._probes"} & set(sys.modules)
+            assert not {"triton", "torch", "tritoncompat._shim.probes"} & set(sys.modules)
     """
     result = run(source)
     result.assert_outcomes(passed=1)

@@ -1,3 +1,3 @@
-from tritoncompat.cli import main
+from tritoncompat._tools.cli.main import main
 
 raise SystemExit(main())

@@ -6,7 +6,8 @@ launch raises `UnsupportedError`. A Triton that is installed but does not import
 
 from typing import TYPE_CHECKING
 
-from tritoncompat._host import install, placeholders
+from tritoncompat._shim import placeholders
+from tritoncompat._triton import install
 
 __all__ = ["HAS_TRITON", "tl", "triton"]
 

@@ -31,8 +31,8 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_report_header() -> str:
-    from tritoncompat._commands import packages
-    from tritoncompat._host import install
+    from tritoncompat._base import packages
+    from tritoncompat._triton import install
 
     found = install.locate()
     if found.problem:
@@ -63,7 +63,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 
 def _require(item: pytest.Item, *features: str, emulated: bool = False, target: Any = None) -> None:
-    from tritoncompat._probes import catalogue
+    from tritoncompat._shim.probes import catalogue
 
     for name in features:  # a misspelt name must fail on every machine, not skip on some
         catalogue.lookup(name)
@@ -93,7 +93,7 @@ def _live_target() -> tc.Target:
 
 
 def _skip_unless_compilable(target: tc.Target) -> None:
-    from tritoncompat._probes.session import Session
+    from tritoncompat._shim.probes.session import Session
 
     with Session(target) as session:
         record = session.control()

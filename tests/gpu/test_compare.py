@@ -102,7 +102,7 @@ overreaches[(1,)](x[:8])
 """
 
 MISCOMPILES = """
-from tritoncompat._probes import miscompiles
+from tritoncompat._tools.doctor.in_child import miscompiles
 miscompiles.sum_beside_dot("cuda"), miscompiles.empty_inner_loop("cuda")
 """
 
@@ -129,14 +129,14 @@ spare = torch.zeros(1, device="cuda")
 for count in (5000, 5000, 777):
     x = torch.zeros(count, device="cuda")
     own(x, torch.tensor([spare.data_ptr(), 0], device="cuda"))
-    assert "_dry_run" in os.environ["TRITONCOMPAT_PROGRAM"] or x.eq(1).all()  # a check runs no kernel
+    assert "_tools.check" in os.environ["TRITONCOMPAT_PROGRAM"] or x.eq(1).all()  # a check runs no kernel
 graphed = torch.compile(lambda x: x.cumsum(1).erf(), mode="reduce-overhead")
 for _ in range(4):
     graphed(torch.randn(512, 96, device="cuda"))
 """
 
 COMPILED_MISCOMPILE = """
-from tritoncompat._probes.miscompiles import count_inner
+from tritoncompat._tools.doctor.in_child.miscompiles import count_inner
 torch.compile(lambda out: count_inner[(1,)](out, 3, num_warps=1))(torch.ones(1, dtype=torch.int32, device="cuda"))
 """
 

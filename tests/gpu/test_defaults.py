@@ -8,14 +8,14 @@ import triton
 import triton.language as tl
 
 import tritoncompat as tc
+from tests.autotune.test_memory import increment
 from tests.gpu.test_dependent_launch import is_dependent, start_dependents_and_spin
 from tests.gpu.test_pruning import needs_inductor
 from tests.support import generated, memory_programs, processes
 from tests.support.build import BUILD, since
 from tests.support.dependent import sum_of_products
 from tests.support.tuning import sized
-from tests.tuning.test_memory import increment
-from tritoncompat._probes.miscompiles import sum_and_dot
+from tritoncompat._tools.doctor.in_child.miscompiles import sum_and_dot
 
 pytestmark = pytest.mark.gpu
 

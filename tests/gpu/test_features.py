@@ -7,7 +7,7 @@ import triton
 import tritoncompat as tc
 from tests.support.build import BUILD, since
 from tests.support.processes import command, script
-from tritoncompat._probes import catalogue, kernels
+from tritoncompat._shim.probes import catalogue, kernels
 
 pytestmark = pytest.mark.gpu
 

@@ -11,7 +11,7 @@ from tests.support.build import since
 from tests.support.descriptor_cases import assert_near
 from tests.support.tuning import timed
 from tests.support.workloads import gemm, headline_configs, host_gemm, softmax_and_scan, tile
-from tritoncompat._model.configs import label
+from tritoncompat._triton.launches import config_label
 from tritoncompat.language import gather, libdevice
 
 pytestmark = pytest.mark.gpu
@@ -30,7 +30,7 @@ def operands():
     return [torch.randn(512, 512, device="cuda", dtype=torch.float16) for _ in range(2)]
 
 
-@pytest.mark.parametrize("config", [*headline_configs(), tile(64, 64, 32, 2, warps=64)], ids=label)
+@pytest.mark.parametrize("config", [*headline_configs(), tile(64, 64, 32, 2, warps=64)], ids=config_label)
 def test_kept_configs_launch_and_dropped_ones_cannot(operands, config):
     a, b = operands
     result = tc.prune(gemm, [config], (a, b, a, *[512] * 6))

@@ -15,7 +15,7 @@ from tests.support import processes, programs
 from tests.support.build import BUILD
 from tests.support.descriptor_cases import assert_near
 from tests.support.workloads import gemm, tile
-from tritoncompat._probes.miscompiles import sum_and_dot
+from tritoncompat._tools.doctor.in_child.miscompiles import sum_and_dot
 
 pytestmark = pytest.mark.gpu
 

@@ -10,8 +10,8 @@ import pytest
 
 from tests.inductor.test_check import HEAD
 from tests.support import processes, programs
-from tritoncompat._compare import script_text
-from tritoncompat._model import cases
+from tritoncompat._tools.cases import cases
+from tritoncompat._tools.compare import script_text
 
 # The program loads the kernels as Inductor does on a GPU, and launches each as far as the driver. The last config wins.
 # A plain launch would specialize on each of its numbers, and Inductor does so on few.
@@ -20,7 +20,7 @@ import gc, inspect, weakref
 from unittest import mock
 from torch._inductor.runtime.triton_heuristics import CachingAutotuner
 from tests.support.inductor import as_on_a_gpu
-from tritoncompat._compare.recorder import CaseRecorder
+from tritoncompat._tools.compare.recorder import CaseRecorder
 
 @triton.autotune([triton.Config({"B": 512}), triton.Config({"B": 1024})], [])
 @triton.jit

@@ -18,11 +18,9 @@ from tests.support.processes import free_port, wait_until
 from tests.support.tuning import by_cost, fill, sized, vector
 from tritoncompat import _ranks
 from tritoncompat._autotune import agreement
-from tritoncompat._autotune.memory import backup
-from tritoncompat._compile import claims
-from tritoncompat._process import cores
+from tritoncompat._autotune.memory import allocations, backup
+from tritoncompat._prune import scheduler
 from tritoncompat._ranks import stores
-from tritoncompat._torch import allocations
 
 pytestmark = [pytest.mark.once, pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")]
 
@@ -114,7 +112,7 @@ def most_at_once(gpu, monkeypatch, pin):
     ids=["the same cores", "pinned to their own", "a quota"],
 )
 def test_they_use_the_cores_that_the_job_has(gpu, monkeypatch, pin, quota, expected):
-    monkeypatch.setattr(cores, "_quota", lambda: quota)
+    monkeypatch.setattr(scheduler, "_quota", lambda: quota)
     assert most_at_once(gpu, monkeypatch, pin) in expected
 
 
@@ -132,13 +130,13 @@ def test_the_quota_of_control_groups(tmp_path, membership, files, expected):
     for name, text in {"membership": membership, **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert cores.cgroup_quota(tmp_path / "membership", tmp_path) == expected
+    assert scheduler.cgroup_quota(tmp_path / "membership", tmp_path) == expected
 
 
 @pytest.mark.parametrize(("fate", "patience"), [(signal.SIGKILL, 600), (signal.SIGSTOP, 1)], ids=["dies", "hangs"])
 def test_a_rank_that_is_lost_while_it_compiles(gpu, monkeypatch, tmp_path, fate, patience):
     compiles = faults.Log(tmp_path)
-    monkeypatch.setattr(claims, "_PATIENCE_SECONDS", patience)
+    monkeypatch.setattr(scheduler, "_PATIENCE_SECONDS", patience)
     faults.in_ptx_stage(monkeypatch, lambda options: compiles.add() or compiles.pids[1:] or time.sleep(600))
 
     def work(rank):

@@ -10,7 +10,7 @@ import torch
 from torch._inductor import codecache, compile_fx, config
 
 import tritoncompat as tc
-from tritoncompat._torch.simulated import eager, inductor, tensors
+from tritoncompat._tools.check.fake_gpu import eager, inductor, tensors
 
 _STOCK = compile_fx._compile_fx_inner.__wrapped__
 

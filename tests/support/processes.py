@@ -29,8 +29,8 @@ def script(folder, source, *args, **options):
 
 
 _WITHOUT_RERUNS = """
-from tritoncompat import cli
-from tritoncompat._dry_run import runner
+from tritoncompat._tools.cli import main as cli
+from tritoncompat._tools.check import runner
 runner._MOST_RERUNS = 0
 raise SystemExit(cli.main())
 """

@@ -88,7 +88,7 @@ def release(folder, name):
 
 
 def start(name):
-    if "_dry_run" not in os.environ.get("TRITONCOMPAT_PROGRAM", ""):
+    if "_tools.check" not in os.environ.get("TRITONCOMPAT_PROGRAM", ""):
         import triton
 
         from tests.support import stand_in

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from tritoncompat._model.protocols import Arguments
-from tritoncompat._select.selector import ConfigSelector
-from tritoncompat._triton.compile import source
+from tritoncompat._prune.selector import ConfigSelector
+from tritoncompat._triton.compile import keys
+from tritoncompat._triton.protocols import Arguments
 from tritoncompat._triton.tuner.stock import Key
 
 _TUNES_BEFORE_WARNING = 3
@@ -17,7 +17,7 @@ def warn_of_needless_tunes(selector: ConfigSelector, key: Arguments, tuned: Iter
     earlier = [dict(zip(key, each, strict=False)) for each in tuned if isinstance(each, tuple)]
     if len(earlier) < _TUNES_BEFORE_WARNING - 1 or selector.binder is None:
         return
-    unread = source.unread_parameters(selector.launch.kernel) - set(selector.options.bucket)
+    unread = keys.unread_parameters(selector.launch.kernel) - set(selector.options.bucket)
     read = [name for name in key if name not in unread and not hasattr(key[name], "data_ptr")]
     alike = [other for other in earlier if all(other.get(name) == key[name] for name in read)]
     for name in (name for name in key if name in unread and type(key[name]) is int):

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from tritoncompat import _ranks
 from tritoncompat._autotune.winners.cache import AutotuneCache, Winner
 from tritoncompat._autotune.winners.entries import Unsaveable
-from tritoncompat._model.configs import is_one_of
-from tritoncompat._model.protocols import ConfigLike, Timing
-from tritoncompat._probes import cache as digests
-from tritoncompat._select.selector import ConfigSelector
-from tritoncompat._triton.compile import identity
+from tritoncompat._prune.selector import ConfigSelector
+from tritoncompat._triton import backends
+from tritoncompat._triton import cache as digests
+from tritoncompat._triton.launches import is_one_of
+from tritoncompat._triton.protocols import ConfigLike, Timing
 
 _RACE_SECONDS = 10.0
 
@@ -36,7 +36,7 @@ class Agreement:
                 return None
             options = selector.options
             how = [options.seconds(), options.fit_each, options.stages, options.verifies(), options.compares()]
-            topic = digests.key(cache.identity, identity.build_name(), how, is_retune)
+            topic = digests.key(cache.identity, backends.build_name(), how, is_retune)
             return Agreement(job, topic, cache, selector)
         except Unsaveable as reason:
             message = f"Each rank chooses its own winner for {selector.name}: in its key or configs, {reason}."

@@ -10,16 +10,16 @@ from typing import TypeVar
 
 from tritoncompat import _ranks
 from tritoncompat._autotune import faults, unoptimized
-from tritoncompat._autotune.memory import trials
+from tritoncompat._autotune.memory import backup
 from tritoncompat._autotune.memory.backup import Backup
 from tritoncompat._autotune.memory.footprint import Footprint
 from tritoncompat._autotune.race import race
-from tritoncompat._model import files
-from tritoncompat._model.configs import is_optimized, label
-from tritoncompat._model.protocols import Arguments, ConfigLike, Timer, Timing
-from tritoncompat._select.candidates import Candidate
-from tritoncompat._select.selector import ConfigSelector, family_of
-from tritoncompat._triton.tuner import hooks, stock, timing
+from tritoncompat._base import files
+from tritoncompat._prune.policy import Candidate
+from tritoncompat._prune.selector import ConfigSelector, family_of
+from tritoncompat._triton.launches import config_label, is_optimized
+from tritoncompat._triton.protocols import Arguments, ConfigLike, Timer, Timing
+from tritoncompat._triton.tuner import stock, timing
 from tritoncompat._triton.tuner.timing import Launcher
 
 T = TypeVar("T")
@@ -90,7 +90,7 @@ class Benchmarker:
             return
         if self.selector.target is not None:
             faults.wait_for_gpu()
-        found = trials.protect(self.backup, self.selector, candidates, are_all=are_all)
+        found = backup.protect(self.backup, self.selector, candidates, are_all=are_all)
         self._footprints.update((_build_of(candidate), footprint) for candidate, footprint in found.items())
 
     def footprint_of(self, candidate: Candidate) -> Footprint:
@@ -105,7 +105,7 @@ class Benchmarker:
         """Launch once as in timing, and call `read` before the tuner's `post_hook` can undo that."""
         config = candidate.config
         options = config.all_kwargs()
-        named = hooks.ArgumentsByName({**self.selector.launch.named_arguments, **self._kwargs, **options})
+        named = stock.ArgumentsByName({**self.selector.launch.named_arguments, **self._kwargs, **options})
         kernel = self._tuner.fn if is_optimized(config) else unoptimized.copy_of(self._tuner.fn)
 
         def launch_and_read() -> T:
@@ -116,10 +116,10 @@ class Benchmarker:
         def with_hooks() -> T:
             if config.pre_hook is not None:
                 config.pre_hook(named)
-            return hooks.around(self._tuner, named, launch_and_read) if runs_hooks else launch_and_read()
+            return stock.hooks_around(self._tuner, named, launch_and_read) if runs_hooks else launch_and_read()
 
         self.backup.rewind()
-        return hooks.restoring(self._tuner, with_hooks, named, has_own_hook=bool(config.pre_hook))()
+        return stock.restoring(self._tuner, with_hooks, named, has_own_hook=bool(config.pre_hook))()
 
     def time(self, candidates: Sequence[Candidate], share: ShareRace | None = None) -> dict[Candidate, Timing]:
         """Return the timing of each candidate that launches, in their order. Raise `BackupError` if none may."""
@@ -182,7 +182,7 @@ class Benchmarker:
         def run() -> list[Timing]:
             return race(list(launchers.values()), timing.GpuClock())
 
-        times = run() if share is None else share([label(entrant.config) for entrant in launchers], run)
+        times = run() if share is None else share([config_label(entrant.config) for entrant in launchers], run)
         raced, timings = dict(zip(launchers, times, strict=True)), {}
         by_code = {(entrant.result.code, family_of(entrant.config)): entrant for entrant in launchers}
         for candidate in candidates:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-from tritoncompat._capture.configs import Config, check_names
-from tritoncompat._host import install, placeholders
-from tritoncompat._model import settings
-from tritoncompat._model.options import TuningOptions
-from tritoncompat._model.protocols import ConfigLike, Hook, Kernel, Timer
+from tritoncompat._base import settings
+from tritoncompat._base.settings import TuningOptions
+from tritoncompat._shim import placeholders
+from tritoncompat._shim.host.configs import Config, check_names
+from tritoncompat._triton import install
+from tritoncompat._triton.protocols import ConfigLike, Hook, Kernel, Timer
 from tritoncompat.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ def autotune(
     has_triton = not install.is_absent()
     if has_triton:
         install.load()
-        from tritoncompat._autotune import ahead
+        from tritoncompat._autotune.launch_lists import ahead
         from tritoncompat._autotune.tuner import new_tuner
 
         ahead.follow_variable()

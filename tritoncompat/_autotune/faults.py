@@ -6,11 +6,11 @@ import contextlib
 import re
 from collections.abc import Iterator, Sequence
 
-from tritoncompat._model.configs import label
-from tritoncompat._probes import cache
-from tritoncompat._select.candidates import Candidate
-from tritoncompat._select.selector import ConfigSelector
-from tritoncompat._torch.snapshots import is_capturing
+from tritoncompat._autotune.memory.snapshots import is_capturing
+from tritoncompat._prune.policy import Candidate
+from tritoncompat._prune.selector import ConfigSelector
+from tritoncompat._triton import cache
+from tritoncompat._triton.launches import config_label
 from tritoncompat._triton.tuner import timing
 
 _FAULT = re.compile(
@@ -37,7 +37,7 @@ def watching(candidate: Candidate, selector: ConfigSelector) -> Iterator[None]:
         fault = _FAULT.search(str(error))
         if fault is not None and not hasattr(error, "faulting_config"):
             vars(error)["faulting_config"] = candidate.config
-            text = f"{selector.name} faulted the GPU with the config {label(candidate.config)}."
+            text = f"{selector.name} faulted the GPU with the config {config_label(candidate.config)}."
             if candidate.result.key:
                 cache.put(_key(candidate), fault[0])
                 text += " The next process leaves that config out."
@@ -56,9 +56,9 @@ def without_known(candidates: Sequence[Candidate], selector: ConfigSelector) -> 
         return list(candidates)
     for candidate in known:
         selector.warnings.warn(
-            f"{selector.name}: left out {label(candidate.config)}, which faulted the GPU in an earlier process. "
+            f"{selector.name}: left out {config_label(candidate.config)}, which faulted the GPU in an earlier process. "
             f"To try it again, remove {cache.path_of(_key(candidate))}.",
-            once=("faulted", label(candidate.config)),
+            once=("faulted", config_label(candidate.config)),
         )
     return [candidate for candidate in candidates if candidate not in known]
 

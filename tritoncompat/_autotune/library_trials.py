@@ -10,16 +10,15 @@ from typing import Any
 
 from tritoncompat._autotune import runs
 from tritoncompat._autotune.benchmarker import Benchmarker
-from tritoncompat._autotune.memory.backup import BackupError
-from tritoncompat._autotune.memory.trials import untimed_warning
-from tritoncompat._capture import specs
-from tritoncompat._model.launches import LaunchArgs, LaunchSpec
-from tritoncompat._model.options import TuningOptions
-from tritoncompat._model.protocols import Arguments, ConfigLike, Timing
-from tritoncompat._select.selector import ConfigSelector
+from tritoncompat._autotune.memory.backup import BackupError, untimed_warning
+from tritoncompat._base.messages import Warnings
+from tritoncompat._base.settings import TuningOptions
+from tritoncompat._prune import specs
+from tritoncompat._prune.selector import ConfigSelector
+from tritoncompat._triton.launches import LaunchArgs, LaunchSpec
+from tritoncompat._triton.protocols import Arguments, ConfigLike, Timing
 from tritoncompat._triton.tuner import timing
 from tritoncompat._triton.tuner.stock import Autotuner
-from tritoncompat.errors import Warnings
 
 _protected: ContextVar[object] = ContextVar("tritoncompat_protected_tuner", default=None)
 

@@ -9,12 +9,12 @@ from typing import Any
 
 from tritoncompat._autotune import traced
 from tritoncompat._autotune.winners.cache import AutotuneCache
-from tritoncompat._capture import specs
-from tritoncompat._model.launches import LaunchArgs, LaunchSpec
-from tritoncompat._model.options import options_of
-from tritoncompat._model.protocols import Arguments, ConfigLike
-from tritoncompat._model.targets import Target
-from tritoncompat._select.selector import ConfigSelector
+from tritoncompat._base.settings import options_of
+from tritoncompat._prune import specs
+from tritoncompat._prune.selector import ConfigSelector
+from tritoncompat._triton.launches import LaunchArgs, LaunchSpec
+from tritoncompat._triton.protocols import Arguments, ConfigLike
+from tritoncompat._triton.targets import Target
 from tritoncompat._triton.tuner import stock, timing
 from tritoncompat._triton.tuner.stock import Autotuner, Key
 

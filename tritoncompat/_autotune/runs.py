@@ -12,8 +12,8 @@ from typing import Any
 
 from tritoncompat._autotune.tables import Table
 from tritoncompat._autotune.tune import NewKey
-from tritoncompat._model.locks import ForkSafeLock
-from tritoncompat._model.protocols import Arguments, ConfigLike
+from tritoncompat._base.locks import ForkSafeLock
+from tritoncompat._triton.protocols import Arguments, ConfigLike
 
 
 class Run:

@@ -8,14 +8,12 @@ from typing import Any, NamedTuple
 from tritoncompat._autotune import unoptimized
 from tritoncompat._autotune.benchmarker import Benchmarker
 from tritoncompat._autotune.verify.verifier import Verifier
-from tritoncompat._host import driver
-from tritoncompat._model import settings
-from tritoncompat._model.configs import is_optimized
-from tritoncompat._model.launches import LaunchArgs
-from tritoncompat._model.options import options_of
-from tritoncompat._model.protocols import Arguments, ConfigLike, Kernel
-from tritoncompat._triton import kernels
+from tritoncompat._base import settings
+from tritoncompat._base.settings import options_of
+from tritoncompat._triton import driver, kernels
 from tritoncompat._triton.compile.binding import Binder
+from tritoncompat._triton.launches import LaunchArgs, is_optimized
+from tritoncompat._triton.protocols import Arguments, ConfigLike, Kernel
 from tritoncompat._triton.tuner import stock
 
 
@@ -66,7 +64,7 @@ class SingleConfig:
         selector = benchmarker.selector
         (ready,) = selector.launch.configs
         (candidate,) = selector.compiled([ready])
-        if candidate.is_beyond_us:
+        if candidate.could_not_be_measured:
             selector.note_if_unmeasured([candidate])
         # Triton runs none of the tuner's hooks around an only config.
         with benchmarker.trials():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, MutableMapping
 
-from tritoncompat._model.protocols import ConfigLike
+from tritoncompat._triton.protocols import ConfigLike
 from tritoncompat._triton.tuner.stock import Key
 
 Table = MutableMapping[Key, ConfigLike]

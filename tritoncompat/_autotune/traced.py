@@ -8,23 +8,22 @@ from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
+from tritoncompat._autotune import rebuilding
 from tritoncompat._autotune.memory import traced_writes
 from tritoncompat._autotune.memory.traced_writes import TracedWrites
+from tritoncompat._autotune.rebuilding import TracedLaunch
 from tritoncompat._autotune.winners import store
-from tritoncompat._capture import specs
-from tritoncompat._capture.configs import Adapter
-from tritoncompat._model.configs import copy_of, label
-from tritoncompat._model.launches import LaunchArgs
-from tritoncompat._model.options import TuningOptions, options_of
-from tritoncompat._model.protocols import Arguments, ConfigLike, Kernel, Pruner
-from tritoncompat._probes.targets import current_target
-from tritoncompat._select.selector import ConfigSelector
-from tritoncompat._torch import rebuilding
-from tritoncompat._torch.rebuilding import TracedLaunch
-from tritoncompat._torch.tracing import constant
+from tritoncompat._base.messages import Warnings, summary
+from tritoncompat._base.settings import TuningOptions, options_of
+from tritoncompat._prune import specs
+from tritoncompat._prune.selector import ConfigSelector
+from tritoncompat._shim.host.configs import Adapter
+from tritoncompat._shim.targets import current_target
+from tritoncompat._shim.tracing import constant
 from tritoncompat._triton import kernels
-from tritoncompat._triton.tuner import hooks
-from tritoncompat.errors import Warnings, summary
+from tritoncompat._triton.launches import LaunchArgs, config_label, copy_config
+from tritoncompat._triton.protocols import Arguments, ConfigLike, Kernel, Pruner
+from tritoncompat._triton.tuner import stock
 
 _USERS = "tritoncompat_users_pruner"
 
@@ -50,7 +49,7 @@ class TracedTuner:
 
 
 def describe(tuner: Any, warnings: Warnings) -> TracedTuner:
-    restored = frozenset([*hooks.names_to_reset(tuner), *hooks.names_to_restore(tuner)])
+    restored = frozenset([*stock.names_to_reset(tuner), *stock.names_to_restore(tuner)])
     prunes = bool(users_own(vars(tuner)["early_config_prune"]) or tuner.perf_model)
     return TracedTuner(tuner, tuner.fn, options_of(tuner), warnings, restored, prunes)
 
@@ -98,7 +97,7 @@ def configs_for_torch(tuner: TracedTuner, configs: Sequence[ConfigLike]) -> Sequ
         narrowed.cache = {}
         narrowed._tritoncompat_shows_torch_stock = True
         if len(ready) > 1 and rebuilding.takes_restores():  # Inductor then times on copies of them
-            hooks.also_restore(narrowed, writes.tensors)
+            stock.also_restore(narrowed, writes.tensors)
         launch.hand_on(narrowed)
     return watched
 
@@ -116,7 +115,7 @@ def _fitting(
         tuner.warnings.warn(message, once="unreadable arguments")
         return None
     if launch.options:
-        configs = [copy_of(config) for config in configs]
+        configs = [copy_config(config) for config in configs]
         for config in configs:
             vars(config).update(launch.options)
     return _select(tuner, None, configs, call)
@@ -137,13 +136,13 @@ def _select(
     _note_what_inductor_lacks(tuner)
     if store.is_frozen():
         candidates = candidates[:1]
-    if all(candidate.is_beyond_us for candidate in candidates):
+    if all(candidate.could_not_be_measured for candidate in candidates):
         selector.note_if_unmeasured(candidates)
     writes = traced_writes.of_candidates(selector, candidates) if len(candidates) > 1 else TracedWrites()
     if writes.updates_other_memory or (writes.updated and not rebuilding.takes_restores()):
         tuner.warnings.warn(
             f"torch.compile would time {selector.name} on memory that it updates and that cannot be restored, so it "
-            f"gets one config: {label(candidates[0].config)}.",
+            f"gets one config: {config_label(candidates[0].config)}.",
             once="traced updates",
         )
         candidates = candidates[:1]
@@ -170,7 +169,8 @@ def _safe_to_rebuild(
     name = kernels.name_of(tuner.kernel)
     lacking = "its restore_value and reset_to_zero" if is_lost and tuner.restored else f"restoring {min(unrestored)}"
     tuner.warnings.warn(
-        f"torch.compile would time {name} without {lacking}, so it gets one config: {label(configs[0])}. To have it "
+        f"torch.compile would time {name} without {lacking}, so it gets one config: "
+        f"{config_label(configs[0])}. To have it "
         "tuned, use no prune_configs_by, no heuristics below the autotuner, and no num_warps or num_stages as "
         "arguments."
     )

@@ -12,16 +12,15 @@ from tritoncompat import _ranks
 from tritoncompat._autotune import faults
 from tritoncompat._autotune.agreement import Agreement
 from tritoncompat._autotune.benchmarker import Benchmarker, each, nudged
-from tritoncompat._autotune.memory.backup import BackupError
-from tritoncompat._autotune.memory.trials import untimed_warning
+from tritoncompat._autotune.memory.backup import BackupError, untimed_warning
+from tritoncompat._autotune.memory.snapshots import is_capturing
 from tritoncompat._autotune.verify.verifier import Verifier
 from tritoncompat._autotune.winners import store
 from tritoncompat._autotune.winners.cache import AutotuneCache, Winner, milliseconds_of
-from tritoncompat._model.configs import is_one_of, label
-from tritoncompat._model.protocols import ConfigLike, Timing
-from tritoncompat._select.candidates import Candidate
-from tritoncompat._torch.snapshots import is_capturing
+from tritoncompat._prune.policy import Candidate
 from tritoncompat._triton.compile import bundled
+from tritoncompat._triton.launches import config_label, is_one_of
+from tritoncompat._triton.protocols import ConfigLike, Timing
 from tritoncompat._triton.tuner.timing import is_out_of_memory
 
 Timings = list[tuple[ConfigLike, Timing]]
@@ -102,7 +101,7 @@ class Tune:
         if len(configs) > 1:
             self.selector.warnings.warn(
                 f"{self.selector.name} met a new key while a CUDA graph was being captured, so the graph has a config "
-                f"that was not timed: {label(config)}. Launch it once before the capture.",
+                f"that was not timed: {config_label(config)}. Launch it once before the capture.",
                 once="capture",
             )
         return config

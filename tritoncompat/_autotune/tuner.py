@@ -10,26 +10,25 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tritoncompat._autotune import ahead, library_trials, offers, runs, traced
+from tritoncompat._autotune import library_trials, offers, runs, traced
 from tritoncompat._autotune.advice import warn_of_needless_tunes
 from tritoncompat._autotune.benchmarker import Benchmarker
+from tritoncompat._autotune.launch_lists import ahead
+from tritoncompat._autotune.rebuilding import is_read_by_torch
 from tritoncompat._autotune.runs import Run, current
 from tritoncompat._autotune.single import Choice, SingleConfig
 from tritoncompat._autotune.tables import Bucket, Table, Tables
 from tritoncompat._autotune.tune import NewKey, Tune, TuneResult
 from tritoncompat._autotune.winners import store
-from tritoncompat._capture import specs
-from tritoncompat._model.configs import is_one_of, is_optimized
-from tritoncompat._model.launches import LaunchArgs, LaunchSpec
-from tritoncompat._model.options import TuningOptions
-from tritoncompat._model.protocols import Arguments, ConfigLike, Kernel, Pruner, Timing
-from tritoncompat._select.selector import ConfigSelector
-from tritoncompat._torch.rebuilding import is_read_by_torch
+from tritoncompat._base.messages import Warnings
+from tritoncompat._base.settings import TuningOptions
+from tritoncompat._prune import specs
+from tritoncompat._prune.selector import ConfigSelector
 from tritoncompat._triton import kernels
-from tritoncompat._triton.tuner import hooks, stock, timing
-from tritoncompat._triton.tuner.plain_run import only_launches
-from tritoncompat._triton.tuner.stock import Autotuner, Key
-from tritoncompat.errors import Warnings
+from tritoncompat._triton.launches import LaunchArgs, LaunchSpec, is_one_of, is_optimized
+from tritoncompat._triton.protocols import Arguments, ConfigLike, Kernel, Pruner, Timing
+from tritoncompat._triton.tuner import stock, timing
+from tritoncompat._triton.tuner.stock import Autotuner, Key, only_launches
 
 _NOT_COPIED = ("_Tuner__single", "_Tuner__unoptimized")
 
@@ -37,7 +36,7 @@ _NOT_COPIED = ("_Tuner__single", "_Tuner__unoptimized")
 def new_tuner(kernel: Kernel, options: TuningOptions, **arguments: Any) -> Tuner:
     """Make a tuner from the arguments of the newest release's `autotune`."""
     tuner = Tuner(kernel, kernel.arg_names, **stock.constructor_arguments(arguments))
-    hooks.use_default_hooks(tuner, arguments["pre_hook"], arguments["post_hook"])
+    stock.use_default_hooks(tuner, arguments["pre_hook"], arguments["post_hook"])
     if stock.IS_POSITIONAL and arguments["do_bench"] is not None:
         tuner.do_bench = arguments["do_bench"]
     tuner.cache_results = getattr(tuner, "cache_results", arguments["cache_results"])
@@ -185,7 +184,7 @@ class Tuner(Autotuner):  # type: ignore[misc]
         if self.__unoptimized and (choice := self.__unoptimized.get((stock.current_kind(), key))):
             raise _LaunchInstead(choice)
         if stock.IS_POSITIONAL:
-            run.hold(hooks.resetting_by_name(self, functools.partial(self.__arguments_of_winner, run)))
+            run.hold(stock.resetting_by_name(self, functools.partial(self.__arguments_of_winner, run)))
         tune = self.__tune(run, args, kwargs)
         new = run.new_key = NewKey(tune, list(tune.selector.launch.configs))
         if saved := tune.recall():
@@ -213,7 +212,7 @@ class Tuner(Autotuner):  # type: ignore[misc]
             return result
         choice = self.__unoptimized[stock.current_kind(), self.__key(run)] = Choice.of(result.winner, self.fn)
         if not result.was_saved:
-            self.pre_hook(hooks.ArgumentsByName({**self.nargs, **run.kwargs, **choice.options}), reset_only=True)
+            self.pre_hook(stock.ArgumentsByName({**self.nargs, **run.kwargs, **choice.options}), reset_only=True)
         raise _LaunchInstead(choice)
 
     def __prepare(self, run: Run, new: NewKey) -> None:

@@ -10,13 +10,13 @@ import copy
 import functools
 from typing import Any
 
-from tritoncompat._compile.service import service
-from tritoncompat._compile.tasks import CompileJob
-from tritoncompat._model.protocols import Arguments, Kernel
-from tritoncompat._model.targets import Target
+from tritoncompat._prune.service import service
+from tritoncompat._prune.tasks import CompileJob
 from tritoncompat._triton import kernels
 from tritoncompat._triton.compile import binding
-from tritoncompat._triton.compile.request import CompileRequest
+from tritoncompat._triton.compile.binding import CompileRequest
+from tritoncompat._triton.protocols import Arguments, Kernel
+from tritoncompat._triton.targets import Target
 
 
 def copy_of(kernel: Kernel) -> Kernel:

@@ -13,8 +13,8 @@ import os
 import time
 from pathlib import Path
 
-from tritoncompat._model.locks import FileLock
-from tritoncompat._probes import cache, trimming
+from tritoncompat._base.locks import FileLock
+from tritoncompat._triton import cache
 
 _RANKS = ("RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK")
 _STEP_NAMES = ("SLURM_STEP_ID", "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid")
@@ -31,7 +31,7 @@ def join() -> str:
     step = [os.environ.get(name) for name in _STEP_NAMES]
     name = cache.key([os.environ.get(name) for name in _JOB_NAMES], step if any(step) else os.getppid())
     rank = next((os.environ[name] for name in _RANKS if os.environ.get(name, "").isdecimal()), os.urandom(8).hex())
-    jobs = trimming.shared_folder("jobs")
+    jobs = cache.shared_folder("jobs")
     folders = (Path(jobs, f"{name}.{number}") for number in itertools.count())
     joining = FileLock(os.path.join(jobs, f"{name}.joining"))
     joining.claim(_JOINING_SECONDS)

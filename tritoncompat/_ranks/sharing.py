@@ -14,8 +14,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
+from tritoncompat._base.messages import summary, warn
 from tritoncompat._ranks import stores
-from tritoncompat.errors import summary, warn
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import triton
 import triton.language as tl
 
-from tritoncompat._model.protocols import Arguments
+from tritoncompat._triton.protocols import Arguments
 
 constexpr, dtype, reinterpreted = tl.constexpr, tl.dtype, triton.reinterpret
 

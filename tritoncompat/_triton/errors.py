@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tritoncompat._model.results import Verdict
+from tritoncompat._triton.results import Verdict
 from tritoncompat.errors import TritonCompatError
 
 try:

@@ -9,8 +9,8 @@ from typing import Any
 from triton.runtime.autotuner import Autotuner, Heuristics
 from triton.runtime.jit import JITFunction, KernelInterface
 
-from tritoncompat._model.launches import LaunchArgs
-from tritoncompat._model.protocols import Arguments, Kernel
+from tritoncompat._triton.launches import LaunchArgs
+from tritoncompat._triton.protocols import Arguments, Kernel
 
 
 def layers(kernel: Any) -> list[Any]:

@@ -8,8 +8,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tritoncompat._host import digests
-from tritoncompat._model import settings
+from tritoncompat._base import files, settings
 
 _PREFIXES = (
     *("TRITON_", "AMDGCN_", "NVPTX_", "MLIR_", "LLVM_", "PTXAS_"),
@@ -82,7 +81,7 @@ def is_on(knob: str, variable: str) -> bool:
 def state() -> list[Any]:
     """All settings that can change what Triton emits. A file that one names counts by its contents."""
     values = {name: value for name, value in variables().items() if name not in _NO_EFFECT_ON_CODE} | assigned_knobs()
-    return [[name, (os.sep in str(value) and digests.of_file(value)) or value] for name, value in values.items()]
+    return [[name, (os.sep in str(value) and files.file_digest(value)) or value] for name, value in values.items()]
 
 
 def effective_knobs() -> dict[str, Any]:

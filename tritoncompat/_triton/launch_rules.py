@@ -14,15 +14,14 @@ from typing import Any
 
 from triton.runtime.errors import OutOfResources
 
-from tritoncompat._model import hardware
-from tritoncompat._model.cards import Card
-from tritoncompat._model.compiles import CompileResult
-from tritoncompat._model.launches import is_host_descriptor
-from tritoncompat._model.protocols import Arguments
-from tritoncompat._model.targets import Target
-from tritoncompat._triton import allocation, arguments
-from tritoncompat._triton.compile import source
-from tritoncompat.errors import summary
+from tritoncompat._base.messages import summary
+from tritoncompat._triton import allocation, arguments, hardware
+from tritoncompat._triton.cards import Card
+from tritoncompat._triton.compile import keys
+from tritoncompat._triton.launches import is_host_descriptor
+from tritoncompat._triton.protocols import Arguments
+from tritoncompat._triton.results import CompileResult
+from tritoncompat._triton.targets import Target
 
 Grid = tuple[int, int, int]
 
@@ -49,7 +48,7 @@ class Refusal:
 def of_kernel(function: Any) -> Refusal | None:
     """Do what a launch does before it compiles: hash the kernel, and see that its globals are as they were then."""
     try:
-        source.hash_in_order(function)
+        keys.hash_in_order(function)
     except Exception as error:
         return Refusal(error, "Call only jitted functions and Triton's builtins in a kernel.", is_early=True)
     for (name, _), (value, scope) in vars(function).get("used_global_vals", {}).items():

@@ -13,7 +13,7 @@ from typing import Any
 import triton
 import triton.language as tl
 
-from tritoncompat.errors import did_you_mean
+from tritoncompat._base.messages import did_you_mean
 
 
 def look_up(path: str) -> dict[str, Any]:

@@ -13,9 +13,9 @@ import triton
 from triton.runtime.autotuner import Autotuner
 
 from tests.support import stand_in
-from tritoncompat._dry_run.runner import Gpu
-from tritoncompat._torch.simulated import cuda
-from tritoncompat._triton.simulated import SimulatedDriver
+from tritoncompat._tools.check.fake_gpu import cuda
+from tritoncompat._tools.check.fake_gpu.triton_driver import SimulatedDriver
+from tritoncompat._tools.check.runner import Gpu
 
 target, names, *sys.argv = sys.argv[1:]
 depth = 0

@@ -8,11 +8,11 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tritoncompat._model.accesses import Accesses, Place
-from tritoncompat._model.launches import leaves
-from tritoncompat._model.protocols import Arguments
-from tritoncompat._torch import allocations, snapshots
-from tritoncompat._torch.distances import Tensor
+from tritoncompat._autotune.memory import allocations, snapshots
+from tritoncompat._autotune.memory.distances import Tensor
+from tritoncompat._triton.compile.accesses import Accesses, Place
+from tritoncompat._triton.launches import leaves
+from tritoncompat._triton.protocols import Arguments
 
 # Smaller integers may be addresses too, but more likely they are sizes. A table may hold both.
 _SURELY_AN_ADDRESS = 2**32

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tritoncompat._autotune.memory import footprint
-from tritoncompat._autotune.memory.trials import arguments_of
-from tritoncompat._select.candidates import Candidate
-from tritoncompat._select.selector import ConfigSelector
+from tritoncompat._autotune.memory.backup import arguments_of
+from tritoncompat._prune.policy import Candidate
+from tritoncompat._prune.selector import ConfigSelector
 from tritoncompat._triton import kernels
 from tritoncompat._triton.compile import accesses
 

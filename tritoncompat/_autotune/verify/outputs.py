@@ -8,9 +8,9 @@ from typing import TypeVar
 
 from tritoncompat._autotune import faults
 from tritoncompat._autotune.benchmarker import Benchmarker
+from tritoncompat._autotune.memory.snapshots import Outputs, Snapshot, View
 from tritoncompat._autotune.verify.vote import Runs
-from tritoncompat._select.candidates import Candidate
-from tritoncompat._torch.snapshots import Outputs, Snapshot, View
+from tritoncompat._prune.policy import Candidate
 from tritoncompat._triton.tuner import stock
 
 T = TypeVar("T")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tritoncompat._model.protocols import ConfigLike
-from tritoncompat._select.candidates import Candidate
+from tritoncompat._prune.policy import Candidate
+from tritoncompat._triton.protocols import ConfigLike
 
 _COMPILER_OPTIONS = ("num_stages", "num_warps")
 

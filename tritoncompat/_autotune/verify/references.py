@@ -9,10 +9,10 @@ import contextlib
 import functools
 from collections.abc import Sequence
 
-from tritoncompat._capture import specs
-from tritoncompat._model.configs import copy_of, is_same, without_optimization
-from tritoncompat._model.protocols import ConfigLike
-from tritoncompat._select.selector import ConfigSelector
+from tritoncompat._prune import specs
+from tritoncompat._prune.selector import ConfigSelector
+from tritoncompat._triton.launches import copy_config, is_same_config, without_optimization
+from tritoncompat._triton.protocols import ConfigLike
 from tritoncompat.errors import ConfigError
 
 
@@ -94,10 +94,10 @@ class ReferenceBuilds:
     def _family(self, config: ConfigLike, among: Sequence[ConfigLike]) -> list[ConfigLike]:
         """The configs that must give the same result."""
         common = self._with(config, 4, 1)
-        return [other for other in among if is_same(self._with(other, 4, 1), common)]
+        return [other for other in among if is_same_config(self._with(other, 4, 1), common)]
 
     def _with(self, config: ConfigLike, warps: int, stages: int) -> ConfigLike:
-        plain = copy_of(config)
+        plain = copy_config(config)
         for option, count in (("num_warps", warps), ("num_stages", stages)):
             if option not in self._fixed:
                 setattr(plain, option, count)
@@ -113,4 +113,4 @@ def other_warps(warps: int) -> tuple[int, int]:
 
 
 def _is_among(config: ConfigLike, others: Sequence[ConfigLike]) -> bool:
-    return any(is_same(config, other) for other in others)
+    return any(is_same_config(config, other) for other in others)

@@ -14,20 +14,20 @@ from dataclasses import dataclass
 
 from tritoncompat._autotune import faults
 from tritoncompat._autotune.benchmarker import Benchmarker
+from tritoncompat._autotune.memory import snapshots
 from tritoncompat._autotune.memory.backup import BackupError
+from tritoncompat._autotune.memory.snapshots import Outputs
 from tritoncompat._autotune.verify import peers
 from tritoncompat._autotune.verify.outputs import OutputReader
 from tritoncompat._autotune.verify.references import ReferenceBuilds
-from tritoncompat._autotune.verify.vote import Ruling, Runs, vote
+from tritoncompat._autotune.verify.vote import Runs, VoteResult, vote
 from tritoncompat._autotune.winners.cache import Winner
-from tritoncompat._model import settings
-from tritoncompat._model.configs import is_same, label, without_optimization
-from tritoncompat._model.protocols import ConfigLike
-from tritoncompat._process import cores
-from tritoncompat._select.candidates import Candidate
-from tritoncompat._torch import snapshots
-from tritoncompat._torch.snapshots import Outputs
-from tritoncompat._triton.compile import identity
+from tritoncompat._base import settings
+from tritoncompat._prune import scheduler
+from tritoncompat._prune.policy import Candidate
+from tritoncompat._triton import backends
+from tritoncompat._triton.launches import config_label, is_same_config, without_optimization
+from tritoncompat._triton.protocols import ConfigLike
 from tritoncompat._triton.tuner.timing import is_out_of_memory
 
 _log = logging.getLogger("tritoncompat")
@@ -38,7 +38,7 @@ _SEVERITY = ("right", "unclear", "wrong", "unsteady")
 class _Finding:
     """What the reference builds say of a suspect, and the nearest of them to use in its place."""
 
-    ruling: Ruling
+    ruling: VoteResult
     tensor: str = ""
     substitute: ConfigLike | None = None
     has_atomics: bool = False
@@ -56,7 +56,7 @@ class Verifier:
         self._has_given_up = False
 
     def to_compile_ahead(self) -> list[ConfigLike]:
-        workers = settings.workers(self._selector.options.workers) or cores.available()
+        workers = settings.workers(self._selector.options.workers) or scheduler.available_cores()
         return self._references.to_compile_ahead(workers) if self._is_full else []
 
     def choose(self, configs: Iterable[ConfigLike], timed: Sequence[Candidate] = ()) -> Winner:
@@ -78,7 +78,7 @@ class Verifier:
             self._report(config, finding)
             substitute = finding.substitute or config
             if finding.ruling.kind == "unclear":
-                return Winner(config if is_same(substitute, config) else substitute, rejected=rejected)
+                return Winner(config if is_same_config(substitute, config) else substitute, rejected=rejected)
             rejected.append(config)
             substitutes.append(substitute)
             self._is_full = True  # the other configs may share the fault, and so agree with one another
@@ -123,7 +123,9 @@ class Verifier:
             return self._compare_in_lockstep(suspect, {each: reader.agrees(expected, each) for each in others})
         if all(reader.agrees(expected, peer) is not False for peer in peers.choose(config, others)):
             return None
-        _log.info("%s: %s and another config disagree, so reference builds vote", self._selector.name, label(config))
+        _log.info(
+            "%s: %s and another config disagree, so reference builds vote", self._selector.name, config_label(config)
+        )
         second = reader.run(suspect)
         return None if second is None else self._put_to_the_vote(reader, suspect, Runs(expected, second))
 
@@ -138,19 +140,19 @@ class Verifier:
             return None
         votes = list(family.values())
         plainest = min(family, key=lambda each: (each.config.num_stages or 1, -votes.count(family[each])))
-        return _Finding(Ruling("unclear", (), math.nan), "their outputs", plainest.config)
+        return _Finding(VoteResult("unclear", (), math.nan), "their outputs", plainest.config)
 
     def _verify(self, config: ConfigLike) -> _Finding | None:
         suspect, *references = self._selector.assess([config, *self._references.first(config)], "cache")
         reader = self._reader(suspect)
         runs = reader.run_twice(suspect)
         if runs is None:
-            self._skip(f"{label(config)} cannot be launched apart from the program ({suspect.verdict.reason})")
+            self._skip(f"{config_label(config)} cannot be launched apart from the program ({suspect.verdict.reason})")
             return None
         answers = [reader.agrees(runs.first, each) for each in references if _differs(each, suspect)]
         is_steady = all(reader.distance(view, runs.first, runs.second) <= view.tolerance for view in reader.views)
         if answers and all(answers) and is_steady:
-            return _Finding(Ruling("right", (), 0.0))
+            return _Finding(VoteResult("right", (), 0.0))
         return self._put_to_the_vote(reader, suspect, runs)
 
     def _put_to_the_vote(self, reader: OutputReader, suspect: Candidate, runs: Runs[Outputs]) -> _Finding | None:
@@ -159,7 +161,7 @@ class Verifier:
             self._skip("no reference build of it, with one stage, other warps or no optimisation, can be launched")
             return None
         configs = [candidate.config for candidate in builds]
-        has_unoptimized = len(configs) > 1 and is_same(configs[-1], without_optimization(configs[0]))
+        has_unoptimized = len(configs) > 1 and is_same_config(configs[-1], without_optimization(configs[0]))
         rulings = {
             view.name: vote(
                 runs,
@@ -191,7 +193,10 @@ class Verifier:
                 builds[candidate] = results
             elif not candidate.request.is_optimized:
                 _log.info(
-                    "%s: %s is no reference: %s", self._selector.name, label(candidate.config), candidate.verdict.reason
+                    "%s: %s is no reference: %s",
+                    self._selector.name,
+                    config_label(candidate.config),
+                    candidate.verdict.reason,
                 )
         return builds
 
@@ -208,24 +213,26 @@ class Verifier:
     def _report(self, config: ConfigLike, finding: _Finding) -> None:
         selector, ruling = self._selector, finding.ruling
         assert selector.target is not None
-        plain = label(finding.substitute or config)
+        plain = config_label(finding.substitute or config)
         measure = "" if math.isnan(ruling.distance) else f" by {ruling.distance:.2g} in relative norm"
         if ruling.kind == "unclear":
             text = (
-                f"builds of {label(config)} that must agree differ in {finding.tensor}{measure}, and it is unclear "
+                f"builds of {config_label(config)} that must agree differ in {finding.tensor}{measure}, "
+                "and it is unclear "
                 f"which is right. The plainest is used: {plain}"
             )
         elif ruling.kind == "unsteady":
             text = (
-                f"left out {label(config)}: {finding.tensor} differs{measure} between two runs on the same inputs, "
+                f"left out {config_label(config)}: {finding.tensor} differs{measure} between two runs "
+                "on the same inputs, "
                 f"and with {plain} it does not"
             )
         else:
-            text = f"left out {label(config)}: {finding.tensor} differs{measure} from that of {plain}"
+            text = f"left out {config_label(config)}: {finding.tensor} differs{measure} from that of {plain}"
         selector.warnings.warn(
             f"{selector.name} on {selector.target}: {text}. That is a fault of the compiler, or a race in the kernel. "
-            f"For a report upstream: {identity.toolchain(selector.target)}.",
-            once=("wrong", label(config)),
+            f"For a report upstream: {backends.toolchain(selector.target)}.",
+            once=("wrong", config_label(config)),
         )
 
 

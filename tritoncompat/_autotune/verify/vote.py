@@ -21,7 +21,7 @@ class Runs(Generic[R]):
 
 
 @dataclass(frozen=True)
-class Ruling:
+class VoteResult:
     """`trusted` are the references that agree on a result. `distance` is the suspect's, from them or from itself."""
 
     kind: Literal["right", "wrong", "unsteady", "unclear"]
@@ -37,7 +37,7 @@ def vote(
     *,
     atomics: bool,
     last_is_unoptimized: bool = False,
-) -> Ruling:
+) -> VoteResult:
     """Judge a build by the reference builds, among which it may be itself.
 
     No majority of all builds is asked, since several may share a fault. With `atomics`, results depend on the order in
@@ -66,12 +66,12 @@ def vote(
     )
     spread = distance(suspect.first, suspect.second)
     if len(largest) != 1 or not any(runs is not suspect for runs in references):
-        return Ruling("unclear", tuple(steady), max(gap, spread))
+        return VoteResult("unclear", tuple(steady), max(gap, spread))
     trusted = largest[0]
     # The nearest counts: the camp's own members may be up to the tolerance apart.
     gap = max(min(distance(run, runs.first) for runs in references) for run in (suspect.first, suspect.second))
     if max(gap, spread) <= tolerance:
-        return Ruling("right", trusted, gap)
+        return VoteResult("right", trusted, gap)
     if atomics and len(trusted) < 2 and not is_overruled:
-        return Ruling("unclear", trusted, max(gap, spread))
-    return Ruling("unsteady", trusted, spread) if spread > tolerance else Ruling("wrong", trusted, gap)
+        return VoteResult("unclear", trusted, max(gap, spread))
+    return VoteResult("unsteady", trusted, spread) if spread > tolerance else VoteResult("wrong", trusted, gap)

@@ -12,14 +12,11 @@ from dataclasses import dataclass
 
 from tritoncompat._autotune.winners import entries, file, store
 from tritoncompat._autotune.winners.entries import Entry, Plain, Unsaveable
-from tritoncompat._host import driver
-from tritoncompat._model.configs import copy_of, label, with_stages, without_optimization
-from tritoncompat._model.launches import LaunchSpec
-from tritoncompat._model.options import TuningOptions
-from tritoncompat._model.protocols import Arguments, ConfigLike, Timing
-from tritoncompat._probes import cache
-from tritoncompat._triton import kernels, knobs
-from tritoncompat._triton.compile import disk_cache, identity, source
+from tritoncompat._base.settings import TuningOptions
+from tritoncompat._triton import backends, cache, driver, kernels, knobs
+from tritoncompat._triton.compile import disk_cache, keys
+from tritoncompat._triton.launches import LaunchSpec, config_label, copy_config, with_stages, without_optimization
+from tritoncompat._triton.protocols import Arguments, ConfigLike, Timing
 from tritoncompat.errors import InputError
 
 _log = logging.getLogger("tritoncompat")
@@ -55,7 +52,7 @@ class AutotuneCache:
         self._name, self._offered = kernels.name_of(launch.kernel), list(launch.configs)
         device = driver.device()
         assert device is not None
-        self.subject = (self._name, source.digest(launch.kernel), device.model)
+        self.subject = (self._name, keys.source_digest(launch.kernel), device.model)
 
     @property
     def identity(self) -> list[object]:
@@ -121,14 +118,14 @@ class AutotuneCache:
 
     def _best(self, candidates: Sequence[Entry]) -> Saved | None:
         """Of the entries whose config is still on offer, one of this build and these configs if there is one."""
-        build = identity.build_name()
+        build = backends.build_name()
         for entry in sorted(candidates, key=lambda entry: (entry["triton"] != build, entry["offer"] != self._offer)):
             config = self.config_of(entry)
             if config is None:
                 _log.info("%s: the saved winner %s is no longer offered", self._name, entry["config"])
                 continue
             if entry["triton"] != build:
-                _log.info("%s: using %s, which won on Triton %s", self._name, label(config), entry["triton"])
+                _log.info("%s: using %s, which won on Triton %s", self._name, config_label(config), entry["triton"])
             is_exact = (entry["triton"], entry["key"], entry["dtypes"]) == (build, self._plain_key, self._dtypes)
             return Saved(config, entry, is_exact)
         return None
@@ -142,7 +139,7 @@ class AutotuneCache:
         if origin == wanted:
             return config
         counts = {name: wanted.get(name) for name in self._adjustable if wanted.get(name) != origin.get(name)}
-        config = without_optimization(config) if entries.OPTIMIZE in wanted else copy_of(config)
+        config = without_optimization(config) if entries.OPTIMIZE in wanted else copy_config(config)
         for name, count in counts.items():
             if type(count) is not int or not 0 < count <= 64:
                 return None
@@ -170,7 +167,7 @@ class AutotuneCache:
             milliseconds=None if milliseconds is None else float(f"{milliseconds:.4g}"),
             verified=winner.verified,
             dtypes=self._dtypes,
-            triton=identity.build_name(),
+            triton=backends.build_name(),
             source=digest,
             offer=self._offer,
         )
@@ -198,7 +195,7 @@ class AutotuneCache:
         options = self._options
         # A winner that was chosen in a hurry does not serve a process that has time.
         how = [options.seconds(), options.fit_each, options.stages, knobs.state()]
-        return cache.key(self.subject, identity.build_name(), self._plain_key, self._dtypes, self._plain_configs, how)
+        return cache.key(self.subject, backends.build_name(), self._plain_key, self._dtypes, self._plain_configs, how)
 
     def _from_disk(self) -> Saved | None:
         path = disk_cache.find_note(self._disk_key, self._disk_name) if self._on_disk else None

@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict
 
-from tritoncompat._model.configs import is_optimized
-from tritoncompat._model.protocols import ConfigLike
+from tritoncompat._triton.launches import is_optimized
+from tritoncompat._triton.protocols import ConfigLike
 
 Plain = dict[str, Any]
 

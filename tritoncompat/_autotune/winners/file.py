@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from tritoncompat._autotune.winners import entries
 from tritoncompat._autotune.winners.entries import Entry
-from tritoncompat._model import files
-from tritoncompat._model.entry_files import EntryFormat
+from tritoncompat._base import files
+from tritoncompat._base.entry_files import EntryFormat
 
 FORMAT = EntryFormat(
     files.Format(

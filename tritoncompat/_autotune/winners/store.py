@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 
 from tritoncompat._autotune.winners import entries, file
 from tritoncompat._autotune.winners.entries import Entry, Subject
-from tritoncompat._model import files, settings
-from tritoncompat._model.entry_files import EntryFile
-from tritoncompat._model.locks import ForkSafeLock
-from tritoncompat.errors import InputError, warn
+from tritoncompat._base import files, settings
+from tritoncompat._base.entry_files import EntryFile
+from tritoncompat._base.locks import ForkSafeLock
+from tritoncompat._base.messages import warn
+from tritoncompat.errors import InputError
 
 
 @dataclass

@@ -8,9 +8,9 @@ from typing import Any
 from triton._C import libtriton
 from triton.compiler import make_backend
 
-from tritoncompat._model.targets import Target
 from tritoncompat._triton import knobs
 from tritoncompat._triton.backends import gpu_target
+from tritoncompat._triton.targets import Target
 
 BUFFER_OPS = "AMDGCN_USE_BUFFER_OPS"
 

@@ -18,12 +18,13 @@ from typing import Any
 
 from triton.runtime.cache import FileCacheManager
 
-from tritoncompat._model import bundles, files, settings
-from tritoncompat._model.results import Resources
-from tritoncompat._model.targets import Target
-from tritoncompat._triton import knobs
-from tritoncompat._triton.compile import identity, keys
-from tritoncompat.errors import InputError, printable, warn
+from tritoncompat._base import files, settings
+from tritoncompat._base.messages import printable, warn
+from tritoncompat._triton import backends, knobs
+from tritoncompat._triton.compile import bundles, keys
+from tritoncompat._triton.results import Resources
+from tritoncompat._triton.targets import Target
+from tritoncompat.errors import InputError
 
 # The groups of kernels that read an object with no description. No key can tell that a bundle's is up to date.
 _undescribed: set[str] = set()
@@ -76,7 +77,7 @@ class _Bundle:
 
     def _driver_module(self, name: str) -> str:
         """Return its folder, or "". Newer releases put the machine's library folders in its key, to no effect on it."""
-        if not name.startswith("cuda_utils.") or self.manifest.triton != identity.build_name():
+        if not name.startswith("cuda_utils.") or self.manifest.triton != backends.build_name():
             return ""
         return next((folder for folder, entry in self.manifest.entries.items() if name in entry.files), "")
 
@@ -97,16 +98,16 @@ class _Bundle:
     def _difference(self, target: Target) -> str:
         """Say why the whole bundle does not suit this process, if it is not just one kernel that it lacks."""
         manifest, name = self.manifest, str(target)
-        if manifest.triton != identity.build_name():
-            return f"was built for Triton {manifest.triton}, and this is {identity.build_name()}."
+        if manifest.triton != backends.build_name():
+            return f"was built for Triton {manifest.triton}, and this is {backends.build_name()}."
         if name not in manifest.targets:
             return f"was built for {', '.join(manifest.targets)}, and this GPU is {name}."
-        if manifest.targets[name] != identity.toolchain(target):
-            return f"was built with {manifest.targets[name]}, and this is {identity.toolchain(target)}."
-        if manifest.variables != identity.variables():
-            return f"was built with the variables {manifest.variables}, and these are {identity.variables()}."
-        if target.backend == "hip" and manifest.triton_path not in (None, identity.path()):
-            where = f"was built with Triton in {manifest.triton_path}, and this is in {identity.path()}."
+        if manifest.targets[name] != backends.toolchain(target):
+            return f"was built with {manifest.targets[name]}, and this is {backends.toolchain(target)}."
+        if manifest.variables != backends.compile_variables():
+            return f"was built with the variables {manifest.variables}, and these are {backends.compile_variables()}."
+        if target.backend == "hip" and manifest.triton_path not in (None, backends.triton_folder()):
+            where = f"was built with Triton in {manifest.triton_path}, and this is in {backends.triton_folder()}."
             return f"{where} That folder is part of the key of each AMD kernel."
         return ""
 

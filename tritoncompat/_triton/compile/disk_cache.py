@@ -1,7 +1,11 @@
-"""Triton's disk cache, where workers leave kernels for the launch to find."""
+"""Triton's disk cache, where workers leave kernels for the launch to find.
+
+The C modules that Triton's driver builds: one of its own and, up to 3.6, a launcher for each signature.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import inspect
@@ -11,13 +15,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import triton.backends
 from triton.runtime.cache import FileCacheManager, get_cache_manager
 
-from tritoncompat._model import files
-from tritoncompat._model.compiles import CompileResult
+from tritoncompat._base import files
 from tritoncompat._triton import backends, knobs
-from tritoncompat._triton.compile import bundled, keys, listener, needs, pipeline, source
-from tritoncompat._triton.compile.request import CompileRequest, rebound_compile
+from tritoncompat._triton.compile import bundled, keys, listener, pipeline
+from tritoncompat._triton.compile.binding import CompileRequest, rebound_compile
+from tritoncompat._triton.results import CompileResult
+from tritoncompat._triton.targets import Target
 
 _log = logging.getLogger("tritoncompat")
 
@@ -28,7 +34,7 @@ def key(request: CompileRequest) -> str:
     def stop(found: str) -> None:
         raise pipeline.Stop(found)
 
-    source.hash_in_order(request.function)
+    keys.hash_in_order(request.function)
     compile = rebound_compile({"get_cache_manager": stop, **request.key_names()})
     try:
         if compile is not None and request.source is not None:
@@ -62,7 +68,7 @@ def find(request: CompileRequest, cache_key: str) -> CompileResult | None:
     metadata = json.loads(Path(paths[f"{stem}.json"]).read_text())
     ttgir = Path(paths[f"{stem}.ttgir"]).read_text() if f"{stem}.ttgir" in paths else ""
     code = ttgir and pipeline.digest(ttgir)
-    return CompileResult("compiled", pipeline.usage(metadata, request), code=code, needs=needs.of_code(ttgir))
+    return CompileResult("compiled", pipeline.usage(metadata, request), code=code, needs=pipeline.launch_needs(ttgir))
 
 
 def key_in_bundle(request: CompileRequest) -> str:
@@ -119,3 +125,54 @@ def find_note(cache_key: str, name: str) -> str | None:
     except OSError:  # a read-only cache, in which Triton makes a folder for each key
         return None
     return path
+
+
+_log = logging.getLogger("tritoncompat")
+
+
+class _OptionsAsMetadata:
+    """Stands for the metadata of a kernel that is not compiled yet. A launcher's source depends on little of it."""
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        vars(self).update(options)
+
+    def __getattr__(self, name: str) -> None:
+        return None
+
+
+def needs_launchers(target: Target) -> bool:
+    return target.backend in ("cuda", "hip") and "make_launcher" in _driver_module(target)
+
+
+def build_launcher(request: CompileRequest) -> None:
+    """Leave a kernel's launcher in Triton's cache. That takes half a second, and need not wait for the kernel."""
+    try:
+        _driver_class(request.target, "Launcher")(request.source, _OptionsAsMetadata(request.options))
+    except Exception as error:  # the launch builds the real one, and meets any real fault
+        _log.debug("No launcher was built ahead: %r", error)
+
+
+def build_c_modules(request: CompileRequest) -> str:
+    """With no GPU: leave in Triton's cache the modules that a compiled kernel needs. Return why not, if that fails."""
+    try:
+        # A module is cached before it is loaded. Only loading it, and what follows that, needs the real driver.
+        with contextlib.suppress(ImportError, NameError):
+            _driver_class(request.target, "Utils")()
+        if needs_launchers(request.target):
+            kernel = request.compile()
+            with contextlib.suppress(ImportError, NameError):
+                _driver_class(request.target, "Launcher")(kernel.src, kernel.metadata)
+    except Exception as error:
+        return f"{type(error).__name__}: {error}".splitlines()[0]
+    return ""
+
+
+def _driver_module(target: Target) -> dict[str, Any]:
+    # Up to 3.3 a backend's module is not in sys.modules.
+    backend = triton.backends.backends["amd" if target.backend == "hip" else "nvidia"]
+    return dict(backend.driver.get_current_target.__globals__)
+
+
+def _driver_class(target: Target, suffix: str) -> type:
+    members = _driver_module(target)
+    return next(value for name, value in members.items() if name.endswith(suffix) and isinstance(value, type))

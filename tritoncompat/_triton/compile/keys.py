@@ -1,15 +1,30 @@
-"""What Triton's cache key leaves out of all that a kernel reads.
+"""Describe all that a launch's compilation reads, so that a cached figure is never stale.
+
+Triton's own key will not do. No release hashes `module.FLAG`, older ones hash no global's value, and 3.0 and 3.1 skip
+helpers from any module whose name starts with "triton".
+
+What Triton's cache key leaves out of all that a kernel reads.
 
 No release hashes `module.SCALE`, and older ones hash no global's value. A kernel that reads such a value would be
 served from a cache or a bundle after the value has changed.
+
+A digest of a kernel's source that is the same on every machine, Python and Triton release.
+
+Triton's own key has line numbers and the text of its library functions. This has what the user wrote: the kernel, its
+helpers, and the values of the globals that they read.
 """
 
 from __future__ import annotations
 
+import ast
+import builtins
 import dis
+import enum
 import functools
 import hashlib
 import inspect
+import sys
+import textwrap
 import types
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,8 +33,217 @@ from typing import Any
 import triton.language as tl
 from triton.runtime.jit import JITFunction
 
-from tritoncompat._triton.compile import contents
+from tritoncompat._base import files
+from tritoncompat._triton.compile.binding import CompileRequest
+from tritoncompat._triton.kernels import function_of, python_function
+from tritoncompat._triton.protocols import Kernel
 from tritoncompat._triton.rebinding import rebind
+
+_LITERALS = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
+MISSING = object()
+
+
+class Description:
+    """A description, in `text`, of a value and of all that its code reads.
+
+    If `complete` is false there is an object among that which has no description. `asks_driver` says that the code asks
+    the driver for the GPU, as `tl.target_info` does.
+    """
+
+    def __init__(self, value: object) -> None:
+        self.complete = True
+        self.asks_driver = False
+        self.has_inline_assembly = False
+        self._seen: dict[int, tuple[int, Any]] = {}
+        self._seen_methods: set[type] = set()
+        self.text = self._describe(value)
+
+    def _describe(self, value: Any) -> str:
+        if isinstance(value, enum.Enum):
+            return f"{value!r} of {self._describe(type(value))}"
+        if type(value) in _LITERALS or isinstance(value, tl.dtype):
+            return repr(value)
+        if isinstance(value, tl.constexpr):
+            return f"constexpr({self._describe(value.value)})"
+        if isinstance(value, _LITERALS):  # a subclass, which may have properties of its own
+            return f"{value!r} of {self._describe(type(value))}"
+        if isinstance(value, tuple | list):
+            return f"{self._describe_methods(type(value))}({','.join(map(self._describe, value))})"
+        if isinstance(value, dict):
+            return "{" + ",".join(f"{self._describe(key)}:{self._describe(item)}" for key, item in value.items()) + "}"
+        if isinstance(value, set | frozenset):
+            return "{" + ",".join(sorted(map(self._describe, value))) + "}"
+        if id(value) in self._seen:
+            return f"#{self._seen[id(value)][0]}"
+        self._seen[id(value)] = len(self._seen), value
+        return self._describe_object(value)
+
+    def _describe_object(self, value: Any) -> str:
+        module = value.__name__ if isinstance(value, types.ModuleType) else getattr(value, "__module__", None) or ""
+        jitted = is_jitted(value)
+        named = jitted or inspect.isroutine(value) or isinstance(value, type | types.ModuleType)
+        if named and is_fixed(module) and (not jitted or module.startswith("triton")):
+            self.has_inline_assembly |= getattr(value, "__name__", "") == "inline_asm_elementwise"
+            self.asks_driver |= module == "triton.language.target_info"
+            wrapped = inspect.unwrap(value) if inspect.isfunction(value) else value
+            name = f"{module}.{getattr(value, '__qualname__', getattr(value, '__name__', ''))}"
+            return name if wrapped is value else f"{name}({self._describe(wrapped)})"
+        if jitted:
+            # From 3.5 a hash that has failed leaves this behind, and so lets pass what a new process would refuse.
+            self.complete &= not str(getattr(value, "hash", None)).startswith("recursion:")
+            read = self._describe_reads(value.fn, compiled(value.src))
+            return f"jit({value.src},{getattr(value, 'noinline', None)},{getattr(value, 'debug', None)},{read})"
+        if inspect.isfunction(value):
+            return f"def({_describe_code(value.__code__)},{self._describe_reads(value, value.__code__)})"
+        if isinstance(value, staticmethod | classmethod):
+            return self._describe(value.__func__)
+        if isinstance(value, property | types.DynamicClassAttribute):
+            return self._describe(value.fget)
+        if isinstance(value, functools.cached_property):
+            return self._describe(value.func)
+        if isinstance(value, enum.EnumMeta):
+            members = {name: _own_attributes(member) for name, member in vars(value)["_member_map_"].items()}
+            return f"enum{self._describe_methods(value)}{self._describe(members)}"
+        if isinstance(value, type):
+            members = {name: member for name, member in vars(value).items() if name not in _CLASS_PLUMBING}
+            return f"class {value.__qualname__}{self._describe((value.__bases__, members))}"
+        if is_fixed(type(value).__module__) and getattr(value, "__dict__", None) and not named:  # a Gluon layout, say
+            return f"{type(value).__qualname__}{self._describe(vars(value))}"
+        self.complete = False
+        return "?"
+
+    def _describe_methods(self, kind: type) -> str:
+        """What the user wrote in an enum or a named tuple, whose other members are Python's machinery."""
+        if is_fixed(kind.__module__):
+            return ""
+        if kind in self._seen_methods:
+            return kind.__qualname__
+        self._seen_methods.add(kind)
+        written = [
+            (name, member)
+            for base in kind.__mro__
+            if not is_fixed(base.__module__)
+            for name, member in vars(base).items()
+            if _is_written_by_hand(name, member)
+        ]
+        return f"{kind.__qualname__}{getattr(kind, '_fields', '')}{self._describe(written)}"
+
+    def _describe_reads(self, function: Any, code: types.CodeType) -> str:
+        """A function's defaults, and the present value of each global, or attribute of one, that it reads."""
+        parts = [self._describe((function.__defaults__, function.__kwdefaults__))]
+        if _reaches_out(code):
+            self.complete = False
+        parts += [
+            "missing" if value is MISSING else self._describe(value) for _, value in outside_values(function, code)
+        ]
+        return ",".join(parts)
+
+
+class Contents(Description):
+    """A description of all that compiling one request reads. Unless it is `complete`, its result must not be cached."""
+
+    def __init__(self, request: CompileRequest) -> None:
+        source = request.source
+        libraries = [(name, files.file_digest(path)) for name, path in request.options.get("extern_libs") or ()]
+        arguments = None if source is None else (source.signature, source.constants, request.attributes)
+        super().__init__((request.function, arguments, {**request.options, "extern_libs": libraries}))
+        self.complete &= source is not None
+        self.asks_driver |= type(source).__name__ != "ASTSource"  # Gluon's does on 3.4, and so does a `warm_up`
+
+
+def outside_values(function: Any, code: types.CodeType) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Yield each global that a function's code reads, or attribute of one: the parts of its name, and its value."""
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    for first, *rest in reads(code):
+        if first in cells:
+            value = cells[first].cell_contents
+        else:
+            value = function.__globals__.get(first, getattr(builtins, first, MISSING))
+        names = [first]
+        for name in rest:
+            if not isinstance(value, types.ModuleType) and not _is_holder(value):
+                break
+            value = getattr(value, name, MISSING)
+            names.append(name)
+        yield tuple(names), value
+
+
+def is_jitted(value: object) -> bool:
+    return isinstance(getattr(value, "src", None), str) and inspect.isfunction(getattr(value, "fn", None))
+
+
+_CLASS_PLUMBING = ("__dict__", "__weakref__", "__module__", "__doc__")
+
+
+def _own_attributes(member: enum.Enum) -> dict[str, object]:
+    return {"value": member.value} | {name: item for name, item in vars(member).items() if not name.startswith("_")}
+
+
+def _is_written_by_hand(name: str, member: object) -> bool:
+    function = getattr(member, "fget", None) or getattr(member, "__func__", member)
+    if inspect.isfunction(function):
+        return not is_fixed(function.__globals__.get("__name__", "")) and function.__code__.co_filename != "<string>"
+    is_field = type(member).__name__ == "_tuplegetter" or isinstance(member, enum.Enum | types.DynamicClassAttribute)
+    return not is_field and not name.startswith("_")
+
+
+def is_fixed(module: str) -> bool:
+    """Whether the cache key covers this module already: by Triton's or our files, or by Python's version."""
+    top = module.partition(".")[0]
+    return top in ("triton", "tritoncompat") or top in sys.stdlib_module_names
+
+
+def _is_holder(value: Any) -> bool:
+    """Whether this is a plain object, such as a settings instance, of which a kernel reads single attributes."""
+    return isinstance(value, types.SimpleNamespace) or (
+        value is not MISSING and not is_fixed(type(value).__module__) and not isinstance(value, enum.Enum | tuple)
+    )
+
+
+@functools.lru_cache(1024)
+def compiled(source: str) -> types.CodeType:
+    return compile(source, "<kernel>", "exec", dont_inherit=True)
+
+
+@functools.lru_cache(1024)
+def reads(code: types.CodeType) -> tuple[tuple[str, ...], ...]:
+    """Each dotted name in `code` that starts outside it."""
+    chains: list[list[str]] = []
+    following = False
+    for instruction in dis.get_instructions(code):
+        if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF"):
+            chains.append([instruction.argval])
+            following = True
+        elif following and instruction.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            chains[-1].append(instruction.argval)
+        elif instruction.opname != "EXTENDED_ARG":
+            following = False
+    inner = [chain for item in code.co_consts if isinstance(item, types.CodeType) for chain in reads(item)]
+    return tuple(dict.fromkeys([*map(tuple, chains), *inner]))
+
+
+@functools.lru_cache(1024)
+def _reaches_out(code: types.CodeType) -> bool:
+    """Whether `code` imports a module of the user's, or fetches a value from where no name in it leads."""
+    steps = list(dis.get_instructions(code))
+    if any(step.opname == "IMPORT_NAME" and not is_fixed(step.argval) for step in steps):
+        return True
+    if not {"import_module", "__import__", "modules", "environ", "getenv", "globals", "open"}.isdisjoint(code.co_names):
+        return True
+    return any(_reaches_out(item) for item in code.co_consts if isinstance(item, types.CodeType))
+
+
+def _describe_code(code: types.CodeType) -> str:
+    constants = [
+        _describe_code(item)
+        if isinstance(item, types.CodeType)
+        else sorted(map(repr, item))
+        if isinstance(item, frozenset)
+        else item
+        for item in code.co_consts
+    ]
+    return repr((code.co_code, code.co_names, code.co_varnames, constants))
+
 
 _PLAIN = (type(None), bool, int, float, str, tl.dtype)
 _PROBED = tl.constexpr(0)
@@ -40,14 +264,14 @@ def file_stem(name: str) -> str:
 
 def omission(source: Any) -> Omission | None:
     """Return what Triton's key of an `ASTSource` leaves out, or None if it has all."""
-    if not contents.is_jitted(source.fn):
+    if not is_jitted(source.fn):
         return None
-    helpers = [value for value in map(_unwrapped, source.constants.values()) if contents.is_jitted(value)]
+    helpers = [value for value in map(_unwrapped, source.constants.values()) if is_jitted(value)]
     seen: set[int] = set()
     omitted = [value for function in (source.fn, *helpers) for value in _omitted_by(function, seen)]
     if not omitted:
         return None
-    description = contents.Description(omitted)
+    description = Description(omitted)
     return Omission(hashlib.sha256(description.text.encode()).hexdigest()[:32], description.complete)
 
 
@@ -67,13 +291,13 @@ def _omitted_by(function: Any, seen: set[int]) -> Iterator[object]:
     if id(function) in seen or _is_library(function):
         return
     seen.add(id(function))
-    code = contents.compiled(function.src)
+    code = compiled(function.src)
     in_signature = {step.argval for step in _name_loads(code)}
-    for names, value in contents.outside_values(function.fn, code):
-        if value is contents.MISSING or _is_library(value) or _is_library(function.fn.__globals__.get(names[0])):
+    for names, value in outside_values(function.fn, code):
+        if value is MISSING or _is_library(value) or _is_library(function.fn.__globals__.get(names[0])):
             continue
         is_global = len(names) == 1 and names[0] not in in_signature
-        if contents.is_jitted(value) and not value.__module__.startswith("triton"):  # which 3.0 and 3.1 skip
+        if is_jitted(value) and not value.__module__.startswith("triton"):  # which 3.0 and 3.1 skip
             yield from _omitted_by(value, seen)
         elif not (is_global and isinstance(value, tl.constexpr) and _is_plain(value.value) and hashes_globals()):
             yield names, value
@@ -88,10 +312,10 @@ def _name_loads(code: types.CodeType) -> list[dis.Instruction]:
 def _is_library(value: object) -> bool:
     """Say whether a value is code or a type that stays as it is while Triton, this library and torch do."""
     if isinstance(value, types.ModuleType):
-        return contents.is_fixed(value.__name__)
-    is_code = contents.is_jitted(value) or inspect.isroutine(value) or isinstance(value, type)
+        return is_fixed(value.__name__)
+    is_code = is_jitted(value) or inspect.isroutine(value) or isinstance(value, type)
     module = str(getattr(value, "__module__", "")).removeprefix("_")
-    return is_code and (contents.is_fixed(module) or module.startswith("torch._inductor.runtime.triton_helpers"))
+    return is_code and (is_fixed(module) or module.startswith("torch._inductor.runtime.triton_helpers"))
 
 
 def _is_plain(value: object) -> bool:
@@ -100,3 +324,85 @@ def _is_plain(value: object) -> bool:
 
 def _unwrapped(value: object) -> object:
     return value.value if isinstance(value, tl.constexpr) else value
+
+
+def source_digest(kernel: Kernel) -> str:
+    function: Any = kernel
+    while not inspect.isfunction(function.fn):
+        function = function.fn
+    parts: dict[str, None] = {}
+    _collect(function, parts)
+    return hashlib.sha256("\n".join(sorted(parts)).encode()).hexdigest()[:16]
+
+
+def hash_in_order(function: Any) -> None:
+    """Have Triton hash a kernel's helpers, and then the kernel.
+
+    From 3.5 to 3.7, a function's key has its helpers' constexpr globals only if they were hashed before it. This order
+    gives the same key in every process, whichever kernel came first. From 3.5 only the first try meets a fault.
+    """
+    begun: set[int] = set()
+
+    def visit(wrapper: Any) -> None:
+        if id(wrapper) not in begun and getattr(wrapper, "hash", "") is None:
+            begun.add(id(wrapper))
+            for _, value in _reads(wrapper):
+                if is_jitted(value):
+                    visit(value)
+            _ = wrapper.cache_key
+
+    visit(function)
+
+
+def unread_parameters(kernel: Kernel) -> set[str]:
+    """Return the parameters that the kernel's body never mentions."""
+    function = python_function(kernel)
+    body = ast.parse(_text(function_of(kernel), function))
+    return set(kernel.arg_names) - {node.id for node in ast.walk(body) if isinstance(node, ast.Name)}
+
+
+def _collect(wrapper: Any, parts: dict[str, None]) -> None:
+    """Add a jitted function's text, and all that it reads."""
+    text = _text(wrapper, wrapper.fn)
+    if text in parts:
+        return
+    parts[text] = None
+    for name, value in _reads(wrapper):
+        if _is_library_source(value):
+            continue
+        if is_jitted(value):
+            _collect(value, parts)
+        elif _is_data(value):
+            parts[f"{wrapper.fn.__name__}: {name} = {value}"] = None
+
+
+def _text(wrapper: Any, function: Any) -> str:
+    return getattr(wrapper, "src", None) or textwrap.dedent(inspect.getsource(function))
+
+
+def _reads(wrapper: Any) -> Iterator[tuple[str, Any]]:
+    """Yield each dotted name that a jitted function reads from outside, with its value."""
+    function = wrapper.fn
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    for first, *rest in reads(compiled(_text(wrapper, function))):
+        if first in function.__code__.co_cellvars:  # a local that a comprehension reads
+            continue
+        value = cells[first].cell_contents if first in cells else function.__globals__.get(first)
+        for name in rest:
+            if _is_library_source(value) or isinstance(value, tl.constexpr):
+                break
+            value = getattr(value, name, None)
+        yield ".".join([first, *rest]), value.value if isinstance(value, tl.constexpr) else value
+
+
+def _is_library_source(value: object) -> bool:
+    if isinstance(value, types.ModuleType):
+        return is_fixed(value.__name__)
+    module = getattr(value, "__module__", None)
+    return callable(value) and isinstance(module, str) and module.startswith(("triton.", "tritoncompat.language"))
+
+
+def _is_data(value: object) -> bool:
+    if isinstance(value, tuple | list):
+        return all(map(_is_data, value))
+    return isinstance(value, bool | int | float | str | enum.Enum | tl.dtype)

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import triton
 
-from tritoncompat._model.protocols import Arguments
+from tritoncompat._triton.protocols import Arguments
 
 Listener = Callable[..., object]
 

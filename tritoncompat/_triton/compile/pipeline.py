@@ -1,4 +1,7 @@
-"""Run Triton's own `compile` with a watch on each stage, which can stop it once enough is known."""
+"""Run Triton's own `compile` with a watch on each stage, which can stop it once enough is known.
+
+Read from a kernel's code what its launch must provide, what it uses, and whether it is bound to fault.
+"""
 
 from __future__ import annotations
 
@@ -7,24 +10,25 @@ import copy
 import functools
 import hashlib
 import os
+import re
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import triton
 from triton.compiler import CompilationError, make_backend
 
-from tritoncompat._model.compiles import FRONT_END, HASHING, CompileResult, Goal, LaunchNeeds, exceeded
-from tritoncompat._model.locks import ForkSafeLock
-from tritoncompat._model.protocols import Arguments
-from tritoncompat._model.results import Resources
-from tritoncompat._model.targets import Limits
-from tritoncompat._process.forked import in_worker
+from tritoncompat._base.locks import ForkSafeLock
+from tritoncompat._base.messages import summary
+from tritoncompat._base.processes.forked import in_worker
 from tritoncompat._triton import backends, knobs
-from tritoncompat._triton.compile import amd, listener, needs, registers, shortcut
-from tritoncompat._triton.compile.request import CompileRequest, rebound_compile
-from tritoncompat.errors import UnsupportedError, summary
+from tritoncompat._triton.compile import amd, listener, registers, shortcut
+from tritoncompat._triton.compile.binding import CompileRequest, rebound_compile
+from tritoncompat._triton.protocols import Arguments
+from tritoncompat._triton.results import FRONT_END, HASHING, CompileResult, Goal, LaunchNeeds, Resources, exceeded
+from tritoncompat._triton.targets import Limits
+from tritoncompat.errors import UnsupportedError
 
 FIRST_STAGES = ("ttir", "ttgir")
 """The names of a kernel's earliest IR. Gluon has only the second."""
@@ -106,7 +110,7 @@ def _run_in_public(request: CompileRequest, plan: Plan, reason: str) -> CompileR
 
 def _result_of(kernel: Any, request: CompileRequest, plan: Plan) -> CompileResult:
     resources, code = usage(kernel.metadata._asdict(), request), digest(kernel.asm.get("ttgir", ""))
-    result = CompileResult("compiled", resources, code=code, needs=needs.of_code(kernel.asm.get("ttgir", "")))
+    result = CompileResult("compiled", resources, code=code, needs=launch_needs(kernel.asm.get("ttgir", "")))
     if plan.goal == "ir":
         return CompileResult("measured", asm={name: kernel.asm[name] for name in FIRST_STAGES if name in kernel.asm})
     if plan.goal != "assembly":
@@ -250,7 +254,7 @@ class _Compilation:
         """Everything up to here takes a fraction of the time that is still to come."""
         plan = self._plan
         text = str(module)
-        self.code, self._needs = digest(text), needs.of_code(text)
+        self.code, self._needs = digest(text), launch_needs(text)
         if self._allocate is not None:
             # The passes change the module. Code that will run is lowered from the original, in one go as in a launch.
             scratch = module if plan.goal == "resources" else shortcut.parse(text, self._context)
@@ -265,3 +269,34 @@ class _Compilation:
 
     def _is_enough(self, resources: Resources) -> bool:
         return self._plan.goal == "resources" or exceeded(resources, self._plan.limits) is not None
+
+
+_CONSTANT = re.compile(r"(%[\w$.-]+) = arith\.constant (-?\d+) : i32")
+# A copy's coordinates, and then the width of its elements, which the first shaped type on the line has.
+_TMA_COPY = re.compile(r"async_tma_(?:copy_\w+|reduce \w+,) %\S+\[([^\]]*)\].*? : .*?<(?:\d+x)+[a-z]+(\d+)")
+
+# The instructions of each kind of hardware, by the field that reports it. In PTX a predicate may come first.
+INSTRUCTIONS = {
+    "tensor_cores": r"(?m)^\s*(@\S+ +)?(mma\.s|wgmma\.mma_async|tcgen05\.mma|v_(s?mfma|s?wmma))",
+    "tma": r"(?m)^\s*(@\S+ +)?(cp\.(reduce\.)?async\.bulk\.tensor|tensor_(load_to|store_from)_lds)",
+}
+
+
+def code_uses(hardware: str, asm: Mapping[str, str]) -> bool | None:
+    """Say whether a kernel's assembly has one of the `INSTRUCTIONS`. None if there is no assembly."""
+    assembly = asm.get("ptx") or asm.get("amdgcn")
+    return re.search(INSTRUCTIONS[hardware], assembly) is not None if assembly else None
+
+
+def launch_needs(ttgir: str) -> LaunchNeeds:
+    return LaunchNeeds("global_scratch_alloc" in ttgir, _misaligned_offset(ttgir) if "async_tma_" in ttgir else 0)
+
+
+def _misaligned_offset(ttgir: str) -> int:
+    for function in ttgir.split("tt.func"):  # each names its values anew
+        constants = dict(_CONSTANT.findall(function))
+        for coordinates, bits in _TMA_COPY.findall(function):
+            offset = int(constants.get(coordinates.rpartition(",")[2].strip(), 0)) * int(bits) // 8
+            if offset % 16:
+                return offset
+    return 0

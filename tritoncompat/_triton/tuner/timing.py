@@ -14,11 +14,11 @@ from typing import Any
 
 import triton
 
-from tritoncompat._model.protocols import Arguments, ConfigLike, Timer, Timing
 from tritoncompat._triton import kernels
-from tritoncompat._triton.compile import source
+from tritoncompat._triton.compile import keys
+from tritoncompat._triton.protocols import Arguments, ConfigLike, Timer, Timing
 from tritoncompat._triton.rebinding import rebind
-from tritoncompat._triton.tuner import hooks
+from tritoncompat._triton.tuner import stock
 from tritoncompat._triton.tuner.stock import IS_POSITIONAL, Autotuner, Key, drivers_timer, is_tritons
 
 Launcher = Callable[[], object]
@@ -98,7 +98,7 @@ def _plain_bench(tuner: Any, /, *args: object, config: ConfigLike, **kwargs: obj
     def launch() -> None:
         if config.pre_hook is not None:
             config.pre_hook(named)
-        hooks.around(tuner, named, lambda: tuner.fn.run(*args, **options))
+        stock.hooks_around(tuner, named, lambda: tuner.fn.run(*args, **options))
 
     return tuner.do_bench(launch, quantiles=_QUANTILES)
 
@@ -120,7 +120,7 @@ def time_config(
 
     def watched(time_it: Callable[..., Timing]) -> Callable[..., Timing]:
         def time_and_watch(call: Launcher, **options: object) -> Timing:
-            call = hooks.restoring(tuner, call, named, has_own_hook=bool(config.pre_hook))
+            call = stock.restoring(tuner, call, named, has_own_hook=bool(config.pre_hook))
             try:
                 return time_it(functools.partial(around, call), **options)
             except Exception as error:
@@ -131,7 +131,7 @@ def time_config(
 
     view, bench = view_of(tuner), _bench_method()
     if IS_POSITIONAL:
-        by_name = hooks.ArgumentsByName(named)
+        by_name = stock.ArgumentsByName(named)
         view.pre_hook = lambda args: tuner.pre_hook(by_name)
         view.post_hook = lambda args, exception: tuner.post_hook(by_name, exception=exception)
         bench = _with_timer(bench, timer or vars(tuner).get("do_bench"), watched)
@@ -165,7 +165,7 @@ def saved_by_triton(tuner: Any, key: Key, configs: Sequence[ConfigLike]) -> list
 
     view = object.__new__(Autotuner)
     vars(view).update(vars(tuner), cache={})
-    source.hash_in_order(kernels.function_of(tuner))  # or Triton's look-up would decide the keys of its kernels
+    keys.hash_in_order(kernels.function_of(tuner))  # or Triton's look-up would decide the keys of its kernels
     try:
         Autotuner.check_disk_cache(view, key, configs, refuse)
     except (_NotSaved, OSError, ValueError):  # the last two for a cache that is read-only or damaged
@@ -183,7 +183,7 @@ def before_each_launch(tuner: Any, action: Callable[[], None]) -> Iterator[None]
         action()
         return hook(*args, **kwargs)
 
-    vars(extended)["__self__"] = getattr(hook, "__self__", None)  # for `hooks.restoring`
+    vars(extended)["__self__"] = getattr(hook, "__self__", None)  # for `stock.restoring`
     tuner.pre_hook = extended
     try:
         yield

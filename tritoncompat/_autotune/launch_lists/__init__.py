@@ -1,0 +1,1 @@
+"""Record a program's launches as data, and compile them ahead of the next run."""

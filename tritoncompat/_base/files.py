@@ -1,0 +1,230 @@
+"""Read and write the JSON files that users keep.
+
+Digests of files by their contents, so that a key survives a move or an image layer.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import functools
+import hashlib
+import json
+import os
+import shutil
+import stat
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from tritoncompat._base.locks import FileLock
+from tritoncompat.errors import InputError
+
+T = TypeVar("T")
+
+IO_ATTEMPTS = 3
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
+_ABANDONED_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class Format:
+    """A kind of file. `field` is one that only its files have, and `cure` says what to do about a bad one.
+
+    If it `began_unversioned`, a file with no `schema_version` is of version 1.
+    """
+
+    noun: str
+    field: str
+    version: int
+    largest: int
+    cure: str
+    began_unversioned: bool = False
+
+
+def read(path: str, kind: Format) -> dict[str, Any]:
+    """The file's object, whose `schema_version` this release can read."""
+    try:
+        with open(path, "rb") as file:
+            size = os.fstat(file.fileno()).st_size  # 0 for a pipe
+            content = file.read(kind.largest + 1) if size <= kind.largest else b""
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    if max(size, len(content)) > kind.largest:
+        raise InputError(f"{path} is over {kind.largest // 2**20} MiB, the limit for a {kind.noun}. {kind.cure}")
+    data = _parse(path, content, kind)
+    version = data.get("schema_version", 1 if kind.began_unversioned else None) if isinstance(data, dict) else None
+    if type(version) is not int or version < 1 or (kind.field not in data and version <= kind.version):
+        raise InputError(f"{path} is JSON, but not a tritoncompat {kind.noun}. {kind.cure}")
+    if version > kind.version:
+        raise InputError(
+            f"{path} has the newer schema version {version}, and this release reads up to {kind.version}. "
+            "Upgrade tritoncompat."
+        )
+    return dict(data)
+
+
+def _parse(path: str, content: bytes, kind: Format) -> Any:
+    # PowerShell's `>` writes UTF-16, and its -Encoding utf8 a BOM. A cut can fall inside a character.
+    text = content.decode(json.detect_encoding(content), errors="replace").strip()
+    if not text:
+        raise InputError(f"{path} is empty. {kind.cure}")
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply to be a tritoncompat {kind.noun}. {kind.cure}") from None
+    except ValueError as error:
+        if text[0] not in "{[":
+            problem = f"is not JSON: it starts with {text[:30]!r}"
+        elif "\n<<<<<<< " in text:
+            problem = "has an unresolved merge conflict"
+        elif isinstance(error, json.JSONDecodeError) and _breaks_off(error):
+            problem = f"is truncated: the JSON breaks off after {len(content):,} bytes"
+        else:
+            problem = f"is not valid JSON: {error}"
+        raise InputError(f"{path} {problem}. {kind.cure}") from error
+
+
+def _breaks_off(error: json.JSONDecodeError) -> bool:
+    """Whether the text ends in the middle of the value at which the parser stopped."""
+    if error.msg.startswith("Unterminated string"):
+        return True
+    rest = error.doc[error.pos :]
+    return error.msg != "Extra data" and not any(mark in rest for mark in "\n]}")
+
+
+def check_writable(path: str, other_cure: str = "") -> None:
+    """Raise unless the file can be made or replaced. One without write permission is kept, also from root."""
+    existing, cure = os.path.realpath(path), f"Make it writable, or name another file. {other_cure}".strip()
+    while not os.path.exists(existing):
+        existing = os.path.dirname(existing)
+    if os.path.isfile(existing) and not os.stat(existing).st_mode & 0o222:
+        raise InputError(f"{path} is read-only. {cure}")
+    folder = os.path.dirname(existing) if os.path.exists(path) else existing
+    if not (os.path.isdir(folder) and os.access(folder, os.W_OK) and os.access(existing, os.W_OK)):
+        raise InputError(
+            f"Cannot write {path}: it or its folder {folder} is not writable. {cure or 'Name another file.'}"
+        )
+
+
+@contextlib.contextmanager
+def locked(path: str) -> Iterator[None]:
+    """Keep out other writers of a file, through an empty hidden file beside it."""
+    lock = FileLock(_beside(path, "lock"))
+    with contextlib.ExitStack() as held:
+        try:
+            lock.acquire()
+        except OSError as error:
+            if error.errno not in _NO_LOCKS:
+                raise
+            held.enter_context(_locked_by_folder(_beside(path, "busy")))
+        held.callback(lock.release)
+        with contextlib.suppress(OSError):  # for whoever else may write in the folder
+            os.chmod(lock.path, os.stat(os.path.dirname(lock.path) or ".").st_mode & 0o666 | 0o644)
+        yield
+
+
+@contextlib.contextmanager
+def _locked_by_folder(folder: str) -> Iterator[None]:
+    """Where files cannot be locked, take turns by making a folder. One that stays for long is a killed writer's."""
+    holder, since = None, time.monotonic()
+    while True:
+        try:
+            os.mkdir(folder)
+            break
+        except FileExistsError:
+            with contextlib.suppress(FileNotFoundError):
+                if holder != (made := os.stat(folder).st_mtime_ns):
+                    holder, since = made, time.monotonic()
+                elif time.monotonic() - since > _ABANDONED_SECONDS:
+                    os.rmdir(folder)
+            time.sleep(0.01)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.rmdir(folder)
+
+
+def replace(path: str, content: str | bytes, *, is_durable: bool = True) -> None:
+    """Give the file its new content all at once, so that a kill leaves the old.
+
+    A durable file also outlasts a crash of the machine, and its writers must be `locked`.
+    """
+    temporary = _beside(path, "new") if is_durable else f"{path}.{os.urandom(6).hex()}"
+    try:
+        with open(temporary, "wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            if is_durable:
+                file.flush()
+                os.fsync(file.fileno())
+        with contextlib.suppress(OSError, AttributeError):  # only root may give a file away
+            os.chown(temporary, os.stat(path).st_uid, os.stat(path).st_gid)
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copymode(path, temporary)
+        os.replace(temporary, path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(temporary)
+
+
+def retrying(action: Callable[[], T], on_error: Callable[[], None] = lambda: None) -> T:
+    """Return what `action` does, trying again after an I/O error. On a network's file system most of those pass."""
+    for attempt in range(1, IO_ATTEMPTS):
+        try:
+            return action()
+        except OSError:
+            on_error()
+            time.sleep(0.05 * attempt)
+    return action()
+
+
+def _beside(path: str, suffix: str) -> str:
+    folder, name = os.path.split(path)
+    return os.path.join(folder, f".{name}.{suffix}")
+
+
+# Triton's own key reads 500 MB. Of a file over this size we read both ends, which in a program or a library hold its
+# build's ID and its table of sections, and samples in between.
+_READ_WHOLE = 2**20
+_END, _SAMPLE, _SAMPLES = 2**16, 2**12, 32
+
+
+@functools.cache
+def package_digest(path: str) -> str:
+    """Of a folder, or of the archive that it lies in. It is read once in a process."""
+    archive = path
+    while not os.path.exists(archive) and archive != os.path.dirname(archive):
+        archive = os.path.dirname(archive)
+    digest = hashlib.sha256(file_digest(archive).encode())
+    for folder, folders, files in os.walk(path, followlinks=True):
+        folders[:] = sorted(name for name in folders if name not in ("__pycache__", "include"))
+        for file in (os.path.join(folder, name) for name in sorted(files)):
+            digest.update(os.fsencode(f"{file.removeprefix(path)} {file_digest(file)}\n"))
+    return digest.hexdigest()
+
+
+def file_digest(path: str) -> str:
+    """Empty if there is no such file."""
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
+            return ""
+        return _of_version(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    except (OSError, ValueError):
+        return ""
+
+
+@functools.lru_cache(64)
+def _of_version(path: str, size: int, *times: int) -> str:
+    digest = hashlib.sha256(str(size).encode())
+    with open(path, "rb", buffering=0) as file:
+        if size <= _READ_WHOLE:
+            digest.update(file.readall())
+        else:
+            between = [(size * number // _SAMPLES, _SAMPLE) for number in range(1, _SAMPLES)]
+            for start, length in ((0, _END), *between, (size - _END, _END)):
+                file.seek(start)
+                digest.update(file.read(length))
+    return digest.hexdigest()

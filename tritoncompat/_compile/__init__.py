@@ -1,1 +1,0 @@
-"""The compile service: it compiles each request once, however many threads and processes ask for it."""

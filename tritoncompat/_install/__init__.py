@@ -1,0 +1,1 @@
+"""What `install` and `tritoncompat run` change in Triton and Inductor."""

@@ -1,0 +1,131 @@
+"""`install`: put our tuner in place of Triton's, and rescue plain launches, in code that nobody edits."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Sequence
+
+from tritoncompat import _ranks
+from tritoncompat._autotune.launch_lists import launch_list
+from tritoncompat._autotune.winners import store
+from tritoncompat._base import settings
+from tritoncompat._base.imports import ImportWatch
+from tritoncompat._base.locks import ForkSafeLock
+from tritoncompat._base.messages import warnings_never_raise
+from tritoncompat._install import inductor
+from tritoncompat._triton import install as triton_install
+from tritoncompat._triton.protocols import Arguments, Kernel
+from tritoncompat.errors import InputError
+
+Path = str | os.PathLike[str]
+
+_lock = ForkSafeLock()
+_undo = contextlib.ExitStack()
+
+
+def install(
+    *,
+    verify: bool | None = None,
+    budget: float | None = None,
+    winners: Path | None = None,
+    frozen: bool = False,
+    bundle: Path | None = None,
+    launches: Path | None = None,
+) -> contextlib.AbstractContextManager[None]:
+    """Do in this process what `tritoncompat run` does, until `uninstall` or the end of a `with` block.
+
+    It patches Triton. Tuners that exist already are taken over too. A second call replaces the first one's options.
+    """
+    triton_install.load()
+    from tritoncompat._install import patches
+    from tritoncompat._install.plain_launches import PlainLaunches
+
+    # Bad input must leave an earlier call in force.
+    settings.budget(budget)
+    winners = _path("winners", winners)
+    if winners is not None:
+        store.check(winners, frozen=frozen)
+    launches = _path("launches", launches) or settings.launches()
+    if launches is not None:
+        launch_list.at(launches).read()
+    given = {"VERIFY": verify, "BUDGET": budget, "BUNDLE": bundle and os.path.abspath(bundle)}
+    with _lock, contextlib.ExitStack() as undo:
+        uninstall()
+        undo.callback(store.follow(winners, frozen=frozen))
+        undo.callback(settings.override({name: value for name, value in given.items() if value is not None}))
+        undo.enter_context(_ranks.joined())
+        take_over_code(undo)
+        plain = PlainLaunches()
+        patches.compiles(undo, plain.compile)
+        plain.rescues_at_once = not patches.overflows(undo, plain.replacement)
+        patches.default_timer(undo)
+        patches.cache_misses(undo)
+        _follow_inductor(undo)
+        if launches is not None:
+            _follow_launches(undo, launches)
+        _undo.push(undo.pop_all())
+    return _Installed()
+
+
+def take_over_code(undo: contextlib.ExitStack) -> None:
+    """Make the changes that decide a program's kernels: our tuner, whole keys, and missing block pointers."""
+    from tritoncompat._install import adoption, patches
+    from tritoncompat._shim.language import block_pointers, pointer_functions
+
+    undo.enter_context(warnings_never_raise())
+    patches.kernel_keys(undo)
+    patches.tuners(undo, undo.enter_context(contextlib.closing(adoption.Adoption())).adopt)
+    if not block_pointers.ARE_TRITONS:
+        names = ("make_block_ptr", "advance", "load", "store")
+        patches.language(undo, {name: getattr(pointer_functions, name) for name in names})
+
+
+def _follow_inductor(undo: contextlib.ExitStack) -> None:
+    patched = undo.enter_context(contextlib.ExitStack())  # `undo` is emptied before the import may come
+
+    def take_over() -> None:
+        from tritoncompat._install.inductor import compiled_regions, compiled_tunes
+
+        compiled_tunes.protect(patched)
+        compiled_regions.take_over(patched)
+
+    if inductor.COMPILER in sys.modules:
+        take_over()
+    else:
+        undo.callback(ImportWatch([inductor.COMPILER], lambda name: take_over()).stop)
+
+
+def _follow_launches(undo: contextlib.ExitStack, path: str) -> None:
+    from tritoncompat._autotune import runs
+    from tritoncompat._autotune.launch_lists import ahead
+    from tritoncompat._install import patches
+
+    recorder = ahead.follow(undo, path)
+
+    def launched(function: Kernel, compiled: object, args: Sequence[object], kwargs: Arguments) -> None:
+        if not runs.is_under_tuner(function):  # which records its own
+            recorder.launched(function, compiled, args, kwargs)
+
+    patches.launches(undo, launched)
+
+
+def _path(argument: str, path: Path | None) -> str | None:
+    if path is not None and not os.fspath(path):
+        raise InputError(f"{argument} is empty. Name a file, or leave it out.")
+    return None if path is None else os.path.abspath(path)
+
+
+def uninstall() -> None:
+    """Undo `install`, if it is in force. Tuners keep their winners, and rescued kernels their stages."""
+    with _lock:
+        _undo.close()
+
+
+class _Installed:
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        uninstall()

@@ -1,1 +1,0 @@
-"""Plain typed data, which needs neither Triton nor torch."""

@@ -1,1 +1,0 @@
-"""The feature catalogue, the kernels that try each feature, and the child that compiles them."""

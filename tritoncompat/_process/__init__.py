@@ -1,1 +1,0 @@
-"""Processes that may crash or hang in the caller's place."""

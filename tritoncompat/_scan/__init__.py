@@ -1,1 +1,0 @@
-"""Find code that breaks on this Triton, without importing it."""

@@ -1,0 +1,1 @@
+"""Host-side objects that work on every release: configs, launch options and descriptors."""

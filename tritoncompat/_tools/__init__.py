@@ -1,0 +1,1 @@
+"""The commands. No other part of the package imports them."""

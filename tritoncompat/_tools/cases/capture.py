@@ -1,0 +1,127 @@
+"""Make the case of a live launch."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import itertools
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tritoncompat._autotune.launch_lists import values
+from tritoncompat._base.messages import summary
+from tritoncompat._prune import specs
+from tritoncompat._tools.cases import cases, plain_launch, storages
+from tritoncompat._tools.cases.cases import Call, Case
+from tritoncompat._tools.cases.standalone import Writer
+from tritoncompat._triton import cache, kernels, launch_rules
+from tritoncompat._triton.compile.binding import CompileRequest
+from tritoncompat._triton.launches import LaunchArgs, LaunchSpec, TensorSpec, config_label
+from tritoncompat._triton.protocols import ConfigLike
+from tritoncompat.errors import UnsupportedError
+
+# Options that a release's `Config` passes unasked, and that another release may refuse. These values mean "unset".
+_UNSET = {
+    "num_ctas": 1,
+    "num_buffers_warp_spec": 0,
+    "num_consumer_groups": 0,
+    "reg_dec_producer": 0,
+    "reg_inc_consumer": 0,
+}
+
+
+class CaseWriter:
+    """Writes a jitted function and calls of it. `tensors` collects those among the arguments, by name."""
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+        self._kernel = Writer(cases.RESERVED)
+        self._symbol = self._kernel.kernel(function)
+        self.calls: list[Call] = []
+        self.tensors: dict[str, Any] = {}
+        # A method would make a cycle, which keeps the program's tensors alive until Python next collects garbage.
+        self._arguments = Writer(self._kernel.names, functools.partial(_name_tensor, self.tensors))
+
+    def add(self, arguments: LaunchArgs, grid: object, config: str) -> None:
+        """Add a call with the arguments that reach the jitted function, unless it is there already."""
+        parameters = self._function.signature.parameters
+        named = {name: each.default for name, each in parameters.items() if each.default is not inspect.Parameter.empty}
+        named.update((name, value) for name, value in arguments.named(list(parameters)).items() if name in parameters)
+        counts = launch_rules.grid_of(grid, named)
+        if isinstance(counts, launch_rules.Refusal):
+            raise counts.error
+        write = self._arguments.expression
+        args = [write(value, name) for name, value in zip(parameters, arguments.args, strict=False)]
+        kwargs = {
+            name: write(value, name)
+            for name, value in arguments.kwargs.items()
+            if name in parameters or (value is not None and value != _UNSET.get(name))
+        }
+        if not any((each.args, each.kwargs) == (args, kwargs) for each in self.calls):
+            self.calls.append(Call(config, list(counts), args, kwargs))
+
+    def add_configs(self, launch: LaunchSpec, configs: Sequence[ConfigLike], grid: object) -> None:
+        """Add the call that each config would make, after its `pre_hook` and the heuristics under its tuner."""
+        hooked = specs.after_hooks(launch.arguments, configs, launch.kernel.arg_names)
+        for config, arguments in zip(configs, hooked, strict=True):
+            if isinstance(arguments, Exception):
+                raise arguments
+            kwargs = kernels.with_heuristics(launch.kernel, arguments.adding(config.all_kwargs()))
+            self.add(LaunchArgs(arguments.args, kwargs), grid, config_label(config))
+
+    def fill(self, blank: Case) -> Case:
+        source, definitions = self._kernel.text, self._arguments.text
+        return replace(blank, symbol=self._symbol, source=source, definitions=definitions, calls=self.calls)
+
+
+def _name_tensor(tensors: dict[str, Any], tensor: object, hint: str) -> str:
+    names = itertools.chain([hint], (f"{hint} ({number})" for number in itertools.count(2)))
+    name = next(name for name in names if tensors.setdefault(name, tensor) is tensor)
+    return f"tensors[{name!r}]"
+
+
+def leave_launch(blank: Case, launch: LaunchSpec, config: ConfigLike) -> None:
+    """In a dry run: leave a case that compiles as this launch does."""
+
+    def write() -> CaseWriter:
+        writer = CaseWriter(kernels.function_of(launch.kernel))
+        writer.add_configs(launch, [config], (1,))
+        return writer
+
+    _leave(blank, write)
+
+
+def leave_request(blank: Case, request: CompileRequest, config: ConfigLike) -> None:
+    """In a dry run: leave a case that compiles as this request of Inductor's does."""
+
+    def write() -> CaseWriter:
+        twin = plain_launch.PlainLaunch(request)
+        writer = CaseWriter(twin.function)
+        writer.add(twin.arguments(request, plain_launch.placeholders(request)), (1,), config_label(config))
+        return writer
+
+    _leave(blank, write)
+
+
+def _leave(blank: Case, write: Callable[[], CaseWriter]) -> None:
+    """Write a case that has no data, or why there can be none, if `compare` has named a folder for it."""
+    if not (folder := os.environ.get(cases.FOLDER)):
+        return
+    try:
+        writer = write()
+        case = writer.fill(blank)
+        for index, (name, tensor) in enumerate(writer.tensors.items()):
+            data = values.encode(tensor)
+            spec = TensorSpec(data["shape"], "int8", strides=data.get("strides"), offset=data.get("offset", 0))
+            size = max(spec.storage_bytes * getattr(tensor.dtype, "itemsize", 8), data.get("storage_bytes", 0))
+            case.storages.append(cases.Storage(storages.padded(size), "meta"))
+            case.tensors[name] = cases.Tensor(index, data["tensor"], data["shape"], list(spec.strides), spec.offset)
+    except Exception as error:
+        case = replace(blank, problem=reason(error))
+    case.write(os.path.join(folder, cache.key(case.target, case.place, case.arguments)))
+
+
+def reason(error: Exception) -> str:
+    return str(error) if isinstance(error, UnsupportedError) else summary(error)

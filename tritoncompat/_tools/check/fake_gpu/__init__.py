@@ -1,0 +1,1 @@
+"""The simulated GPU, as torch, Triton and the vendors' tools see it."""

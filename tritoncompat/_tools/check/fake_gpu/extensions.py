@@ -1,0 +1,40 @@
+"""CUDA and HIP extensions, which cannot run on a simulated GPU."""
+
+from __future__ import annotations
+
+import importlib.machinery
+import re
+import types
+from collections.abc import Callable
+from typing import Any
+
+from tritoncompat._base.messages import GPU_LIBRARY
+from tritoncompat.errors import UnsupportedError
+
+_NOT_THE_PROGRAMS = ("torch", "triton", "__triton_launcher", "cuda_utils", "hip_utils")
+
+
+def stand_in_for_those_that_cannot_load(note: Callable[[str], None]) -> None:
+    """Let the import of an extension pass where only the GPU's libraries are missing. Calling into it raises."""
+    create = importlib.machinery.ExtensionFileLoader.create_module
+
+    def create_or_stand_in(loader: Any, spec: importlib.machinery.ModuleSpec) -> types.ModuleType:
+        try:
+            return create(loader, spec)
+        except ImportError as error:
+            if not re.search(GPU_LIBRARY, str(error)) or spec.name.partition(".")[0] in _NOT_THE_PROGRAMS:
+                raise
+        note(spec.name)
+        return _StandIn(spec.name)
+
+    importlib.machinery.ExtensionFileLoader.create_module = create_or_stand_in  # type: ignore[method-assign,assignment]
+
+
+class _StandIn(types.ModuleType):
+    def __getattr__(self, name: str) -> Callable[..., None]:
+        def call(*args: object, **kwargs: object) -> None:
+            raise UnsupportedError(f"{self.__name__} is a GPU extension, so its {name} cannot be called")
+
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return call

@@ -1,0 +1,60 @@
+"""In the program of `warm`: what a bundle needs of Inductor's kernels, beside their compiles."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Sequence
+
+from tritoncompat._base.processes.background import Reporters
+from tritoncompat._install.inductor import bundle
+from tritoncompat._prune.policy import Candidate
+from tritoncompat._prune.service import service
+from tritoncompat._prune.tasks import CompileJob
+from tritoncompat._tools.check import records
+from tritoncompat._tools.check.settings import DryRunSettings
+from tritoncompat._triton import backends
+from tritoncompat._triton.compile import disk_cache, registers
+from tritoncompat._triton.compile.binding import CompileRequest
+
+
+class GraphBundler:
+    def __init__(self, settings: DryRunSettings) -> None:
+        self._settings, self._forks, self._has_modules = settings, Reporters(settings.pipe, 1), False
+
+    def add(self, candidate: Candidate, *, is_users: bool) -> None:
+        """Inductor launches its own kernels itself. They need only the driver's C module, which is built once."""
+        problem, target = "", self._settings.target
+        if candidate.request and candidate.result.status == "compiled" and (is_users or not self._has_modules):
+            problem, self._has_modules = disk_cache.build_c_modules(candidate.request), True
+        build = (
+            backends.build_name(),
+            backends.triton_folder(),
+            backends.toolchain(target),
+            backends.compile_variables(),
+        )
+        records.write(self._settings.records, records.Bundled(*build, {}, problem))
+
+    def add_for_workers(self, requests: Sequence[CompileRequest]) -> None:
+        """Compile again if Inductor's workers would have other keys than the program.
+
+        Some builds of torch name a ptxas of their own, after Triton has noted the version of its own in the program.
+        """
+        self._forks.start(functools.partial(self._compile_as_worker, requests))
+
+    def _compile_as_worker(self, requests: Sequence[CompileRequest]) -> None:
+        records.write(self._settings.records, records.Reporter(os.getsid(0)))
+        target = self._settings.target
+        in_program = backends.toolchain(target)
+        bundle.set_up_as_worker()
+        backends.forget_toolchain(target)
+        if backends.toolchain(target) != in_program:
+            service.compile([CompileJob(request, "cache") for request in requests])
+
+
+def registers_of(candidate: Candidate) -> int | None:
+    """A compile into the cache does not give them."""
+    if candidate.request is None or candidate.result.status != "compiled":
+        return None
+    compiled = candidate.request.compile()
+    return registers.of(compiled.kernel, compiled.asm.get("amdgcn", ""))[0]

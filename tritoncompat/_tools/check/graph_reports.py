@@ -1,0 +1,229 @@
+"""In the program of a dry run: would each kernel that Inductor generates for a graph compile and load?"""
+
+from __future__ import annotations
+
+import functools
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from tritoncompat._base.messages import summary
+from tritoncompat._install.inductor import graphs, hooks, selection
+from tritoncompat._install.inductor.kernels import InductorKernel, Load
+from tritoncompat._install.inductor.selection import Pair, Reduced
+from tritoncompat._install.inductor.templates import Choice, TemplateChoices
+from tritoncompat._prune.policy import Candidate
+from tritoncompat._shim.targets import limits
+from tritoncompat._tools.cases import capture
+from tritoncompat._tools.cases.cases import Case
+from tritoncompat._tools.check import launch_reports, records, stops
+from tritoncompat._tools.check.fake_gpu import compiling, dynamo, tensors
+from tritoncompat._tools.check.fake_gpu import inductor as simulated
+from tritoncompat._tools.check.fake_gpu.triton_driver import place_of
+from tritoncompat._tools.check.graph_bundles import GraphBundler, registers_of
+from tritoncompat._tools.check.launch_reports import LaunchReport
+from tritoncompat._tools.check.records import InductorKind, Launched
+from tritoncompat._tools.check.settings import DryRunSettings
+from tritoncompat._triton import knobs
+from tritoncompat._triton.compile.binding import CompileRequest
+from tritoncompat._triton.protocols import ConfigLike
+from tritoncompat._triton.results import Goal
+from tritoncompat.errors import UnsupportedError
+
+if TYPE_CHECKING:
+    from torch.fx import GraphModule, Node
+
+_callers: dict[object, str] = {}  # of each graph's forward, whose backward is compiled elsewhere
+
+
+def watch(undo: ExitStack, settings: DryRunSettings) -> None:
+    """Call this once Inductor is imported."""
+    if problem := hooks.missing(simulated.HOOKS):
+        torch._dynamo.config.disable = True
+        compiling.run_eagerly("region", problem)
+        stops.note_unseen("region", problem)
+        return
+    simulated.prepare(undo)
+    bundler = None if settings.cache is None else GraphBundler(settings)
+    hooks.wrap(undo, graphs.COMPILE, functools.partial(_compile, functools.partial(_GraphReport, settings, bundler)))
+
+
+def _compile(
+    report: Callable[..., _GraphReport], original: Callable[..., Any], graph: GraphModule, inputs: Any, **options: Any
+) -> Any:
+    from tritoncompat._tools.check.fake_gpu.eager import Eager
+
+    number = options.get("graph_id")
+    if not options.get("is_backward") or number not in _callers:
+        _callers[number] = "" if dynamo.is_compiling_for_host() else stops.caller() or "?:0"
+    caller = _callers[number]
+    options["cudagraphs"] = torch._inductor.utils.BoxedBool(False)
+    with tensors.outside_modes():
+        if caller:
+            report(caller, functools.partial(original, **options)).write(graph, inputs)
+        return Eager(graph)
+
+
+class _GraphReport:
+    """Writes a record for each kernel of a graph, and for each template that is timed or has no config that fits."""
+
+    def __init__(
+        self, settings: DryRunSettings, bundler: GraphBundler | None, caller: str, compile: Callable[..., object]
+    ) -> None:
+        self._settings, self._caller, self._compile = settings, caller, compile
+        self._limits = replace(limits(settings.target), shared_memory=settings.shared_memory)
+        self._bundler = bundler
+        self._requests: list[CompileRequest] = []
+        self._templates: dict[str, str] = {}  # by the name of the node
+        self._failed: set[str] = set()
+        self._found: list[tuple[Launched, Exception | None]] = []
+
+    def write(self, graph: GraphModule, inputs: Sequence[object]) -> None:
+        """Raise what the compile would on the GPU, if this run is to find out whether the program catches that."""
+        try:
+            with knobs.cache_in(self._settings.cache) if self._settings.cache else ExitStack():
+                self._examine(graph, inputs)
+        except Exception as error:
+            traceback.print_exc()
+            stops.note_unseen("region", summary(getattr(error, "inner_exception", error)), self._caller)
+        for record, failure in self._found:
+            raises = (
+                record.kernel_place in self._settings.raising and record.launch_place not in self._settings.uncaught
+            )
+            records.write(self._settings.records, replace(record, caught=raises and failure is not None))
+            if raises and failure is not None:
+                raise stops.raised_for(torch._inductor.exc.InductorError(failure, None), record)
+
+    def _examine(self, graph: GraphModule, inputs: Sequence[object]) -> None:
+        generated = simulated.generate(self._compile, graph, inputs, self._choose)
+        # One batch keeps all cores busy. Each kernel then finds its results in the service's cache.
+        self._assess([(each.kernel, config) for each in generated.kernels for config in each.kernel.configs])
+        for each in generated.kernels:
+            self._report_kernel(each)
+        self._report_wrapper(generated)
+        if self._bundler and self._failed:  # `run` first compiles the graph as it is
+            as_given = simulated.generate(self._compile, graph, inputs, _first_template)
+            self._assess([(each.kernel, config) for each in as_given.kernels for config in each.kernel.configs])
+        if self._bundler:
+            self._bundler.add_for_workers(self._requests)
+
+    def _assess(self, pairs: Sequence[Pair]) -> list[Candidate]:
+        candidates = selection.assess(pairs, "cache" if self._bundler else "assembly", self._limits)
+        self._requests += [each.request for each in candidates if each.request]
+        return candidates
+
+    def _choose(self, offer: TemplateChoices) -> Choice | None:
+        """Nothing can be timed. So a kernel of ATen's wins, or else the first template that loads."""
+        is_timed = len(offer.choices) > 1 or offer.has_others
+        goal: Goal = "cache" if self._bundler and is_timed else "resources"
+        given = selection.assess_choices(offer.choices, goal, self._limits)
+        self._requests += [each.request for each in given if each.request and goal == "cache"]
+        name = self._templates[offer.node.name] = offer.choices[0].name
+        blank, report = (
+            self._blank(name, [offer.node], len(given), "template"),
+            launch_reports.as_given(given),
+        )
+        loading = [choice for choice, each in zip(offer.choices, given, strict=True) if each.may_launch]
+        if not loading and not offer.has_others:
+            assess = functools.partial(selection.assess, goal=goal, limits=self._limits)
+            last = {each: self._load(each.kernel, assess).candidate for each in offer.choices}
+            loading = [choice for choice, each in last.items() if each.may_launch]
+            if not loading:
+                self._failed.add(offer.node.name)
+                report = launch_reports.as_given([selection.with_tiles(*pair) for pair in last.items()])
+                return self._report_failure(blank, report, selection.reduce(offer.choices, given)) or offer.choices[0]
+        if is_timed:
+            self._found.append((replace(report.as_record(blank, None), status="ok", cure="", error=None), None))
+        return None if offer.has_others else loading[0]
+
+    def _report_failure(self, blank: Launched, report: LaunchReport, reduced: Reduced | None) -> Choice | None:
+        """Return the choice that `run` would take. The graph's other kernels are checked beside that."""
+        stages = None if reduced is None else reduced.choice.config.num_stages
+        if reduced is not None and self._bundler:
+            report = LaunchReport("ok", reduced.candidate, 0)
+        record = replace(report.as_record(blank, blank.called_from if report.error else None), stages=stages)
+        if report.status == "too big":
+            record = replace(record, cure=f"It fits with {reduced.options}." if reduced else "No smaller config fits.")
+        self._add(record, report)
+        return None if reduced is None else reduced.choice
+
+    def _report_kernel(self, generated: simulated.Generated) -> None:
+        kernel, nodes, count = generated.kernel, generated.nodes, len(generated.kernel.configs)
+        report = self._load(kernel, self._assess)
+        if self._bundler:
+            self._bundler.add(report.candidate, is_users=generated.function is not None)
+        template = next((node for node in nodes if node.name in self._templates and "_tem_" in kernel.name), None)
+        if template is not None and template.name in self._failed:
+            return
+        if template is not None:
+            blank = self._blank(self._templates[template.name], [template], count, "template")
+        elif generated.function is not None:
+            file, line = place_of(generated.function)
+            blank = replace(self._blank(kernel.name, nodes, count, "user"), file=file, line=line)
+        else:
+            blank = self._blank(kernel.name, nodes, count, "generated")
+        record = report.as_record(blank, blank.called_from if report.error else None)
+        cure = record.cure if blank.inductor == "user" else ""  # nobody sets the stages of a generated kernel
+        if "fp8" in (record.error or "") and (types := graphs.float8_types(nodes)):
+            cure = f"The region uses {' and '.join(types)} there. Take a type that this GPU has."
+        self._add(replace(record, cure=cure), report)
+
+    def _report_wrapper(self, generated: simulated.GeneratedGraph) -> None:
+        try:
+            with torch.no_grad(), torch._C._DisableAutocast():
+                error = generated.run_wrapper()
+        except UnsupportedError as reason:
+            stops.note_unseen("wrapper", str(reason), self._caller)
+            return
+        if error is not None:
+            blank = self._blank("Inductor's wrapper", [], 1, "generated")
+            is_mangled = "_Runner__" in str(error)
+            cure = "Python renames what starts with two underscores in a class, so rename the kernel." * is_mangled
+            record = replace(blank, status="error", error=summary(error), error_at=blank.called_from, cure=cure)
+            self._found.append((record, error))
+
+    def _add(self, record: Launched, report: LaunchReport) -> None:
+        self._found.append((record, report.raised))
+        if (request := report.candidate.request) is not None:
+            case = Case(record.name, record.file, record.line, record.arguments, str(self._settings.target))
+            capture.leave_request(case, request, report.candidate.config)
+
+    def _load(self, kernel: InductorKernel, assess: Callable[[Sequence[Pair]], list[Candidate]]) -> LaunchReport:
+        """Let this torch decide what becomes of a kernel, from what the compile service says of each config."""
+        given = assess([(kernel, config) for config in kernel.configs])
+        seen = {id(each.config): each for each in given}
+
+        def load(config: ConfigLike) -> Load:
+            if id(config) not in seen:
+                (seen[id(config)],) = assess([(kernel, config)])
+            candidate = seen[id(config)]
+            if candidate.is_too_big:
+                return Load(load_error=LaunchReport("too big", candidate, 0).raised)
+            # By its registers, Inductor adds a config to a reduction.
+            count = registers_of(candidate) if self._bundler else candidate.result.registers
+            return Load(candidate.result.error, registers=count)
+
+        report = launch_reports.as_given(given)
+        try:
+            first = seen[id(kernel.loaded(load)[0])]
+        except Exception as error:
+            if failed := [each for each in seen.values() if each.result.error is error]:
+                return LaunchReport("error", failed[0], report.fit)
+            if report.status == "ok":
+                raise  # no verdict of torch's, but a fault in following it
+            return launch_reports.as_given(list(seen.values()))
+        return report if report.status == "ok" else LaunchReport("ok", first, 0, first.config.num_stages)
+
+    def _blank(self, name: str, nodes: Sequence[Node], count: int, kind: InductorKind) -> Launched:
+        place = graphs.place_of(nodes) or self._caller
+        file, _, line = place.rpartition(":")
+        arguments = graphs.describe_inputs(nodes)
+        return Launched(name, file, int(line), place, "unknown", count, 0, arguments=arguments, inductor=kind)
+
+
+def _first_template(offer: TemplateChoices) -> Choice | None:
+    return None if offer.has_others else offer.choices[0]

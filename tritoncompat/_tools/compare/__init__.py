@@ -1,0 +1,1 @@
+"""`compare`: say what another Triton release does to a program."""

@@ -1,0 +1,1 @@
+"""`diff`: compare two saved reports or checks."""

@@ -1,0 +1,1 @@
+"""`doctor`: find the faults of a set-up, each with its cure."""

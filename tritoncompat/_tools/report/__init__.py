@@ -1,0 +1,1 @@
+"""`report`: show features, limits and defaults."""

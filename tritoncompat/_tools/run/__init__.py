@@ -1,0 +1,1 @@
+"""`run`: run a program with `install` in force."""

@@ -1,0 +1,1 @@
+"""`scan`: find source that breaks on this Triton, and fix it."""

@@ -1,0 +1,1 @@
+"""`warm`: compile all that a program needs into a bundle."""

@@ -1,1 +1,0 @@
-"""All knowledge of Dynamo and Inductor. Nothing here imports torch until torch calls it."""

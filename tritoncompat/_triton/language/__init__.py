@@ -1,1 +1,0 @@
-"""The code that runs inside users' kernels. A digest of this folder is part of their cache keys."""

@@ -1,0 +1,244 @@
+"""A description of a tensor that needs neither torch nor memory.
+
+A launch as data.
+
+Copy and describe configs.
+"""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tritoncompat._base.messages import did_you_mean
+from tritoncompat._triton.protocols import Arguments, ConfigLike, Kernel
+from tritoncompat._triton.targets import Target
+
+# torch's name, bytes, then Triton's names.
+_DTYPES: tuple[tuple[str, int, str], ...] = (
+    ("bool", 1, "i1 u1 int1"),
+    *((f"int{bits}", bits // 8, f"i{bits}") for bits in (8, 16, 32, 64)),
+    *((f"uint{bits}", bits // 8, f"u{bits}") for bits in (8, 16, 32, 64)),
+    *((f"float{bits}", bits // 8, f"fp{bits}") for bits in (16, 32, 64)),
+    ("bfloat16", 2, "bf16"),
+    ("float8_e4m3fn", 1, "fp8e4nv float8e4nv"),
+    ("float8_e5m2", 1, "fp8e5 float8e5"),
+    ("float8_e4m3fnuz", 1, "fp8e4b8 float8e4b8"),
+    ("float8_e5m2fnuz", 1, "fp8e5b16 float8e5b16"),
+)
+
+
+@dataclass(frozen=True)
+class DType:
+    """An element type, with what Triton reads of a `torch.dtype`."""
+
+    name: str
+    itemsize: int
+
+    @property
+    def is_floating_point(self) -> bool:
+        return "float" in self.name
+
+    def __str__(self) -> str:
+        return self.name
+
+
+_BY_NAME = {alias: DType(name, size) for name, size, aliases in _DTYPES for alias in (name, *aliases.split())}
+
+
+@dataclass(frozen=True, init=False)
+class TensorSpec:
+    """Stands in for a tensor argument. Strides and the offset into the storage count elements, as in torch.
+
+    >>> spec = TensorSpec((4, 8), "float16", offset=1)
+    >>> spec.stride(), spec.data_ptr() % 16
+    ((8, 1), 2)
+    """
+
+    shape: tuple[int, ...]
+    dtype: DType
+    strides: tuple[int, ...]
+    offset: int
+    storage_bytes: int
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        dtype: object,
+        *,
+        strides: Sequence[int] | None = None,
+        offset: int = 0,
+        storage_bytes: int | None = None,
+    ) -> None:
+        shape = _counts("shape", shape)
+        name = str(dtype).rpartition(".")[2]
+        if name not in _BY_NAME:
+            raise ValueError(f"Unknown dtype {dtype!r}.{did_you_mean(name, _BY_NAME)} Pass a name such as 'float16'.")
+        if strides is None:
+            strides = [math.prod([max(size, 1) for size in shape[dim + 1 :]]) for dim in range(len(shape))]
+        strides = _counts("strides", strides)
+        if len(strides) != len(shape):
+            raise ValueError(f"The shape {shape} needs {len(shape)} strides, and got {strides}.")
+        if not isinstance(offset, int) or offset < 0:
+            raise ValueError(f"The offset must be a count of elements, and got {offset!r}.")
+        if storage_bytes is None:
+            span = 0 if 0 in shape else 1 + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
+            storage_bytes = (offset + span) * _BY_NAME[name].itemsize
+        object.__setattr__(self, "shape", shape)
+        object.__setattr__(self, "dtype", _BY_NAME[name])
+        object.__setattr__(self, "strides", strides)
+        object.__setattr__(self, "offset", offset)
+        object.__setattr__(self, "storage_bytes", storage_bytes)
+
+    # The rest is the part of torch.Tensor that Triton, and most heuristics, call.
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def dim(self) -> int:
+        return len(self.shape)
+
+    def size(self, dim: int | None = None) -> int | tuple[int, ...]:
+        return self.shape if dim is None else self.shape[dim]
+
+    def stride(self, dim: int | None = None) -> int | tuple[int, ...]:
+        return self.strides if dim is None else self.strides[dim]
+
+    def numel(self) -> int:
+        return math.prod(self.shape)
+
+    def element_size(self) -> int:
+        return self.dtype.itemsize
+
+    def data_ptr(self) -> int:
+        return self.offset * self.dtype.itemsize
+
+    def ptr_range(self) -> int:
+        return self.storage_bytes
+
+
+def _counts(what: str, values: Sequence[int]) -> tuple[int, ...]:
+    # Older releases of Dynamo cannot trace a union of types.
+    if not isinstance(values, (tuple, list)) or not all(isinstance(value, int) and value >= 0 for value in values):
+        raise ValueError(f"The {what} must be a tuple of integers, none negative, and got {values!r}.")
+    return tuple(values)
+
+
+@dataclass(frozen=True)
+class LaunchArgs:
+    """What stands in the round brackets of `kernel[grid](...)`."""
+
+    args: tuple[Any, ...]
+    kwargs: Arguments
+
+    @staticmethod
+    def checked(args: Sequence[object], kwargs: Mapping[str, object] | None) -> LaunchArgs:
+        """Take the arguments that a user has spelt out, or raise if that was not as a tuple and a dict."""
+        if not isinstance(args, tuple | list):
+            raise TypeError(
+                f"args must be a tuple of the launch's arguments, not {type(args).__name__}. For one: (x,)."
+            )
+        if not isinstance(kwargs, Mapping | None):
+            raise TypeError(f"kwargs must be a dict, not {type(kwargs).__name__}. For a Config, pass its all_kwargs().")
+        return LaunchArgs(tuple(args), dict(kwargs or {}))
+
+    @staticmethod
+    def of_run(args: Sequence[object], kwargs: Mapping[str, object]) -> LaunchArgs:
+        """Take the arguments of Triton's `run`, without the two keywords that it adds."""
+        own = {name: value for name, value in kwargs.items() if name not in ("grid", "warmup")}
+        return LaunchArgs(tuple(args), own)
+
+    def adding(self, options: Mapping[str, object]) -> LaunchArgs:
+        return LaunchArgs(self.args, {**self.kwargs, **options})
+
+    def named(self, parameters: Sequence[str]) -> Arguments:
+        return {**dict(zip(parameters, self.args, strict=False)), **self.kwargs}
+
+
+@dataclass(frozen=True)
+class LaunchSpec:
+    """One launch on one GPU, with the configs that could complete it. A plain launch has a single config.
+
+    `kernel` is what lies under the tuner, if there is one. The interpreter has no `target`. `refused` are the configs
+    that the user's pruner has taken out, which must never be launched.
+    """
+
+    kernel: Kernel
+    arguments: LaunchArgs
+    configs: Sequence[ConfigLike]
+    target: Target | None
+    refused: Sequence[ConfigLike] = ()
+
+    @property
+    def named_arguments(self) -> Arguments:
+        return self.arguments.named(self.kernel.arg_names)
+
+
+def is_host_descriptor(value: object) -> bool:
+    """Say whether an argument is a tensor descriptor that was made on the host, Triton's or Gluon's."""
+    return hasattr(value, "block_shape") and hasattr(value, "base")
+
+
+def leaves(arguments: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Yield each argument with its name, and in place of a tuple its items, in the order of the launch."""
+    for name, value in arguments.items():
+        if isinstance(value, tuple | list):
+            yield from leaves({f"{name}[{index}]": item for index, item in enumerate(value)})
+        else:
+            yield name, value
+
+
+_UNOPTIMIZED = "_tritoncompat_unoptimized"
+
+
+def copy_config(config: ConfigLike) -> ConfigLike:
+    """A copy with its own `kwargs`."""
+    duplicate = copy.copy(config)
+    # Triton's `__setstate__` forgets the fields of subclasses and forks.
+    vars(duplicate).update(vars(config), kwargs=dict(config.kwargs))
+    return duplicate
+
+
+def with_stages(config: ConfigLike, stages: int | None) -> ConfigLike:
+    changed = copy_config(config)
+    changed.num_stages = stages
+    if stages is not None and "num_stages" in changed.kwargs:
+        changed.kwargs["num_stages"] = stages
+    return changed
+
+
+def without_optimization(config: ConfigLike) -> ConfigLike:
+    """Return a copy that is compiled with the assembler's or LLVM's optimisation off."""
+    changed = copy_config(config)
+    vars(changed)[_UNOPTIMIZED] = True
+    return changed
+
+
+def is_optimized(config: ConfigLike) -> bool:
+    return _UNOPTIMIZED not in vars(config)
+
+
+def is_same_config(first: ConfigLike, second: ConfigLike) -> bool:
+    """Whether they launch alike. Before 3.4, Triton compares configs by identity."""
+    has_same_options = first.all_kwargs() == second.all_kwargs() and is_optimized(first) == is_optimized(second)
+    return has_same_options and first.pre_hook == second.pre_hook
+
+
+def is_one_of(config: ConfigLike, others: Iterable[ConfigLike]) -> bool:
+    """Say whether this very object is among the others. From 3.4, `in` would also find an equal config."""
+    return any(config is other for other in others)
+
+
+def config_label(config: ConfigLike) -> str:
+    """A config in few words."""
+    always = ("num_warps", "num_stages")
+    options = " ".join(
+        f"{name}={value}"
+        for name, value in config.all_kwargs().items()
+        if name in config.kwargs or name in always or value not in (0, 1)
+    )
+    return options if is_optimized(config) else f"{options} (optimisation off)"

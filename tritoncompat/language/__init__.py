@@ -1,0 +1,129 @@
+"""Functions for use inside kernels, the same on every Triton release.
+
+Import them by name: `from tritoncompat.language import make_tensor_descriptor`. Inductor does not follow a module's
+attributes. With no Triton they still import, and only `range` can be called.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from tritoncompat._shim import placeholders
+from tritoncompat._shim.probes.session import Session
+from tritoncompat._triton import install
+from tritoncompat._triton.targets import Target
+from tritoncompat.errors import UnsupportedError
+
+if TYPE_CHECKING or not install.is_absent():
+    install.load()
+
+    import triton.language as tl
+    from triton.language.extra import libdevice
+
+    from tritoncompat._shim.language import dependent_launch, descriptor_rules, device_descriptors, loops
+    from tritoncompat._shim.language.builtin import in_kernels, source_digest
+    from tritoncompat._shim.language.pointer_functions import advance, load, make_block_ptr, store
+
+    def _as_iterator(function: Callable[..., Any]) -> Any:
+        return loops.as_iterator(function, source_digest())
+
+else:
+    tl = placeholders.triton.language
+    in_kernels, _as_iterator, libdevice = placeholders.Kernel, placeholders.host_range, tl.extra.libdevice
+    advance, load, make_block_ptr, store = tl.advance, tl.load, tl.make_block_ptr, tl.store
+
+__all__ = [
+    "advance",
+    "gather",
+    "gdc_launch_dependents",
+    "gdc_wait",
+    "libdevice",
+    "load",
+    "load_tensor_descriptor",
+    "make_block_ptr",
+    "make_tensor_descriptor",
+    "range",
+    "store",
+    "store_tensor_descriptor",
+]
+
+
+@in_kernels
+def make_tensor_descriptor(
+    base: Any, shape: Any, strides: Any, block_shape: Any, padding_option: str = "zero", **state: Any
+) -> Any:
+    """Describe a tensor of rank 1 to 5, to be read and written in blocks: by TMA where this Triton and GPU have it.
+
+    The base and all strides but the last must be multiples of 16 bytes, and the last stride must be 1. Reads past an
+    edge give zeros, or NaN with `padding_option="nan"`. Writes past an edge are left out.
+    """
+    described = descriptor_rules.described(base, shape, strides, block_shape, padding_option)
+    return device_descriptors.make(described, state, _has_tma)
+
+
+@in_kernels
+def load_tensor_descriptor(desc: Any, offsets: Any, **state: Any) -> Any:
+    """The block that starts at `offsets`, of which the last must be a multiple of 16 bytes."""
+    return device_descriptors.load(desc, offsets, state)
+
+
+@in_kernels
+def store_tensor_descriptor(desc: Any, offsets: Any, value: Any, **state: Any) -> Any:
+    """Write a block at `offsets`, converted to the descriptor's type. No offset may be negative."""
+    return device_descriptors.store(desc, offsets, value, state)
+
+
+@_as_iterator
+def range(
+    arg1: Any,
+    arg2: Any = None,
+    step: Any = None,
+    num_stages: int | None = None,
+    loop_unroll_factor: int | None = None,
+    disallow_acc_multi_buffer: bool = False,
+    flatten: bool = False,
+    warp_specialize: bool = False,
+    disable_licm: bool = False,
+    **state: Any,
+) -> Any:
+    """`tl.range`, without the hints that this release lacks. Outside kernels it gives Python's `range`."""
+    hints = {
+        "num_stages": num_stages,
+        "loop_unroll_factor": loop_unroll_factor,
+        "disallow_acc_multi_buffer": disallow_acc_multi_buffer,
+        "flatten": flatten,
+        "warp_specialize": warp_specialize,
+        "disable_licm": disable_licm,
+    }
+    return loops.loop((arg1, arg2, step), hints)
+
+
+@in_kernels
+def gather(src: Any, index: Any, axis: Any, **state: Any) -> Any:
+    """`tl.gather`. Where Triton has none, a kernel fails to compile only if it reaches the call."""
+    if not hasattr(tl, "gather"):
+        raise UnsupportedError("This Triton lacks the feature gather. Branch on tritoncompat.supports('gather').")
+    return tl.gather(src, index, axis, **state)
+
+
+@in_kernels
+def gdc_wait(**state: Any) -> None:
+    """Wait until the kernels ahead in the stream have ended and their writes can be seen.
+
+    A kernel that is launched with `launch_pdl` must call it before it touches their memory. It emits nothing where
+    that option cannot take effect. A wait in a loop is made at the kernel's start, where no load can pass it.
+    """
+    dependent_launch.emit("wait", state)
+
+
+@in_kernels
+def gdc_launch_dependents(**state: Any) -> None:
+    """Let the next kernel start early, if it has `launch_pdl`. Like `gdc_wait`, it may emit nothing."""
+    dependent_launch.emit("launch_dependents", state)
+
+
+def _has_tma(arch: str) -> bool:
+    # Not `supports`: a test's `override` must not change what lands in Triton's cache.
+    with Session(Target.parse(arch)) as session:
+        return bool(session.feature("tma.device")["status"] == "native")
