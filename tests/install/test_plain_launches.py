@@ -68,3 +68,27 @@ def test_an_abort_that_no_count_of_stages_avoids_becomes_an_error_that_names_the
     faults.in_ptx_stage(monkeypatch, lambda options: abort())
     with tc.install(), pytest.raises(tc.CompilerCrashError, match=r"crashed on fill for sm_80 \(Aborted\)"):
         fill[(1,)](vector(), 5, B=8)
+
+
+def test_a_launch_with_more_warps_than_the_gpu_takes_gets_fewer():
+    with stand_in.gpu("gfx942") as gpu, tc.install():
+        with pytest.warns(RuntimeWarning, match="2,048 threads, and the limit is 1,024.*num_warps=16 in place of 32"):
+            fill[(1,)](vector(), 5, B=8, num_warps=32)
+        fill[(1,)](vector(), 5, B=8, num_warps=32)
+        fill[(1,)](vector(), 5, B=8, num_warps=8)
+    assert [launch.num_warps for launch in gpu.launched] == [16, 16, 8]
+
+
+def test_a_kernel_that_crashes_llvm_is_the_only_one_to_lose_its_optimiser(gpu, monkeypatch):
+    def abort_if_optimized(options):
+        if options.num_warps == 2 and "DISABLE_LLVM_OPT" not in os.environ:
+            abort()
+
+    faults.in_ptx_stage(monkeypatch, abort_if_optimized)
+    with tc.install():
+        with pytest.warns(RuntimeWarning, match="fill does not compile.*planted.*runs with LLVM's optimiser off"):
+            fill[(1,)](vector(), 5, B=8, num_warps=2, num_stages=2)
+        fill[(1,)](vector(), 5, B=8, num_warps=1, num_stages=2)
+    launched = [(hasattr(launch, "DISABLE_LLVM_OPT"), launch.num_stages) for launch in gpu.launched]
+    assert launched == [(True, 2), (False, 2)]
+    assert "DISABLE_LLVM_OPT" not in os.environ

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from tritoncompat._autotune import runs
@@ -20,7 +21,7 @@ from tritoncompat._triton.compile import disk_cache
 from tritoncompat._triton.compile.binding import CompileRequest
 from tritoncompat._triton.protocols import ConfigLike
 from tritoncompat._triton.results import CRASHED, TIMED_OUT
-from tritoncompat._triton.targets import Target
+from tritoncompat._triton.targets import Limits, Target
 from tritoncompat._triton.tuner import stock
 
 
@@ -41,11 +42,14 @@ class PlainLaunches:
         if request is None:
             return compile(source, **arguments)
         ahead.look_for_kernels()
-        given = Candidate(_config(request), request, service.compile([CompileJob(request, "cache")])[0], limits())
-        result = given.result
-        is_refused = result.status == "failed" or (self.rescues_at_once and given.is_too_big)
-        if is_refused and (smaller := self._with_fewer_stages(given, request)) is not None:
-            return smaller
+        (result,) = service.compile([CompileJob(request, "cache")])
+        given = Candidate(_config(request), request, result, limits())
+        # Older releases load a kernel with too many warps, and leave it to the driver to refuse each launch.
+        has_too_many_warps = _warps_that_fit(request, given.limits) < request.options["num_warps"]
+        if result.status == "failed" or has_too_many_warps or (self.rescues_at_once and given.is_too_big):
+            rescued = self._rescued(given)
+            if rescued is not None:
+                return rescued
         has_timed_out = result.stage == TIMED_OUT and settings.compile_timeout() is not None
         if result.error is not None and (result.stage == CRASHED or has_timed_out):
             raise result.error
@@ -56,26 +60,112 @@ class PlainLaunches:
         if not kernels.was_compiled_by_its_launch(compiled) or runs.is_under_tuner(compiled.src.fn):
             return None
         request = CompileRequest.of_compiled(compiled)
-        given = Candidate(_config(request), request, disk_cache.result_of(compiled, request), limits())
-        return self._with_fewer_stages(given, request)
+        return self._rescued(Candidate(_config(request), request, disk_cache.result_of(compiled, request), limits()))
 
-    def _with_fewer_stages(self, given: Candidate, request: CompileRequest) -> Any | None:
-        def assess(configs: Sequence[ConfigLike]) -> list[Candidate]:
-            jobs = [CompileJob(request.with_stages(config.num_stages), "cache", given.limits) for config in configs]
-            rows = zip(configs, jobs, service.compile(jobs), strict=True)
-            return [Candidate(config, job.request, result, given.limits) for config, job, result in rows]
-
-        (final,) = policy.select([given], assess, policy.Rules()).final
-        if final is given or not final.may_launch or final.request is None:
+    def _rescued(self, given: Candidate) -> Any | None:
+        """Return the compiled kernel that takes the place of `given`, with a warning, or None if there is none."""
+        found = rescue(given)
+        if found is None:
             return None
-        error = given.result.error
-        problem = given.verdict.reason if error is None else f"does not compile ({one_line(error)})"
-        self._warnings.warn(
-            f"{request.name} {problem} on {request.target}. It runs with num_stages={final.config.num_stages} in place "
-            f"of {given.config.num_stages}.",
-            once=request.name,
-        )
-        return final.request.compile()
+        self._warnings.warn(found.message, once=found.request.name)
+        return found.request.compile()
+
+
+@dataclass(frozen=True)
+class Rescue:
+    """A build of a kernel that launches where the one that was asked for does not. `message` says what differs."""
+
+    candidate: Candidate
+    request: CompileRequest
+    message: str
+
+
+def rescue(given: Candidate) -> Rescue | None:
+    """Look for a build that may launch in place of one that is too big or does not compile.
+
+    Only what leaves a kernel's meaning alone is changed: its warps, its stages, and last of all whether LLVM optimises
+    it. This needs no driver, so `check` can ask it too.
+    """
+    request = given.request
+    if request is None:
+        return None
+    start = given
+    warps = _warps_that_fit(request, given.limits)
+    if warps < request.options["num_warps"]:
+        # A parameter named `num_warps` keeps its value, since the host may have sized a buffer by it.
+        start = _compiled(replace(request, options={**request.options, "num_warps": warps}), given.limits)
+    final = _with_fewer_stages(start)
+    if not final.may_launch and start.result.stage == CRASHED:
+        final = _without_llvm_optimization(start) or final
+    if final is given or not final.may_launch or final.request is None:
+        return None
+    message = f"{request.name} {_problem(given, request)} on {request.target}. {_changes(request, final.request)}"
+    return Rescue(final, final.request, message)
+
+
+class _LlvmUnoptimized(CompileRequest):
+    """A request that is compiled with LLVM's optimiser off. The variable is set in the worker alone."""
+
+    @property
+    def switch(self) -> str:
+        return "DISABLE_LLVM_OPT"
+
+
+def _warps_that_fit(request: CompileRequest, gpu: Limits) -> int:
+    """Return the request's warps, or the largest power of two that the GPU takes if they are too many."""
+    warps: int = request.options["num_warps"]
+    while gpu.threads is not None and warps > 1 and warps * request.target.warp_size > gpu.threads:
+        warps //= 2
+    return warps
+
+
+def _compiled(request: CompileRequest, gpu: Limits) -> Candidate:
+    (result,) = service.compile([CompileJob(request, "cache", gpu)])
+    return Candidate(_config(request), request, result, gpu)
+
+
+def _with_fewer_stages(given: Candidate) -> Candidate:
+    """Return the candidate with the most stages that may launch, or else the last one that was tried."""
+    request = given.request
+    assert request is not None
+
+    def assess(configs: Sequence[ConfigLike]) -> list[Candidate]:
+        return [_compiled(request.with_stages(config.num_stages), given.limits) for config in configs]
+
+    (final,) = policy.select([given], assess, policy.Rules()).final
+    return final
+
+
+def _without_llvm_optimization(crashed: Candidate) -> Candidate | None:
+    """Return a build of a kernel that has crashed the compiler, if LLVM's optimiser was to blame."""
+    values = {field.name: getattr(crashed.request, field.name) for field in fields(CompileRequest)}
+    candidate = _compiled(replace(_LlvmUnoptimized(**values), is_optimized=False), crashed.limits)
+    if candidate.is_too_big:
+        candidate = _with_fewer_stages(candidate)
+    # Any other build could be left for the launch to compile, but this one must come from a worker.
+    return candidate if candidate.result.status == "compiled" else None
+
+
+def _problem(given: Candidate, request: CompileRequest) -> str:
+    """Say why a launch fails as it is written, in words that follow the kernel's name."""
+    warps = request.options["num_warps"]
+    if _warps_that_fit(request, given.limits) < warps:
+        return f"needs {warps * request.target.warp_size:,} threads, and the limit is {given.limits.threads:,}"
+    if given.result.error is not None:
+        return f"does not compile ({one_line(given.result.error)})"
+    return given.verdict.reason
+
+
+def _changes(given: CompileRequest, final: CompileRequest) -> str:
+    """Say in a sentence how a rescued build differs from the one that was asked for."""
+    changes = [
+        f"{name}={final.options[name]} in place of {given.options[name]}"
+        for name in ("num_warps", "num_stages")
+        if final.options[name] != given.options[name]
+    ]
+    if not final.is_optimized:
+        changes.append("LLVM's optimiser off, as under DISABLE_LLVM_OPT=1, which may be slower")
+    return f"It runs with {' and '.join(changes)}."
 
 
 def _request(source: Any, arguments: Mapping[str, Any]) -> CompileRequest | None:
