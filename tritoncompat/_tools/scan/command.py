@@ -17,11 +17,13 @@ from tritoncompat._triton.targets import Target
 _MOST_NAMED = 3
 
 
-def scan(paths: Sequence[str], targets: Sequence[Target], *, fix: bool, diff: bool) -> tuple[dict[str, Any], bytes]:
+def scan(
+    paths: Sequence[str], targets: Sequence[Target], *, fix: bool, diff: bool, exclude: Sequence[str] = ()
+) -> tuple[dict[str, Any], bytes]:
     """The JSON, and with `diff` the patch, which is in each file's own encoding."""
     gc.disable()  # syntax trees have no cycles, and searching them for some takes a third of the time
     try:
-        result = first = findings.scan(paths, targets)
+        result = first = findings.scan(paths, targets, exclude)
         fixed, patch, skipped, copied = 0, [], [], []
         once_each = {os.path.realpath(repair.source.path): repair for repair in result.repairs}  # links lead to some
         for repair in once_each.values() if fix or diff else ():
@@ -32,7 +34,7 @@ def scan(paths: Sequence[str], targets: Sequence[Target], *, fix: bool, diff: bo
             except (OSError, ValueError) as error:
                 skipped.append({"file": repair.source.path, "reason": getattr(error, "strerror", None) or str(error)})
         if fixed and not diff:
-            result = findings.scan(paths, targets)
+            result = findings.scan(paths, targets, exclude)
     finally:
         gc.enable()
     data: dict[str, Any] = {"triton": result.triton, "files": result.files, "findings": result.findings}

@@ -11,6 +11,7 @@ from typing import Any
 
 from tritoncompat._tools.scan import constants, finder, name_rules, pointers, sources, tuner_rules, uses
 from tritoncompat._tools.scan.edits import Edit, Editor, Fix, Left
+from tritoncompat._tools.scan.exclusions import Exclusions
 from tritoncompat._tools.scan.installed import Installed
 from tritoncompat._tools.scan.language_rules import LanguageRules
 from tritoncompat._tools.scan.name_fixes import NameFixes
@@ -44,9 +45,9 @@ class Scan:
     project: Project
 
 
-def scan(paths: Sequence[str], targets: Sequence[Target] = ()) -> Scan:
+def scan(paths: Sequence[str], targets: Sequence[Target] = (), exclude: Sequence[str] = ()) -> Scan:
     """A name that exists counts as broken if it fails for any of `targets` or, with none, for both vendors."""
-    names = list(dict.fromkeys(file for path in paths for file in sources.files_in(path)))
+    names = list(dict.fromkeys(file for path in paths for file in sources.files_in(path, Exclusions(exclude))))
     findings: list[Finding] = []
     read = list(_read(names, findings, tells_vendors=bool(targets)))
     project = Project([source for source, _, _ in read])

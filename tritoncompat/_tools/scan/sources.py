@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from tritoncompat._tools.scan.exclusions import Exclusions
 from tritoncompat.errors import InputError
 
 LARGEST_CODE = 2 * 2**20
@@ -26,7 +27,7 @@ Located = ast.expr | ast.stmt | ast.alias | ast.keyword
 
 
 class Place(NamedTuple):
-    """Both count from 1, and the column counts characters."""
+    """A position in a file. The line and the column count from 1, and the column counts characters."""
 
     line: int
     column: int
@@ -34,7 +35,10 @@ class Place(NamedTuple):
 
 @dataclass(eq=False)
 class Source:
-    """For a notebook, `cells` has the line on which each cell starts, and `broken` the errors of those left out."""
+    """A file's text and its syntax tree.
+
+    For a notebook, `cells` has the line on which each cell starts, and `broken` the errors of cells that do not parse.
+    """
 
     path: str
     text: str
@@ -54,6 +58,7 @@ class Source:
         return self._place(node.end_lineno, node.end_col_offset)
 
     def _place(self, line: int, offset: int) -> Place:
+        # Python's parser counts columns in bytes of UTF-8.
         return Place(line, len(self.lines[line - 1].encode()[:offset].decode()) + 1)
 
     def between(self, start: Place, end: Place) -> str:
@@ -65,19 +70,23 @@ class Source:
         return _SILENCED.search(self.lines[node.lineno - 1]) is not None
 
     def cell_of(self, line: int) -> tuple[int | None, int]:
-        """The cell that holds a line, from 1, and the count of lines before that cell."""
+        """Return the cell that holds a line, from 1, and the count of lines before that cell."""
         if self.cells is None:
             return None, 0
         number = bisect.bisect_right(self.cells, line)
         return number, self.cells[number - 1] - 1
 
 
-def files_in(path: str) -> Iterator[str]:
+def files_in(path: str, exclusions: Exclusions | None = None) -> Iterator[str]:
+    """Yield the Python files and notebooks below a folder, or the file that `path` names, which is never excluded."""
     if not os.path.exists(path):
         raise InputError(f"There is no file or folder {path}. Check the path.")
     if not os.path.isdir(path):
         yield os.path.normpath(path)
     for folder, folders, files in os.walk(path):
+        if exclusions is not None:
+            folders[:] = [name for name in folders if not exclusions.match(os.path.join(folder, name))]
+            files[:] = [name for name in files if not exclusions.match(os.path.join(folder, name))]
         folders[:] = sorted(name for name in folders if not _is_skipped(os.path.join(folder, name)))
         for name in sorted(files):
             if name.endswith((".py", ".ipynb")):
@@ -85,6 +94,7 @@ def files_in(path: str) -> Iterator[str]:
 
 
 def _is_skipped(folder: str) -> bool:
+    """Say whether a folder is hidden, or holds other people's packages."""
     name = os.path.basename(folder)
     if name.startswith(".") or name in ("__pycache__", "site-packages", "node_modules"):
         return True
@@ -92,6 +102,7 @@ def _is_skipped(folder: str) -> bool:
 
 
 def read(path: str) -> Source:
+    """Read and parse a file. Raise SyntaxError, or one of `UNREADABLE`, if that cannot be done."""
     is_notebook = path.endswith(".ipynb")
     largest = _LARGEST_NOTEBOOK if is_notebook else LARGEST_CODE
     if not os.path.isfile(path):
@@ -114,13 +125,17 @@ def parse(text: str) -> ast.Module:
 
 
 def _notebook(path: str, content: bytes) -> Source:
-    """All cells as one module, since later ones see the imports of earlier ones."""
+    """Parse all cells as one module, since later ones see the imports of earlier ones."""
     try:
-        cells = ["".join(cell["source"]) * (cell["cell_type"] == "code") for cell in json.loads(content)["cells"]]
+        cells = [
+            "".join(cell["source"]) if cell["cell_type"] == "code" else "" for cell in json.loads(content)["cells"]
+        ]
     except (KeyError, TypeError):
         raise ValueError("it is no notebook of format 4. Open and save it in Jupyter") from None
     lines: list[str] = []
-    starts, statements, broken = [], [], []
+    starts = []
+    statements = []
+    broken = []
     for cell in cells:
         starts.append(len(lines) + 1)
         own = re.split(r"\r\n?|\n", cell)
@@ -134,7 +149,7 @@ def _notebook(path: str, content: bytes) -> Source:
 
 
 def _parse_cell(lines: list[str]) -> ast.Module:
-    """Without what only IPython understands."""
+    """Parse a cell, leaving out the magics and shell commands that only IPython understands."""
     magic = re.match(r"\s*%%(\w+)", "\n".join(lines))
     writes_other_text = magic and "file" in magic[1] and not lines[0].rstrip().endswith(".py")
     if magic and (magic[1] not in _PYTHON_CELL_MAGICS or writes_other_text):
@@ -143,9 +158,16 @@ def _parse_cell(lines: list[str]) -> ast.Module:
         return parse("\n".join(lines))
     except SyntaxError:
         pass
-    plain, is_continued = [], False
+    plain = []
+    is_continued = False
     for line in lines:
         match = _LINE_MAGIC.match(line)
-        plain.append("" if is_continued else f"{match[1] or match[2] or ''}pass" if match else line)
+        if is_continued:
+            plain.append("")
+        elif match:
+            indent = match[1] or match[2] or ""
+            plain.append(f"{indent}pass")
+        else:
+            plain.append(line)
         is_continued = bool(match or is_continued) and line.endswith("\\")
     return parse("\n".join(plain))
