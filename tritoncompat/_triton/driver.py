@@ -6,6 +6,7 @@ import ctypes
 import functools
 import os
 import sys
+from collections.abc import Callable, Mapping
 from dataclasses import astuple, dataclass
 from typing import Any
 
@@ -83,6 +84,79 @@ def devices() -> tuple[Device, ...]:
             return found
         running = _start_driver()
     return () if running is None else _triton_devices(running)
+
+
+def watch() -> Callable[[], bool]:
+    """Return a function that says whether a launch would still go to the kind of GPU that it goes to now.
+
+    Call this before working out what depends on the GPU. The function is quick enough for each launch. It asks for the
+    current device only on a machine whose GPUs differ, and turns false when Triton's driver starts or is replaced.
+    """
+    assumed = _assumed
+    has_one_kind = assumed is not None or _has_one_kind()  # this may start the driver, so it comes first
+    slots, slot = _driver_slot()
+    held = slots.get(slot)
+
+    # Before 3.5 the slot holds a proxy, which is filled when the driver starts.
+    fields = getattr(held, "__dict__", {})
+    proxy = fields if "_obj" in fields else {"_obj": None}
+    running = proxy["_obj"]
+
+    def is_same_driver() -> bool:
+        return slots.get(slot) is held and proxy["_obj"] is running and _assumed is assumed
+
+    if has_one_kind:
+        return is_same_driver
+    read_index = _index_reader()
+    index = read_index()
+    return lambda: is_same_driver() and read_index() == index
+
+
+# The one memo of the current device: a `watch`, and the kind of GPU for which it holds.
+_current: tuple[Callable[[], bool], str] = (lambda: False, "")
+
+
+def current_kind() -> str:
+    """Return the `kind` of the GPU that a launch from this thread goes to, or "" if there is no GPU."""
+    global _current
+    still_holds, kind = _current
+    if still_holds():
+        return kind
+    still_holds = watch()
+    current = device()
+    kind = "" if current is None else current.kind
+    _current = (still_holds, kind)
+    return kind
+
+
+def _has_one_kind() -> bool:
+    kinds = {each.kind for each in devices()}
+    running = running_driver()
+    return len(kinds) <= 1 if running is None else is_uniform(running)
+
+
+def _driver_slot() -> tuple[Mapping[str, object], str]:
+    """Return a dict and a key whose value changes when Triton's driver does."""
+    module = sys.modules.get("triton.runtime.driver")
+    slots = getattr(getattr(module, "__dict__", {}).get("driver"), "__dict__", None)
+    if slots is None:
+        return sys.modules, "triton.runtime.driver"
+    return slots, "_active" if "_active" in slots else "active"
+
+
+def _index_reader() -> Callable[[], int]:
+    """Return the quickest function that gives the index of the current device."""
+    running = running_driver()
+    if running is None:
+        return _current_index
+    read_index: Callable[[], int] = running.get_current_device
+    torch = sys.modules.get("torch")
+    if torch is None or read_index is not torch.cuda.current_device or not torch.cuda.is_initialized():
+        return read_index
+    # Once CUDA is initialised, torch's function only passes the call on to this one.
+    if "_cuda_getDevice" in read_index.__code__.co_names:
+        read_index = torch._C._cuda_getDevice
+    return read_index
 
 
 def _current_index() -> int:

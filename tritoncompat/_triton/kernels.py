@@ -9,7 +9,7 @@ from typing import Any
 from triton.runtime.autotuner import Autotuner, Heuristics
 from triton.runtime.jit import JITFunction, KernelInterface
 
-from tritoncompat._triton.launches import LaunchArgs
+from tritoncompat._triton.launches import LaunchArgs, Place
 from tritoncompat._triton.protocols import Arguments, Kernel
 
 
@@ -54,6 +54,18 @@ def python_function(kernel: Kernel) -> Any:
 
 def name_of(kernel: Kernel) -> str:
     return str(python_function(kernel).__name__)
+
+
+def place_of(kernel: Kernel) -> Place:
+    """Return the file of a kernel, and the line of its `def`."""
+    function = python_function(kernel)
+    code = function.__code__
+    try:
+        lines, first = inspect.getsourcelines(function)
+    except OSError:
+        return Place(code.co_filename, code.co_firstlineno)
+    decorator_lines = next(index for index, line in enumerate(lines) if line.lstrip().startswith("def "))
+    return Place(code.co_filename, first + decorator_lines)
 
 
 def constexpr_names(kernel: Kernel) -> list[str]:

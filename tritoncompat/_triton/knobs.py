@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from tritoncompat._base import files, settings
@@ -29,6 +30,7 @@ _NO_EFFECT_ON_CODE = frozenset(
         "LIBCUDA_PATH",
     )
 )
+_GROUPS_WITHOUT_EFFECT = frozenset({"autotuning", "build", "cache", "proton", "redis"})
 _PLAIN = (bool, int, float, str, type(None))
 
 
@@ -69,6 +71,38 @@ def reach_the_environment() -> bool:
     """Whether assigning a knob also sets its variable, as it does unless the program has turned that off."""
     module = sys.modules.get("triton.knobs")
     return module is None or module.propagate_env
+
+
+def watch() -> Callable[[], bool]:
+    """Return a function that says whether the environment and Triton's knobs are still as they are now.
+
+    Call this before working out what depends on them. The function is quick enough for each launch, because it
+    compares dicts with their copies in C. So it also reports a change of a variable that is not Triton's.
+    """
+    modules = sys.modules
+    environ = os.environ
+    # No public view of the environment is both exact and fast. Comparing `os.environ` itself decodes every entry.
+    variables_now = getattr(environ, "_data", environ)
+    groups = {name: group for name, group in _groups().items() if name not in _GROUPS_WITHOUT_EFFECT}
+    live = [variables_now, *map(vars, groups.values())]
+    copies = [each.copy() for each in live]
+
+    if not groups:
+
+        def is_unchanged_without_knobs() -> bool:
+            return live == copies and os.environ is environ and "triton.knobs" not in modules
+
+        return is_unchanged_without_knobs
+
+    # A program may also put a whole new group in the module, as Triton's own test fixtures do.
+    module = vars(modules["triton.knobs"])
+    read_groups = operator.itemgetter(*groups)
+    groups_now = read_groups(module)
+
+    def is_unchanged() -> bool:
+        return live == copies and os.environ is environ and read_groups(module) == groups_now
+
+    return is_unchanged
 
 
 def is_on(knob: str, variable: str) -> bool:

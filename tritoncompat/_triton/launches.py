@@ -9,11 +9,13 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, NamedTuple
 
 from tritoncompat._base.messages import did_you_mean
+from tritoncompat._triton.arguments import is_host_descriptor as is_host_descriptor
+from tritoncompat._triton.arguments import leaves as leaves
 from tritoncompat._triton.protocols import Arguments, ConfigLike, Kernel
 from tritoncompat._triton.targets import Target
 
@@ -155,41 +157,77 @@ class LaunchArgs:
     def adding(self, options: Mapping[str, object]) -> LaunchArgs:
         return LaunchArgs(self.args, {**self.kwargs, **options})
 
+    def map(self, change: Callable[[object], object]) -> LaunchArgs:
+        """Return the arguments with `change` applied to each. `map_leaves` and `map_tensors` reach into one."""
+        kwargs = {name: change(value) for name, value in self.kwargs.items()}
+        return LaunchArgs(tuple(map(change, self.args)), kwargs)
+
     def named(self, parameters: Sequence[str]) -> Arguments:
         return {**dict(zip(parameters, self.args, strict=False)), **self.kwargs}
 
 
-@dataclass(frozen=True)
-class LaunchSpec:
-    """One launch on one GPU, with the configs that could complete it. A plain launch has a single config.
+class Place(NamedTuple):
+    """A line of a source file."""
 
-    `kernel` is what lies under the tuner, if there is one. The interpreter has no `target`. `refused` are the configs
-    that the user's pruner has taken out, which must never be launched.
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One `kernel[grid](...)` as a program wrote it. A warm-up compiles the kernel and does not run it.
+
+    `grid` is a tuple, a function of the arguments, or None if it is not known. `called_from` is the program's line,
+    where someone has looked for it.
     """
 
     kernel: Kernel
     arguments: LaunchArgs
-    configs: Sequence[ConfigLike]
-    target: Target | None
-    refused: Sequence[ConfigLike] = ()
+    _: KW_ONLY
+    grid: object = None
+    is_warmup: bool = False
+    called_from: Place | None = None
+
+    @staticmethod
+    def of_run(kernel: Kernel, args: Sequence[object], kwargs: Mapping[str, object]) -> Launch:
+        """Describe a call of the kernel's `run`."""
+        arguments = LaunchArgs.of_run(args, kwargs)
+        return Launch(kernel, arguments, grid=kwargs.get("grid"), is_warmup=bool(kwargs.get("warmup")))
 
     @property
     def named_arguments(self) -> Arguments:
         return self.arguments.named(self.kernel.arg_names)
 
+    def with_configs(
+        self, configs: Sequence[ConfigLike], target: Target | None, refused: Sequence[ConfigLike] = ()
+    ) -> LaunchSpec:
+        """Return this launch on one GPU, with the configs that could complete it."""
+        return LaunchSpec(
+            self.kernel,
+            self.arguments,
+            configs,
+            target,
+            refused,
+            grid=self.grid,
+            is_warmup=self.is_warmup,
+            called_from=self.called_from,
+        )
 
-def is_host_descriptor(value: object) -> bool:
-    """Say whether an argument is a tensor descriptor that was made on the host, Triton's or Gluon's."""
-    return hasattr(value, "block_shape") and hasattr(value, "base")
 
+@dataclass(frozen=True)
+class LaunchSpec(Launch):
+    """A launch on one GPU, with the configs that could complete it. A plain launch has a single config.
 
-def leaves(arguments: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    """Yield each argument with its name, and in place of a tuple its items, in the order of the launch."""
-    for name, value in arguments.items():
-        if isinstance(value, tuple | list):
-            yield from leaves({f"{name}[{index}]": item for index, item in enumerate(value)})
-        else:
-            yield name, value
+    `kernel` is what lies under the tuner, if there is one. The interpreter has no `target`. `refused` are the configs
+    that the user's pruner has taken out, which must never be launched.
+    """
+
+    configs: Sequence[ConfigLike]
+    target: Target | None
+    refused: Sequence[ConfigLike] = ()
 
 
 _UNOPTIMIZED = "_tritoncompat_unoptimized"

@@ -22,6 +22,7 @@ from typing import Any, NoReturn
 import triton
 from triton.runtime.jit import JITFunction
 
+from tritoncompat._base import patching
 from tritoncompat._base.processes.forked import in_worker
 from tritoncompat._triton import backends, kernels
 from tritoncompat._triton.compile import listener
@@ -195,7 +196,7 @@ class Binder:
 def keep_stock_members() -> None:
     """Remember Triton's launch path. Call this before replacing any of it."""
     if not _stock_members:
-        _stock_members.update(vars(JITFunction))
+        _stock_members.update(patching.unpatched(JITFunction))
 
 
 def pointer_range(tensor: TensorLike, target: Target) -> int | None:
@@ -305,14 +306,14 @@ def _offline_class(kind: type, target: Target) -> type:
     names: Arguments = {"driver": SimpleNamespace(active=backends.OfflineDriver(target))}
     if make_binder := vars(sys.modules[JITFunction.__module__]).get("create_function_from_signature"):
         names["create_function_from_signature"] = lambda *args: make_binder(*args[:2], *map(_without_torch, args[2:]))
-    rebind_methods(offline, names, _stock_members or vars(JITFunction))
+    rebind_methods(offline, names, _stock_members or patching.unpatched(JITFunction))
     offline._call_hook = lambda *args, **kwargs: None  # type: ignore[attr-defined]
     # A subclass, such as Gluon's, goes first so that its super() calls arrive at the offline methods.
     return offline if kind is JITFunction else type(kind.__name__, (kind, offline), {})
 
 
 def _stock_run() -> Any:
-    return _stock_members.get("run", JITFunction.run)
+    return (_stock_members or patching.unpatched(JITFunction))["run"]
 
 
 def _without_torch(backend: Any) -> Any:

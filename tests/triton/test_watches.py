@@ -1,0 +1,50 @@
+"""The quick checks that keep remembered answers from going stale."""
+
+import os
+
+import pytest
+import triton
+
+from tests.support import stand_in
+from tritoncompat._triton import driver, knobs
+
+needs_knobs = pytest.mark.skipif(not hasattr(triton, "knobs"), reason="Triton has knobs from 3.4")
+
+
+@pytest.mark.parametrize("is_plain_dict", [False, True])
+def test_a_changed_variable_is_noticed(monkeypatch, is_plain_dict):
+    if is_plain_dict:
+        before = knobs.watch()
+        monkeypatch.setattr(os, "environ", dict(os.environ))
+        assert not before()
+    is_unchanged = knobs.watch()
+    assert is_unchanged()
+    monkeypatch.setenv("TRITON_F32_DEFAULT", "ieee")
+    assert not is_unchanged()
+
+
+@needs_knobs
+def test_a_knob_that_does_not_reach_the_environment_is_noticed(monkeypatch):
+    monkeypatch.setattr(triton.knobs, "propagate_env", False)
+    is_unchanged = knobs.watch()
+    with triton.knobs.language.scope():
+        triton.knobs.language.fp32_default = "ieee"
+        assert not is_unchanged()
+    assert is_unchanged()
+    monkeypatch.setattr(triton.knobs, "language", triton.knobs.language.copy())
+    assert not is_unchanged()
+
+
+def test_another_driver_or_device_is_noticed():
+    before = driver.watch()
+    with stand_in.gpu("sm_80") as first:
+        assert not before()
+        is_same = driver.watch()
+        assert is_same()
+        assert driver.current_kind().endswith("80, 166912")
+        with stand_in.gpu("sm_90"):
+            assert not is_same()
+            assert driver.current_kind().endswith("90, 232448")
+        assert is_same()
+        first.device += 1000
+        assert not is_same()
