@@ -13,6 +13,7 @@ needs_triton = pytest.mark.skipif(not build.BUILD, reason="needs Triton")
 LIBRARY = """
     import tritoncompat as tc
     from tritoncompat.language import gdc_wait, libdevice, load, make_block_ptr, range
+    from tritoncompat.language.libdevice import erf
     from tritoncompat.optional import HAS_TRITON, tl, triton
 
     BLOCK: tl.constexpr = tl.constexpr(16)

@@ -62,6 +62,22 @@ def test_importing_and_using_names_loads_neither_triton_nor_torch(tmp_path):
     assert script(tmp_path, source) == ["False", "False", "True"]
 
 
+@pytest.mark.once
+@pytest.mark.skipif(not build.BUILD, reason="needs Triton")
+def test_the_shim_loads_neither_the_tuner_nor_the_commands(tmp_path, cold):
+    source = """
+        import sys
+        import tritoncompat as tc
+        import tritoncompat.language
+
+        tc.supports("gather", "sm_90"), tc.launch_options(target="sm_90", waves_per_eu=2), tc.max_num_warps("sm_90")
+        print(*{name.split(".")[name.startswith("tritoncompat.")] for name in sys.modules})
+    """
+    loaded = set(script(tmp_path, source, env=cold))
+    assert "_shim" in loaded
+    assert not loaded & {"rich", "fasteners", "_prune", "_autotune", "_ranks", "_install", "_tools"}
+
+
 @pytest.mark.parametrize("module", ["_triton.targets", "_triton.launches"])
 def test_docstring_examples(module):
     results = doctest.testmod(__import__(f"tritoncompat.{module}", fromlist=["_"]))

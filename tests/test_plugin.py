@@ -76,6 +76,25 @@ def test_a_run_that_does_not_use_it_gets_the_header_and_loads_nothing(run):
     result.stdout.fnmatch_lines([f"tritoncompat: {build.DISTRIBUTION} {build.VERSION} at *"])
 
 
+def test_only_a_parameter_of_exactly_its_name_replaces_the_fixture(run):
+    source = """
+        import pytest
+
+        @pytest.mark.parametrize("triton_target_dtype", ["float16"])
+        def test_longer_name(triton_target, triton_target_dtype):
+            assert str(triton_target) == "sm_90"
+
+        @pytest.mark.parametrize("size, triton_target", [(1, "own")])
+        def test_among_others(triton_target, size):
+            assert triton_target == "own"
+
+        @pytest.mark.parametrize(argnames=["triton_target"], argvalues=[["own"]])
+        def test_by_keyword(triton_target):
+            assert triton_target == "own"
+    """
+    run(source, "--triton-target", "sm_90").assert_outcomes(passed=3)
+
+
 def test_a_bad_target_is_a_usage_error(run):
     result = run("", "--triton-target", "sm90x")
     assert result.ret == pytest.ExitCode.USAGE_ERROR

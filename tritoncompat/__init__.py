@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from tritoncompat._shim.targets import current_target as current_target
     from tritoncompat._shim.targets import gpu as gpu
     from tritoncompat._shim.targets import limits as limits
+    from tritoncompat._shim.targets import max_num_warps as max_num_warps
     from tritoncompat._triton.cards import Gpu as Gpu
     from tritoncompat._triton.errors import NothingFitsError as NothingFitsError
     from tritoncompat._triton.launches import TensorSpec as TensorSpec
@@ -71,7 +72,7 @@ _MODULES = {
     "_shim.probes.answers": "features override probe require supports",
     "_shim.probes.dtypes": "fp8_dtype tl_dtype",
     "_shim.probes.options": "async_copy_enabled backend_options buffer_ops_enabled default_num_stages pointer_range",
-    "_shim.targets": "Target current_target gpu limits",
+    "_shim.targets": "Target current_target gpu limits max_num_warps",
     "_shim.probes.version": "triton_version",
     "_install.takeover": "install uninstall",
     "_triton.errors": "NothingFitsError",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 import pytest
 
@@ -43,9 +43,15 @@ def pytest_report_header() -> str:
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "triton_target" in metafunc.fixturenames and (targets := _named_targets(metafunc.config)):
-        own = [mark.args[0] for mark in metafunc.definition.iter_markers("parametrize") if mark.args]
-        if not any("triton_target" in names for names in own):
+        marks = metafunc.definition.iter_markers("parametrize")
+        if not any("triton_target" in _parametrized_names(mark) for mark in marks):
             metafunc.parametrize("triton_target", targets, ids=str, indirect=True)
+
+
+def _parametrized_names(mark: pytest.Mark) -> list[str]:
+    """Return the names in a `parametrize` mark, which are a list, or one string with commas."""
+    names = mark.args[0] if mark.args else mark.kwargs.get("argnames", ())
+    return [name.strip() for name in (names.split(",") if isinstance(names, str) else names)]
 
 
 @pytest.fixture
@@ -62,7 +68,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
         _require(item, *mark.args, **mark.kwargs)
 
 
-def _require(item: pytest.Item, *features: str, emulated: bool = False, target: Any = None) -> None:
+def _require(item: pytest.Item, *features: str, emulated: bool = False, target: object = None) -> None:
     from tritoncompat._shim.probes import catalogue
 
     for name in features:  # a misspelt name must fail on every machine, not skip on some
@@ -71,7 +77,7 @@ def _require(item: pytest.Item, *features: str, emulated: bool = False, target: 
         target = item.callspec.params.get("triton_target")
     if target is None:
         target = tc.current_target()
-    targets: list[Any] = _named_targets(item.config) if target is None else [tc.Target.parse(target)]
+    targets: Sequence[tc.Target | None] = _named_targets(item.config) if target is None else [tc.Target.parse(target)]
     for each in targets or [None]:  # with no target at all, an override may still answer
         if not features:
             _skip_unless_compilable(each or _live_target())

@@ -22,13 +22,15 @@ jobs:
       names: ${{ steps.list.outputs.names }}
     steps:
       - uses: actions/checkout@v4
-      - name: List the default matrix, or on a schedule the newest Triton release and snapshot
+      - name: List the default matrix, or on a schedule the newest Triton release, snapshot and torch
         id: list
         run: |
           if [[ $GITHUB_EVENT_NAME == schedule ]]; then
-            names=$'latest\nnext-latest'
+            names=$'latest\nnext-latest\ntorch-latest'
           else
-            names=$(echo quick; pipx run tox list -d --no-desc | grep -vx support)
+            # With tox-uv at hand, tox need not provision itself, and -q keeps its own log out of the list.
+            python3 -m venv .venv && .venv/bin/pip install -q tox-uv
+            names=$(echo quick; .venv/bin/tox list -q -d --no-desc | grep -vx support)
           fi
           echo "names=$(jq -Rnc '[inputs]' <<< "$names")" >> "$GITHUB_OUTPUT"
 
@@ -47,7 +49,7 @@ jobs:
         with:
           python-version: "3.11"
       - uses: mamba-org/setup-micromamba@v2
-        if: startsWith(matrix.environment, 'torch') || matrix.environment == 'ranks'
+        if: startsWith(matrix.environment, 'torch2') || matrix.environment == 'ranks'
       - run: pipx run --python python tox run -e "$ENVIRONMENT"
         env:
           ENVIRONMENT: ${{ matrix.environment }}

@@ -180,3 +180,18 @@ def test_a_cpu_is_no_device():
 def test_a_bad_tensor_spec(arguments, message):
     with pytest.raises(ValueError, match=message):
         tc.TensorSpec(**{"shape": (4, 4), "dtype": "fp16"} | arguments)
+
+
+@pytest.mark.parametrize(("target", "warps"), [("H100", 32), ("sm_120", 32), ("MI300X", 16), ("gfx1100", 32)])
+def test_the_most_warps_fill_a_block_of_1024_threads(target, warps):
+    assert tc.max_num_warps(target) == warps
+
+
+def test_the_most_warps_of_another_vendor_are_not_guessed():
+    with pytest.raises(tc.UnsupportedError, match="not known"):
+        tc.max_num_warps(tc.Target("xpu", "pvc", 32))
+
+
+def test_the_interpreter_needs_no_gpu_for_the_most_warps(monkeypatch):
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+    assert tc.max_num_warps() == 32

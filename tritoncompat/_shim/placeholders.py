@@ -1,4 +1,4 @@
-"""What takes the place of Triton's objects where there is no Triton, so that a module of kernels still imports.
+"""Placeholders for Triton's objects where there is no Triton, so that a module of kernels still imports.
 
 They allow what such a module does while it loads. Whatever needs Triton itself raises `UnsupportedError`.
 """
@@ -112,8 +112,11 @@ class Config:
         **options: object,
     ) -> None:
         self.kwargs = dict(kwargs)
-        self.num_warps, self.num_stages, self.num_ctas = num_warps, num_stages, num_ctas
-        self.maxnreg, self.pre_hook = maxnreg, pre_hook
+        self.num_warps = num_warps
+        self.num_stages = num_stages
+        self.num_ctas = num_ctas
+        self.maxnreg = maxnreg
+        self.pre_hook = pre_hook
         vars(self).update(options)
 
     def all_kwargs(self) -> dict[str, object]:
@@ -132,9 +135,10 @@ _CONSTEXPRS = {kind: type("constexpr", (_Constexpr, kind), {}) for kind in (int,
 
 def _constexpr(value: object) -> _Constexpr:
     value = value.value if isinstance(value, _Constexpr) else value
-    made: _Constexpr = next(
-        (wrapper(value) for kind, wrapper in _CONSTEXPRS.items() if isinstance(value, kind)), _Constexpr()
-    )
+    made = _Constexpr()
+    for kind, wrapper in _CONSTEXPRS.items():
+        if isinstance(value, kind):
+            made = wrapper(value)
     made.value = value
     return made
 

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from tritoncompat._shim.tracing import constant
-from tritoncompat._triton import cards, driver, hardware
+from tritoncompat._triton import cards, driver, hardware, knobs
 from tritoncompat._triton.cards import Gpu
 from tritoncompat._triton.targets import Limits, Target, TargetLike, live_target, no_gpu
+from tritoncompat.errors import UnsupportedError
 
-# Dynamo cannot trace a question to the driver. The mark is set here because `_model` knows nothing of torch.
+# Dynamo cannot trace a question to the driver. The mark is set here because the Triton adapter knows nothing of torch.
 constant(Target.parse)
+
+_WARPS_IN_THE_INTERPRETER = 32  # which ignores the count
 
 
 @constant
-def current_target(device: Any = None) -> Target | None:
-    """The target of a live device (an index, "cuda:1" or a `torch.device`; by default the current one).
+def current_target(device: object = None) -> Target | None:
+    """Return the target of a live device (an index, "cuda:1" or a `torch.device`; by default the current one).
 
     It is None when the machine has no GPU.
     """
@@ -24,7 +25,7 @@ def current_target(device: Any = None) -> Target | None:
 
 @constant
 def limits(target: TargetLike = None) -> Limits:
-    """The limits of a live device as it reports them, or of a named architecture as its vendor documents them."""
+    """Return the limits that a live device reports, or that its vendor documents for a named architecture."""
     target = resolve(target)
     name = str(target)
     known = name in hardware.SHARED_MEMORY
@@ -38,8 +39,20 @@ def limits(target: TargetLike = None) -> Limits:
 
 
 @constant
+def max_num_warps(target: TargetLike = None) -> int:
+    """Return the most warps that one block can have: 32 on NVIDIA, and 16 on AMD's GPUs with warps of 64 threads."""
+    if may_be_interpreter(target) and knobs.is_on("runtime.interpret", "TRITON_INTERPRET"):
+        return _WARPS_IN_THE_INTERPRETER
+    resolved = resolve(target)
+    threads = limits(resolved).threads
+    if threads is None:
+        raise UnsupportedError(f"The most threads in a block of {resolved} are not known. Ask its vendor's driver.")
+    return threads // resolved.warp_size
+
+
+@constant
 def gpu(target: TargetLike = None) -> Gpu:
-    """The name and multiprocessors of a live device or a named product. A bare architecture has neither."""
+    """Return the name and multiprocessors of a live device or a named product. A bare architecture has neither."""
     resolved = resolve(target)
     live = None if resolved.device is None else driver.device(resolved.device)
     if live is not None:
@@ -49,12 +62,12 @@ def gpu(target: TargetLike = None) -> Gpu:
 
 
 def resolve(target: TargetLike) -> Target:
-    """What a `target` argument means: left out, the current device."""
+    """Return the target that a `target` argument means. If it is left out, that is the current device's."""
     if target is None:
         return current_target() or no_gpu("No target was given")
     return Target.parse(target)
 
 
 def may_be_interpreter(target: TargetLike) -> bool:
-    """Whether a `target` argument means the interpreter while that is on: it is left out, or a CPU tensor's device."""
+    """Say whether a `target` argument would mean the interpreter, if that is on: it is None, or names the CPU."""
     return target is None or str(target) == "cpu"

@@ -1,4 +1,4 @@
-"""What lets `torch.compile` trace through calls to this library. Nothing here imports torch until torch calls it."""
+"""Let `torch.compile` trace through calls to this library. Nothing here imports torch until torch calls it."""
 
 from __future__ import annotations
 
@@ -7,16 +7,21 @@ import itertools
 import types
 import weakref
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tritoncompat._triton.launches import TensorSpec
 
-F = TypeVar("F", bound=Callable[..., Any])
+if TYPE_CHECKING:
+    from torch import SymInt
+    from torch._dynamo.side_effects import SideEffects
+    from torch._dynamo.variables import VariableTracker
+
+F = TypeVar("F", bound=Callable[..., object])
 
 # Dynamo cannot guard a constant result, and it must guard configs. So traced code fetches objects from here.
 _results = types.ModuleType("results")
 _numbers = itertools.count()
-_functions: weakref.WeakValueDictionary[int, Callable[..., Any]] = weakref.WeakValueDictionary()
+_functions: weakref.WeakValueDictionary[int, Callable[..., object]] = weakref.WeakValueDictionary()
 
 
 def constant(function: F) -> F:
@@ -32,13 +37,13 @@ def constant(function: F) -> F:
     return traced_as(types.FunctionType(code, globals()))(function)
 
 
-def _traced(*args: Any, **kwargs: Any) -> Any:
-    call = (args, kwargs)  # noqa: F841
-    kept, result = _call_now()
-    return getattr(_results, result) if kept else result
+def _traced(*args: object, **kwargs: object) -> object:
+    call = (args, kwargs)  # noqa: F841 (`_call_now` reads it from this frame)
+    is_name, result = _call_now()
+    return getattr(_results, result) if is_name else result
 
 
-def traced_as(stand_in: Callable[..., Any]) -> Callable[[F], F]:
+def traced_as(stand_in: Callable[..., object]) -> Callable[[F], F]:
     """Have Dynamo trace `stand_in` wherever the decorated function is called."""
 
     def decorate(function: F) -> F:
@@ -49,6 +54,7 @@ def traced_as(stand_in: Callable[..., Any]) -> Callable[[F], F]:
 
 
 def _call_now() -> tuple[bool, Any]:
+    """Make the call that Dynamo is tracing. Return True and its name in `_results`, or False and a plain result."""
     from torch._dynamo.symbolic_convert import InstructionTranslator
 
     output = InstructionTranslator.current_tx().output
@@ -64,8 +70,8 @@ def _call_now() -> tuple[bool, Any]:
 _call_now._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
-def value_of(variable: Any, effects: Any) -> Any:
-    """The Python value that one of Dynamo's variables stands for."""
+def value_of(variable: VariableTracker, effects: SideEffects) -> Any:
+    """Return the Python value that one of Dynamo's variables stands for."""
     from torch._dynamo import variables
 
     if not isinstance(variable, variables.VariableTracker):  # `wrap_triton` traces without Dynamo
@@ -98,12 +104,12 @@ def value_of(variable: Any, effects: Any) -> Any:
     return value
 
 
-def is_fake(tensor: Any) -> bool:
+def is_fake(tensor: object) -> bool:
     return type(tensor).__name__ in ("FakeTensor", "FunctionalTensor")
 
 
 def concrete(value: Any, exact: bool) -> Any:
-    """A stand-in, for Triton's binder, of an argument that may be fake or symbolic.
+    """Return what Triton's binder can take in place of an argument that may be fake or symbolic.
 
     A dynamic integer stays dynamic unless it must be `exact`. Like Inductor, this counts it as a multiple of 16 only
     where that is known without a new guard.
@@ -130,5 +136,5 @@ def concrete(value: Any, exact: bool) -> Any:
     return tuple(concrete(item, exact) for item in value) if type(value) is tuple else value
 
 
-def _hint(number: Any) -> int:
+def _hint(number: int | SymInt) -> int:
     return number if isinstance(number, int) else int(number.node.hint or 0)

@@ -74,7 +74,8 @@ def attention_kernel(
     blocks = tl.cdiv(queries, BM)
     first = (blocks - 1 - tl.program_id(0) % blocks) * BM  # causal blocks with the most work start first
     pair = (tl.program_id(0) // blocks).to(tl.int64)
-    batch, head = pair // heads, pair % heads
+    batch = pair // heads
+    head = pair % heads
     q = make_tensor_descriptor(Q + batch * q_batch + head * q_head, [queries, D], [q_row, 1], [BM, D])
     keys = make_tensor_descriptor(K + batch * k_batch + head * k_head, [length, D], [k_row, 1], [BN, D])
     values = make_tensor_descriptor(V + batch * v_batch + head * v_head, [length, D], [v_row, 1], [BN, D])
@@ -82,8 +83,11 @@ def attention_kernel(
 
     query = q.load([first, 0])
     visible = tl.minimum(first + 1 + tl.arange(0, BM), length) if CAUSAL else tl.full([BM], length, tl.int32)
-    whole, stop = tl.min(visible, 0) // BN * BN, tl.max(visible, 0)
-    total, weight, peak = tl.zeros([BM, D], tl.float32), tl.zeros([BM], tl.float32), tl.full([BM], -1e38, tl.float32)
+    whole = tl.min(visible, 0) // BN * BN
+    stop = tl.max(visible, 0)
+    total = tl.zeros([BM, D], tl.float32)
+    weight = tl.zeros([BM], tl.float32)
+    peak = tl.full([BM], -1e38, tl.float32)
     total, weight, peak = attend(total, weight, peak, query, keys, values, 0, whole, visible, BN, SCALE, False)
     total, weight, peak = attend(total, weight, peak, query, keys, values, whole, stop, visible, BN, SCALE, True)
     out.store([first, 0], total / weight[:, None])

@@ -39,8 +39,10 @@ def matmul_kernel(
     a = make_tensor_descriptor(A, [M, K], [a_stride, 1], [BM, BK])
     b = make_tensor_descriptor(B, [K, N], [b_stride, 1], [BK, BN])
     c = make_tensor_descriptor(C, [M, N], [c_stride, 1], [BM, BN])
-    rows, columns = tl.cdiv(M, BM), tl.cdiv(N, BN)
-    first, programs = tl.program_id(0), tl.num_programs(0)
+    rows = tl.cdiv(M, BM)
+    columns = tl.cdiv(N, BN)
+    first = tl.program_id(0)
+    programs = tl.num_programs(0)
     for turn in range(tl.cdiv(rows * columns - first, programs) if PERSISTENT else 1):
         tile = first + turn * programs
         # Tiles go down 8 rows before they go across, so that neighbours share operands in L2.
@@ -56,7 +58,8 @@ def matmul(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
     check_alike(a, b)
     if a.dim() != 2 or b.dim() != 2 or a.shape[1] != b.shape[0]:
         raise ValueError(f"Expected shapes (M, K) and (K, N), and got {tuple(a.shape)} and {tuple(b.shape)}.")
-    (M, K), N = a.shape, b.shape[1]
+    (M, K) = a.shape
+    N = b.shape[1]
     if M == 0 or N == 0 or K == 0:
         return a.new_zeros(M, N)
     a, b, c = describable(a), describable(b), padded(a, (M, N))

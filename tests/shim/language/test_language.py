@@ -16,6 +16,7 @@ from tests.support.processes import ROOT, run, script
 from tritoncompat.kernels._attention import attention_kernel
 from tritoncompat.kernels._matmul import matmul_kernel
 from tritoncompat.language import libdevice, make_tensor_descriptor
+from tritoncompat.language.libdevice import tanh as imported_tanh
 
 X = tc.TensorSpec((4096, 4096), "float16")
 MATMUL_ARGS = (X, X, X, *[4096] * 6)
@@ -114,9 +115,15 @@ def tanh(X):
     tl.store(X, libdevice.tanh(tl.load(X)))
 
 
+@triton.jit
+def tanh_by_name(X):
+    tl.store(X, imported_tanh(tl.load(X)))
+
+
+@pytest.mark.parametrize("kernel", [tanh, tanh_by_name], ids=["attribute", "imported"])
 @pytest.mark.parametrize(("target", "symbol"), [("sm_90", "__nv_tanhf"), ("gfx942", "__ocml_tanh_f32")])
-def test_libdevice_is_the_vendors(target, symbol):
-    assert symbol in tc.compile(tanh, (tc.TensorSpec([1], "float32"),), target=target).asm["ttir"]
+def test_libdevice_is_the_vendors(kernel, target, symbol):
+    assert symbol in tc.compile(kernel, (tc.TensorSpec([1], "float32"),), target=target).asm["ttir"]
 
 
 def all_messages(error):

@@ -109,10 +109,10 @@ def check_options(names: Iterable[str], advice: str = " A kernel's arguments go 
 
 
 def takes_dependent_launch(target: Target) -> bool:
-    """Whether `launch_pdl` is safe to pass. Where that is unknown, it is not, and a warning says why.
+    """Say whether `launch_pdl` is safe to pass. Where that is unknown, the answer is no, and a warning says why.
 
     NVIDIA's backend takes the option on any GPU, and on 3.4, whose own `gdc_wait` does not compile. A kernel that
-    branches on the feature has no wait there. So too, `override` can take the option away, and cannot grant it.
+    branches on the feature has no wait there. So `override` can take the option away, but cannot grant it.
     """
     with Session(target) as session:
         record = session.feature("launch.pdl")
@@ -127,7 +127,7 @@ traced_as(lambda *args, **options: _new_config(None, *args, **options))(Config) 
 
 
 class Adapter:
-    """Makes configs ready for one kernel and target. With no target they are for the interpreter.
+    """Adapts configs to one kernel and target. With no target they are for the interpreter.
 
     Without `sets_stages`, a config that names no stages is left so, because the launch or another tuner does.
     """
@@ -145,7 +145,7 @@ class Adapter:
         self._amd = target is not None and target.backend == "hip"
 
     def __call__(self, config: ConfigLike) -> ConfigLike:
-        """The config itself if it is ready, else a copy that is."""
+        """Return the config without the options that the target lacks, and with its stages. It is copied if need be."""
         given = _options_of(config)
         if self._unasked is not None and "launch_pdl" in given:
             if not takes_dependent_launch(self._unasked):
@@ -169,7 +169,7 @@ class Adapter:
         return ready
 
     def with_default_stages(self, config: ConfigLike) -> ConfigLike:
-        """The config as its author wrote it, but for a stage count that was left out."""
+        """Return the config as its author wrote it, but for a stage count that was left out."""
         if self._stages is None or "num_stages" in _options_of(config):
             return config
         return with_stages(config, self._stages)

@@ -9,7 +9,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from tritoncompat._shim.probes.answers import require
 from tritoncompat._shim.tracing import constant, is_fake, traced_as
@@ -17,7 +17,12 @@ from tritoncompat._triton import allocation, host_descriptors, install
 from tritoncompat._triton.launches import TensorSpec
 from tritoncompat.errors import DescriptorError, UnsupportedError
 
-F = TypeVar("F", bound=Callable[..., Any])
+if TYPE_CHECKING:
+    import torch
+    from triton.tools.tensor_descriptor import TensorDescriptor
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 _ALIGNMENT = 16
 _LARGEST_BLOCK = 2**20
@@ -37,82 +42,113 @@ class DescriptorProblem:
 
 
 @constant
-def descriptor_problems(tensor: Any, block_shape: Sequence[int]) -> list[DescriptorProblem]:
-    """The rules that a descriptor of `tensor` would break, made on the host or in a kernel. Empty if there are none."""
+def descriptor_problems(tensor: torch.Tensor | TensorSpec, block_shape: Sequence[int]) -> list[DescriptorProblem]:
+    """Return the rules that a descriptor of `tensor` would break, whether it is made on the host or in a kernel."""
     if not all(hasattr(tensor, name) for name in ("shape", "stride", "element_size", "data_ptr")):
         raise TypeError(f"Expected a tensor or a TensorSpec, and got {type(tensor).__name__}.")
     if not isinstance(block_shape, list | tuple) or not all(hasattr(size, "__index__") for size in block_shape):
         raise TypeError(f"block_shape must be a list of integers, and is {block_shape!r}.")
-    return [DescriptorProblem(*problem) for problem in _problems(tensor, [int(size) for size in block_shape])]
+    block = [int(size) for size in block_shape]
+    return [*_shape_problems(tensor, block), *_layout_problems(tensor), *_block_problems(tensor, block)]
 
 
-def _problems(tensor: Any, block: list[int]) -> Iterator[tuple[str, str, str]]:
-    shape, strides, item = tuple(tensor.shape), tensor.stride(), tensor.element_size()
-    unit = max(_ALIGNMENT // item, 1)
+def _shape_problems(tensor: torch.Tensor | TensorSpec, block: list[int]) -> Iterator[DescriptorProblem]:
+    shape = tuple(tensor.shape)
     if not 1 <= len(shape) <= 5:
-        yield "rank", f"the tensor has {len(shape)} dimensions, not 1 to 5", "Reshape it."
+        yield DescriptorProblem("rank", f"the tensor has {len(shape)} dimensions, not 1 to 5", "Reshape it.")
     if len(block) != len(shape):
-        yield "rank", f"the block has {len(block)} dimensions and the tensor {len(shape)}", "Give one size for each."
+        problem = f"the block has {len(block)} dimensions and the tensor {len(shape)}"
+        yield DescriptorProblem("rank", problem, "Give one size for each.")
     if any(size == 0 for size in shape):
-        yield "empty", f"the tensor of shape {shape} is empty", "Return before the launch."
+        yield DescriptorProblem("empty", f"the tensor of shape {shape} is empty", "Return before the launch.")
     if any(size >= 2**31 for size in shape):
-        yield "size", f"the shape {shape} does not fit 32-bit offsets", "Split the long dimension in two."
+        problem = f"the shape {shape} does not fit 32-bit offsets"
+        yield DescriptorProblem("size", problem, "Split the long dimension in two.")
     if re.search("bool|complex|int1$", str(tensor.dtype)):
         cure = "View a bool tensor as uint8, and a complex one with torch.view_as_real."
-        yield "dtype", f"a descriptor cannot hold {tensor.dtype}", cure
-    address = tensor.storage_offset() * item if is_fake(tensor) else tensor.data_ptr()
+        yield DescriptorProblem("dtype", f"a descriptor cannot hold {tensor.dtype}", cure)
+
+
+def _layout_problems(tensor: torch.Tensor | TensorSpec) -> Iterator[DescriptorProblem]:
+    strides = _strides_of(tensor)
+    element_bytes = tensor.element_size()
+    group = _elements_in_16_bytes(tensor)
+    # A fake tensor has no address, and torch aligns the storage that it stands for.
+    address = _offset_of(tensor) * element_bytes if is_fake(tensor) else tensor.data_ptr()
     if address % _ALIGNMENT:
-        cure = f"Start the view at a multiple of {unit} elements, or clone it."
-        yield "alignment", f"the base is {address % _ALIGNMENT} bytes past a 16-byte aligned address", cure
+        problem = f"the base is {address % _ALIGNMENT} bytes past a 16-byte aligned address"
+        yield DescriptorProblem("alignment", problem, f"Start the view at a multiple of {group} elements, or clone it.")
     if strides and strides[-1] != 1:
         cure = "Describe the tensor as it lies in memory and transpose the blocks, or copy it with .contiguous()."
-        yield "strides", f"the last dimension has stride {strides[-1]}, not 1", cure
-    elif odd := [stride for stride in strides[:-1] if stride % unit]:
-        cure = f"Copy it into rows padded to a multiple of {unit} elements, and take a view of those."
-        yield "strides", f"a stride of {odd[0] * item} bytes is not a multiple of 16", cure
-    elif any(stride * item >= _STRIDE_LIMIT for stride in strides):
-        yield "strides", f"a stride of {max(strides) * item:,} bytes is 2**40 or more", "Copy it with .contiguous()."
+        yield DescriptorProblem("strides", f"the last dimension has stride {strides[-1]}, not 1", cure)
+    elif unaligned := [stride for stride in strides[:-1] if stride % group]:
+        problem = f"a stride of {unaligned[0] * element_bytes} bytes is not a multiple of 16"
+        cure = f"Copy it into rows padded to a multiple of {group} elements, and take a view of those."
+        yield DescriptorProblem("strides", problem, cure)
+    elif any(stride * element_bytes >= _STRIDE_LIMIT for stride in strides):
+        problem = f"a stride of {max(strides) * element_bytes:,} bytes is 2**40 or more"
+        yield DescriptorProblem("strides", problem, "Copy it with .contiguous().")
     elif address % _ALIGNMENT == 0 and (overrun := _overrun(tensor, is_row_end_spare=True)):
         yield overrun
+
+
+def _block_problems(tensor: torch.Tensor | TensorSpec, block: list[int]) -> Iterator[DescriptorProblem]:
     if any(size < 1 or size & (size - 1) for size in block) or math.prod(block) > _LARGEST_BLOCK:
-        yield "block", f"the block is {block}", f"Use powers of 2, with at most {_LARGEST_BLOCK:,} elements in all."
-    if block and block[-1] * item < _ALIGNMENT:
-        cure = f"Make it at least {unit} elements wide."
-        yield "inner_block", f"the block's last dimension has {block[-1] * item} bytes, fewer than 16", cure
+        cure = f"Use powers of 2, with at most {_LARGEST_BLOCK:,} elements in all."
+        yield DescriptorProblem("block", f"the block is {block}", cure)
+    if block and (row_bytes := block[-1] * tensor.element_size()) < _ALIGNMENT:
+        problem = f"the block's last dimension has {row_bytes} bytes, fewer than 16"
+        cure = f"Make it at least {_elements_in_16_bytes(tensor)} elements wide."
+        yield DescriptorProblem("inner_block", problem, cure)
 
 
-def _overrun(tensor: Any, *, is_row_end_spare: bool) -> tuple[str, str, str] | None:
+def _overrun(tensor: torch.Tensor | TensorSpec, *, is_row_end_spare: bool) -> DescriptorProblem | None:
     """Return the problem if a store by TMA, which writes whole groups of 16 bytes, would reach other elements."""
-    shape, item = tuple(tensor.shape), tensor.element_size()
-    unit = max(_ALIGNMENT // item, 1)
-    if not shape or 0 in shape or shape[-1] % unit == 0:
+    shape = tuple(tensor.shape)
+    if not shape or 0 in shape:
         return None
-    if isinstance(tensor, TensorSpec):
-        offset, stored = tensor.offset, tensor.storage_bytes // item
-    else:
-        offset, stored = tensor.storage_offset(), tensor.untyped_storage().nbytes() // item
-    rows = [stride for size, stride in zip(shape[:-1], tensor.stride(), strict=False) if size > 1 and stride]
-    end = offset + shape[-1]
+    extra = -shape[-1] % _elements_in_16_bytes(tensor)
+    if extra == 0:
+        return None
+    row_end = _offset_of(tensor) + shape[-1]
     if is_row_end_spare:
-        end += -shape[-1] % unit
-    if not (end % min(rows) if rows else stored > end):
+        row_end += extra
+    row_strides = [stride for size, stride in zip(shape[:-1], _strides_of(tensor), strict=False) if size > 1 and stride]
+    if row_strides:
+        has_neighbours = row_end % min(row_strides) != 0
+    else:
+        stored = tensor.storage_bytes if isinstance(tensor, TensorSpec) else tensor.untyped_storage().nbytes()
+        has_neighbours = stored // tensor.element_size() > row_end
+    if not has_neighbours:
         return None
-    problem = f"a store would also write the {-shape[-1] % unit} elements after each row, which are not the view's"
+    problem = f"a store would also write the {extra} elements after each row, which are not the view's"
     cure = (
         "Pass read_only=True if kernels only load through it, or spare_padding=True if those elements hold nothing. "
         "A descriptor from tritoncompat.language.make_tensor_descriptor stops at the edge."
     )
-    return "overrun", problem, cure
+    return DescriptorProblem("overrun", problem, cure)
+
+
+def _elements_in_16_bytes(tensor: torch.Tensor | TensorSpec) -> int:
+    return max(_ALIGNMENT // tensor.element_size(), 1)
+
+
+def _strides_of(tensor: torch.Tensor | TensorSpec) -> tuple[int, ...]:
+    return tuple(tensor.strides if isinstance(tensor, TensorSpec) else tensor.stride())
+
+
+def _offset_of(tensor: torch.Tensor | TensorSpec) -> int:
+    return tensor.offset if isinstance(tensor, TensorSpec) else tensor.storage_offset()
 
 
 @constant
-def _check(tensor: Any, block_shape: Sequence[int], may_overrun: bool) -> None:
+def _check(tensor: torch.Tensor | TensorSpec, block_shape: Sequence[int], may_overrun: bool) -> None:
     problems = [problem for problem in descriptor_problems(tensor, block_shape) if problem.rule != "overrun"]
     if all(size == 1 for size in block_shape):  # a stand-in, which a config's `pre_hook` resizes
         problems = [problem for problem in problems if problem.rule != "inner_block"]
     # What looks like the padding of a row may be another view's.
     if not problems and not may_overrun and (overrun := _overrun(tensor, is_row_end_spare=False)):
-        problems.append(DescriptorProblem(*overrun))
+        problems.append(overrun)
     if problems:
         raise DescriptorError("\n- ".join(["This tensor cannot have that descriptor:", *map(str, problems)]))
     install.load()
@@ -121,14 +157,18 @@ def _check(tensor: Any, block_shape: Sequence[int], may_overrun: bool) -> None:
             "tma.host is unsupported: this Triton has no TensorDescriptor. Pass the tensor, and make the descriptor in "
             "the kernel with tritoncompat.language.make_tensor_descriptor, which works on every release."
         )
-    if getattr(tensor, "is_cuda", False):
+    if not isinstance(tensor, TensorSpec) and getattr(tensor, "is_cuda", False):
         require("tma.host", tensor.device, emulated=True)
 
 
 def tensor_descriptor(
-    tensor: Any, block_shape: Sequence[int], *, read_only: bool = False, spare_padding: bool = False
-) -> Any:
-    """Triton's `TensorDescriptor` of a tensor, or an error that names the broken rules or the missing feature.
+    tensor: torch.Tensor | TensorSpec,
+    block_shape: Sequence[int],
+    *,
+    read_only: bool = False,
+    spare_padding: bool = False,
+) -> TensorDescriptor:
+    """Return Triton's `TensorDescriptor` of a tensor. An error names the broken rules or the missing feature.
 
     A store through it writes up to 15 bytes past a row that does not end on 16 bytes. So such a view is refused, unless
     kernels only load through it (`read_only`) or those bytes hold nothing (`spare_padding`).
@@ -145,20 +185,20 @@ class _Scratch:
     def __exit__(self, *_: object) -> None:
         self._scope.__exit__(None, None, None)
 
-    def __call__(self, function: F) -> F:
+    def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
         @functools.wraps(function)
-        def with_scratch(*args: Any, **kwargs: Any) -> Any:
+        def with_scratch(*args: P.args, **kwargs: P.kwargs) -> R:
             with scratch_allocator():
                 return function(*args, **kwargs)
 
-        return cast(F, with_scratch)
+        return with_scratch
 
 
-def _nothing() -> Any:
+def _traced_scratch() -> contextlib.nullcontext[None]:
     return contextlib.nullcontext()  # Inductor brings its own allocator
 
 
-@traced_as(_nothing)
+@traced_as(_traced_scratch)
 def scratch_allocator() -> _Scratch:
     """A context manager and decorator under which kernels that make descriptors can launch, on the current thread.
 
@@ -167,7 +207,7 @@ def scratch_allocator() -> _Scratch:
     return _Scratch()
 
 
-def _allocate(size: int, alignment: int, stream: Any) -> Any:
+def _allocate(size: int, alignment: int, stream: int | None) -> object:
     torch = sys.modules.get("torch")
     if torch is None:
         raise UnsupportedError(

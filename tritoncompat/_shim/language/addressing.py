@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import triton.language as tl
 
-from tritoncompat._shim.language.builtin import State, plain
+from tritoncompat._shim.language.builtin import Number, State, plain
 
 # Beyond any block's size, of at most 2**20, plus an offset of 32 bits.
 _FAR = 2**31 + 2**20
@@ -23,7 +23,8 @@ class Layout(NamedTuple):
     block: Sequence[int]
 
 
-def scalar(value: Any, dtype: tl.dtype, state: State) -> tl.tensor:
+def scalar(value: Number | float, dtype: tl.dtype, state: State) -> tl.tensor:
+    """Convert a number, constant or not, to a tensor of this type."""
     value = plain(value)
     return value.to(dtype, **state) if isinstance(value, tl.tensor) else tl.full([], value, dtype, **state)
 
@@ -31,13 +32,18 @@ def scalar(value: Any, dtype: tl.dtype, state: State) -> tl.tensor:
 def addresses(
     layout: Layout, offsets: Sequence[tl.tensor], checked: Collection[int], state: State, *, as_matrix: bool = False
 ) -> tuple[tl.tensor, tl.tensor | None]:
-    """The mask covers the dimensions in `checked`. In a loop only scalars move, and the rest is hoisted.
+    """Return the pointers of the block at `offsets`, and a mask for the dimensions in `checked`.
+
+    The offsets enter as one scalar, so that in a loop the compiler can hoist all the rest.
 
     With `as_matrix`, all dimensions but the last are folded into one.
     """
-    pointers, start, inside = layout.base, scalar(0, tl.int64, state), None
+    pointers = layout.base
+    start = scalar(0, tl.int64, state)
+    inside = None
+    index_along = _folded_index if as_matrix else _index
     for axis, (size, stride, offset) in enumerate(zip(layout.shape, layout.strides, offsets, strict=True)):
-        index = (_folded_index if as_matrix else _index)(layout.block, axis, state)
+        index = index_along(layout.block, axis, state)
         pointers = pointers.__add__(index.to(tl.int64, **state).__mul__(stride, **state), **state)
         start = start.__add__(stride.__mul__(offset.to(tl.int64, **state), **state), **state)
         if axis in checked:
@@ -47,7 +53,7 @@ def addresses(
 
 
 def filler(padding: str, element: tl.dtype) -> float:
-    """What a load gives past an edge."""
+    """Return the value that a load gives past an edge."""
     if padding == "nan":
         return float("nan")
     return 0.0 if element.is_floating() else 0
@@ -68,7 +74,8 @@ def _folded_index(block: Sequence[int], axis: int, state: State) -> tl.tensor:
 
 
 def _within(index: tl.tensor, offset: tl.tensor, size: tl.tensor, state: State) -> tl.tensor:
-    """Whether 0 <= offset + index < size. For each element that takes one comparison of 32 bits, without a sign."""
+    """Return whether 0 <= offset + index < size, with one unsigned 32-bit comparison for each element."""
+    # 64-bit scalars are first brought into the range of 32 bits, in a way that leaves the answer as it is.
     if offset.dtype.primitive_bitwidth > 32:
         passed = _at_least(offset, 0, state)
         size = size.to(tl.int64, **state).__sub__(passed, **state)
@@ -85,7 +92,10 @@ def _at_least(value: tl.tensor, least: int, state: State) -> tl.tensor:
 
 
 def _either(condition: tl.tensor, value: tl.tensor, otherwise: int, state: State) -> tl.tensor:
-    """Unlike `where` or `maximum`, a product keeps on every release what Triton knows of the value's divisors."""
+    """Return `value if condition else otherwise`.
+
+    Unlike `where` or `maximum`, a product keeps on every release what Triton knows of the value's divisors.
+    """
     constant = scalar(otherwise, value.dtype, state)
     difference = value.__sub__(constant, **state)
     return difference.__mul__(condition.to(value.dtype, **state), **state).__add__(constant, **state)

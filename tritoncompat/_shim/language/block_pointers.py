@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import itertools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import triton.language as tl
+from triton._C.libtriton import ir
 
 from tritoncompat._shim.language import addressing
 from tritoncompat._shim.language.addressing import Layout, scalar
-from tritoncompat._shim.language.builtin import State, builtin, plain
+from tritoncompat._shim.language.builtin import Compiler, Number, Numbers, State, builtin, plain
 from tritoncompat._triton.rebinding import parameters
 
 # Read from `core`, because `install` replaces the names in `tl`.
@@ -19,10 +20,13 @@ ARE_TRITONS = hasattr(tl.core, "advance") and "boundary_check" in parameters(tl.
 
 
 class BlockPointerType(getattr(tl.core, "base_type", object)):  # type: ignore[misc]
-    """All pointers to blocks of one shape and element type are of one type, so a loop or an `if` can carry any."""
+    """The type of a `BlockPointer`. It holds only the shape and the element type, so that a loop can carry any."""
 
     def __init__(self, pointer: tl.pointer_type, block: Sequence[int]) -> None:
-        self.pointer, self.block, self.element_ty = pointer, tuple(block), pointer.element_ty
+        self.pointer = pointer
+        self.block = tuple(block)
+        self.element_ty = pointer.element_ty
+        # The base, and then the size, the stride and the offset of each dimension.
         self.parts = [pointer, *[tl.int64] * 3 * len(block)]
 
     def mangle(self) -> str:
@@ -36,35 +40,40 @@ class BlockPointerType(getattr(tl.core, "base_type", object)):  # type: ignore[m
     def __hash__(self) -> int:
         return hash(self.mangle())
 
-    def _flatten_ir_types(self, builder: Any, out: list[Any]) -> None:
+    def _flatten_ir_types(self, builder: ir.builder, out: list[ir.type]) -> None:
         out.extend(part.to_ir(builder) for part in self.parts)
 
-    def _unflatten_ir(self, handles: Sequence[Any], cursor: int) -> tuple[BlockPointer, int]:
+    def _unflatten_ir(self, handles: Sequence[ir.value], cursor: int) -> tuple[BlockPointer, int]:
         parts = [tl.tensor(handles[cursor + index], part) for index, part in enumerate(self.parts)]
         shape, strides, offsets = (parts[1 + first :: 3] for first in range(3))
         return BlockPointer(Layout(parts[0], shape, strides, self.block), offsets, {}), cursor + len(parts)
 
 
 class BlockPointer(getattr(tl.core, "base_value", object)):  # type: ignore[misc]
-    """Sizes and offsets keep the 32 bits that they came with, which is cheaper, until they move or are carried."""
+    """A block pointer for a Triton that has none.
+
+    Sizes and offsets keep the 32 bits that they came with, which is cheaper, until they move or are carried.
+    """
 
     def __init__(self, layout: Layout, offsets: Sequence[tl.tensor], state: State) -> None:
-        self.layout, self.offsets = layout, offsets
-        self.dtype, self.type = layout.base.dtype, BlockPointerType(layout.base.type, layout.block)
+        self.layout = layout
+        self.offsets = offsets
+        self.dtype = layout.base.dtype
+        self.type = BlockPointerType(layout.base.type, layout.block)
         numbers = itertools.chain.from_iterable(zip(layout.shape, layout.strides, offsets, strict=True))
         self._parts = [layout.base, *(_wide(number, state) for number in numbers)]
 
-    def _flatten_ir(self, handles: list[Any]) -> None:
+    def _flatten_ir(self, handles: list[ir.value]) -> None:
         handles.extend(part.handle for part in self._parts)
 
-    def _set_name(self, builder: Any, name: str) -> None:
+    def _set_name(self, builder: ir.builder, name: str) -> None:
         pass
 
     def __str__(self) -> str:
         return f"a block pointer to {self.type.element_ty}{list(self.layout.block)}"
 
     @builtin
-    def advance(self, offsets: Any, **state: Any) -> BlockPointer:
+    def advance(self, offsets: Numbers, **state: Compiler) -> BlockPointer:
         pairs = zip(self.offsets, _offsets(offsets, len(self.offsets), state), strict=True)
         moved = [_wide(offset, state).__add__(_wide(move, state), **state) for offset, move in pairs]
         return BlockPointer(self.layout, moved, state)
@@ -72,33 +81,41 @@ class BlockPointer(getattr(tl.core, "base_value", object)):  # type: ignore[misc
     @builtin
     def load(
         self,
-        mask: Any = None,
-        other: Any = None,
-        boundary_check: Any = (),
+        mask: tl.tensor | None = None,
+        other: tl.tensor | None = None,
+        boundary_check: Numbers = (),
         padding_option: str = "",
         cache_modifier: str = "",
         eviction_policy: str = "",
         volatile: bool = False,
-        **state: Any,
-    ) -> Any:
+        **state: Compiler,
+    ) -> tl.tensor:
         hints = {"cache_modifier": cache_modifier, "eviction_policy": eviction_policy, "volatile": volatile}
         return load(self, mask, other, boundary_check, padding_option, hints, state)
 
     @builtin
     def store(
         self,
-        value: Any,
-        mask: Any = None,
-        boundary_check: Any = (),
+        value: tl.tensor,
+        mask: tl.tensor | None = None,
+        boundary_check: Numbers = (),
         cache_modifier: str = "",
         eviction_policy: str = "",
-        **state: Any,
-    ) -> Any:
+        **state: Compiler,
+    ) -> tl.tensor:
         hints = {"cache_modifier": cache_modifier, "eviction_policy": eviction_policy}
         return store(self, value, mask, boundary_check, hints, state)
 
 
-def make(base: Any, shape: Any, strides: Any, offsets: Any, block_shape: Any, order: Any, state: State) -> Any:
+def make(
+    base: tl.tensor,
+    shape: Numbers,
+    strides: Numbers,
+    offsets: Numbers,
+    block_shape: Numbers,
+    order: Numbers,
+    state: State,
+) -> tl.tensor | BlockPointer:
     # Triton's interpreters get their own wrong: old ones read before a tensor, and 3.8's cannot advance.
     if ARE_TRITONS and state:
         with warnings.catch_warnings():
@@ -120,7 +137,7 @@ def make(base: Any, shape: Any, strides: Any, offsets: Any, block_shape: Any, or
     return BlockPointer(Layout(base, sizes, steps, block), _offsets(offsets, len(block), state), state)
 
 
-def advance(pointer: Any, offsets: Any, state: State) -> Any:
+def advance(pointer: tl.tensor | BlockPointer, offsets: Numbers, state: State) -> tl.tensor | BlockPointer:
     if ARE_TRITONS and not isinstance(pointer, BlockPointer):
         return tl.advance(pointer, offsets, **state)
     if not isinstance(pointer, BlockPointer):
@@ -128,7 +145,15 @@ def advance(pointer: Any, offsets: Any, state: State) -> Any:
     return pointer.advance(offsets, **state)
 
 
-def load(pointer: Any, mask: Any, other: Any, edges: Any, padding: Any, hints: State, state: State) -> Any:
+def load(
+    pointer: tl.tensor | BlockPointer,
+    mask: tl.tensor | None,
+    other: tl.tensor | None,
+    edges: Numbers,
+    padding: str | tl.constexpr,
+    hints: Mapping[str, object],
+    state: State,
+) -> tl.tensor:
     if ARE_TRITONS and not isinstance(pointer, BlockPointer):
         return tl.load(pointer, mask, other, edges, padding, **hints, **state)
     padding = plain(padding) or ""
@@ -145,7 +170,14 @@ def load(pointer: Any, mask: Any, other: Any, edges: Any, padding: Any, hints: S
     return _tritons(state).load(pointer, mask, other, **hints, **state)
 
 
-def store(pointer: Any, value: Any, mask: Any, edges: Any, hints: State, state: State) -> Any:
+def store(
+    pointer: tl.tensor | BlockPointer,
+    value: tl.tensor,
+    mask: tl.tensor | None,
+    edges: Numbers,
+    hints: Mapping[str, object],
+    state: State,
+) -> tl.tensor:
     if ARE_TRITONS and not isinstance(pointer, BlockPointer):
         pointee = getattr(getattr(pointer, "type", None), "element_ty", None)
         if isinstance(pointee, tl.block_type):  # up to 3.6, the value is not converted as the documents say
@@ -165,22 +197,23 @@ def _tritons(state: State) -> Any:
     return tl.core if state else tl
 
 
-def _addresses(pointer: BlockPointer, edges: Any, state: State) -> tuple[tl.tensor, tl.tensor | None]:
-    checked, rank = _items(edges), len(pointer.offsets)
+def _addresses(pointer: BlockPointer, edges: Numbers, state: State) -> tuple[tl.tensor, tl.tensor | None]:
+    checked = _items(edges)
+    rank = len(pointer.offsets)
     if not all(type(axis) is int and 0 <= axis < rank for axis in checked):
         raise ValueError(f"boundary_check must name dimensions from 0 to {rank - 1}, and is {checked}.")
     return addressing.addresses(pointer.layout, pointer.offsets, checked, state)
 
 
-def _offsets(given: Any, rank: int, state: State) -> list[tl.tensor]:
+def _offsets(given: Numbers, rank: int, state: State) -> list[tl.tensor]:
     offsets = [_integer(offset, "offsets", state) for offset in _items(given)]
     if len(offsets) != rank:
         raise ValueError(f"The block pointer needs {rank} offsets, and got {len(offsets)}.")
     return offsets
 
 
-def _integer(value: Any, argument: str, state: State) -> tl.tensor:
-    """As a signed scalar of 32 bits where that holds it, and else of 64."""
+def _integer(value: Number, argument: str, state: State) -> tl.tensor:
+    """Convert an integer to a signed scalar: of 32 bits where that holds it, and else of 64."""
     if isinstance(value, int):
         is_small = -(2**31) <= value < 2**31
     elif isinstance(value, tl.tensor) and value.dtype.is_int() and not value.type.is_block():
@@ -194,8 +227,8 @@ def _wide(number: tl.tensor, state: State) -> tl.tensor:
     return number if number.dtype == tl.int64 else number.to(tl.int64, **state)
 
 
-def _items(given: Any) -> list[Any]:
-    """One value stands for a tuple of one."""
+def _items(given: Numbers) -> list[Any]:
+    """Return the items of a tuple, without `constexpr` around them. A single value counts as a tuple of one."""
     given = plain(given)
     if given is None:
         return []

@@ -21,6 +21,7 @@ _HAS_WAITED = "tritoncompat_has_waited"
 
 
 def emit(action: Literal["wait", "launch_dependents"], state: State) -> None:
+    """Emit one of the two instructions, where it can take effect."""
     if not state:  # the interpreter runs one kernel after another
         return
     options = generators.builder_of(state).options

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import triton.language as tl
 
 from tritoncompat._shim.language.addressing import scalar
-from tritoncompat._shim.language.builtin import State, plain
+from tritoncompat._shim.language.builtin import Number, Numbers, State, plain
 
 _ALIGNMENT = 16
 
@@ -16,8 +16,8 @@ class Described(NamedTuple):
     """The arguments of `make_tensor_descriptor`, checked and without `constexpr` around them."""
 
     base: tl.tensor
-    shape: list[Any]
-    strides: list[Any]
+    shape: list[Number]
+    strides: list[Number]
     block: list[int]
     padding: str
 
@@ -26,7 +26,10 @@ class Described(NamedTuple):
         return _bytes(self.base.type.element_ty)
 
 
-def described(base: Any, shape: Any, strides: Any, block_shape: Any, padding: Any) -> Described:
+def described(
+    base: tl.tensor, shape: Numbers, strides: Numbers, block_shape: Numbers, padding: str | tl.constexpr
+) -> Described:
+    """Check the arguments of `make_tensor_descriptor`. Each error starts with the name of the broken rule."""
     shape, strides, block = ([plain(item) for item in plain(items)] for items in (shape, strides, block_shape))
     padding = plain(padding)
     if not 1 <= len(shape) <= 5 or not len(shape) == len(strides) == len(block):
@@ -47,7 +50,7 @@ def described(base: Any, shape: Any, strides: Any, block_shape: Any, padding: An
     return Described(base, shape, [*strides[:-1], 1], block, padding)
 
 
-def _check_strides(strides: list[Any], element_bytes: int) -> None:
+def _check_strides(strides: list[Number], element_bytes: int) -> None:
     advice = "For any strides, use tritoncompat.language.make_block_ptr."
     last = _known(strides[-1])
     if last != 1:
@@ -60,8 +63,8 @@ def _check_strides(strides: list[Any], element_bytes: int) -> None:
             raise ValueError(f"strides: {stride * element_bytes:,} bytes is negative, or 2**40 or more. {advice}")
 
 
-def offsets(given: Any, rank: int, element: tl.dtype, state: State, *, writes: bool) -> list[tl.tensor]:
-    """As scalars of 32 bits, which hold every position in a tensor that a descriptor can have."""
+def offsets(given: Numbers, rank: int, element: tl.dtype, state: State, *, writes: bool) -> list[tl.tensor]:
+    """Check the offsets of an access, and return them as 32-bit scalars, which hold any position in such a tensor."""
     items = [plain(item) for item in plain(given)]
     if len(items) != rank:
         raise ValueError(f"rank: the descriptor needs {rank} offsets, and got {len(items)}.")
@@ -77,15 +80,16 @@ def offsets(given: Any, rank: int, element: tl.dtype, state: State, *, writes: b
     return [scalar(item, tl.int32, state) for item in items]
 
 
-def block_to_store(value: Any, block: list[int], element: tl.dtype, state: State) -> tl.tensor:
+def block_to_store(value: tl.tensor, block: list[int], element: tl.dtype, state: State) -> tl.tensor:
+    """Check the shape of a value that is to be stored, and convert it to the descriptor's type."""
     given = [plain(size) for size in getattr(value, "shape", ())]
     if given != block:
         raise ValueError(f"The descriptor stores blocks of shape {block}, and the value has shape {given}.")
     return value.to(element, **state)
 
 
-def _known(value: Any) -> int | None:
-    """A constant, or in the interpreter any integer."""
+def _known(value: Number) -> int | None:
+    """Return an integer that is known now, which in the interpreter is any. Return None for the others."""
     if not isinstance(value, tl.tensor):
         return int(value)
     data = getattr(value.handle, "data", None)

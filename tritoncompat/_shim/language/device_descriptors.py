@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import triton.language as tl
 
 from tritoncompat._shim.language import early_descriptors, edges, generators
-from tritoncompat._shim.language.builtin import STATE, State
+from tritoncompat._shim.language.builtin import STATE, Numbers, State
 from tritoncompat._shim.language.descriptor_rules import Described
 from tritoncompat._triton.rebinding import parameters
 
@@ -24,8 +23,11 @@ if _STABLE:
     from tritoncompat._shim.language import stable_descriptors
 
 
-def make(described: Described, state: State, has_tma: Callable[[str], bool]) -> Any:
-    """`has_tma(arch)` is asked only where Triton's own descriptors compile for some GPUs and not for others."""
+def make(described: Described, state: State, has_tma: Callable[[str], bool]) -> tl.tensor_descriptor:
+    """Make a descriptor that uses TMA where this build and GPU can, and plain pointers elsewhere.
+
+    `has_tma(arch)` is asked only where Triton's own descriptors compile for some GPUs and not for others.
+    """
     base, shape, strides, block, padding = described
     suits_tma = math.prod(block) * described.element_bytes >= _SMALLEST_TMA_BLOCK and (_PADS or padding == "zero")
     if not _STABLE:
@@ -45,16 +47,16 @@ def make(described: Described, state: State, has_tma: Callable[[str], bool]) -> 
     return stable_descriptors.Descriptor(real, base, edges.is_ragged(described, state), padding, by_tma=suits_tma)
 
 
-def load(descriptor: Any, offsets: Any, state: State) -> Any:
-    return _ours(descriptor).load(offsets, **state)
+def load(descriptor: tl.tensor_descriptor, offsets: Numbers, state: State) -> tl.tensor:
+    return _with_our_rules(descriptor).load(offsets, **state)
 
 
-def store(descriptor: Any, offsets: Any, value: Any, state: State) -> Any:
-    return _ours(descriptor).store(offsets, value, **state)
+def store(descriptor: tl.tensor_descriptor, offsets: Numbers, value: tl.tensor, state: State) -> tl.tensor:
+    return _with_our_rules(descriptor).store(offsets, value, **state)
 
 
-def _ours(descriptor: Any) -> Any:
-    """Triton's own descriptors, such as those from the host, get the same rules."""
+def _with_our_rules(descriptor: tl.tensor_descriptor) -> tl.tensor_descriptor:
+    """Wrap a descriptor of Triton's own, such as one from the host, so that its accesses are checked as ours are."""
     if isinstance(getattr(descriptor, "type", None), early_descriptors.DescriptorType):
         return early_descriptors.with_methods(descriptor)
     if not hasattr(descriptor, "block_shape"):
@@ -65,8 +67,9 @@ def _ours(descriptor: Any) -> Any:
 
 
 def _suits_experimental(described: Described) -> bool:
-    """What 3.3's descriptors can lower: two dimensions, 8 rows of 32 bytes, and no 64-bit type."""
-    block, element_bytes = described.block, described.element_bytes
+    """Say whether 3.3 can lower this descriptor: it needs two dimensions, 8 rows of 32 bytes, and no 64-bit type."""
+    block = described.block
+    element_bytes = described.element_bytes
     if not hasattr(tl, "_experimental_make_tensor_descriptor") or len(block) < 2 or element_bytes > 4:
         return False
     return block[-2] >= 8 and block[-1] * element_bytes >= 32

@@ -8,35 +8,38 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import triton.language as tl
+from triton._C.libtriton import ir
 
 from tritoncompat._shim.language import addressing, carrying, descriptor_rules, edges
 from tritoncompat._shim.language.addressing import scalar
-from tritoncompat._shim.language.builtin import State, builtin, plain
+from tritoncompat._shim.language.builtin import Compiler, Numbers, State, builtin, plain
 from tritoncompat._shim.language.descriptor_rules import Described
 
 _TMA = "tma"
 
 
 class DescriptorType(tl.pointer_type):  # type: ignore[misc]
-    """`inner` is the handle's real type, and `kind` is "tma" or else the padding."""
+    """The type of a `Descriptor`. `inner` is the handle's real type, and `kind` is "tma" or else the padding."""
 
-    def __init__(self, inner: Any, block: Any, kind: str) -> None:
+    def __init__(self, inner: tl.dtype, block: tl.block_type, kind: str) -> None:
         super().__init__(block)
-        self.inner, self.kind = inner, kind
+        self.inner = inner
+        self.kind = kind
         self.block_shape = [plain(size) for size in block.shape]
-        self.cannot_be_chosen, self.further_parts = kind != _TMA, 0
+        # Triton aborts on a block pointer that comes out of a branch or a loop.
+        self.cannot_be_chosen = kind != _TMA
+        self.further_parts = 0
 
     def assemble(self, head: tl.tensor, further: Sequence[tl.tensor], state: State) -> Descriptor:
         return with_methods(head)
 
     @property
-    def scalar(self) -> Any:
+    def scalar(self) -> tl.dtype:
         return self.element_ty.element_ty  # becomes `desc.dtype`
 
-    def to_ir(self, builder: Any) -> Any:
+    def to_ir(self, builder: ir.builder) -> ir.type:
         return self.inner.to_ir(builder)
 
     def mangle(self) -> str:
@@ -58,14 +61,14 @@ class DescriptorType(tl.pointer_type):  # type: ignore[misc]
     def __hash__(self) -> int:
         return hash(str(self))
 
-    def _unflatten_ir(self, handles: Sequence[Any], cursor: int) -> tuple[tl.tensor, int]:
+    def _unflatten_ir(self, handles: Sequence[ir.value], cursor: int) -> tuple[tl.tensor, int]:
         return Descriptor(handles[cursor], self), cursor + 1
 
 
 class HeadType(DescriptorType):
-    """Of the first part of a descriptor that is being carried: its base, or its TMA handle."""
+    """The type of the first part of a descriptor that is being carried: its base, or its TMA handle."""
 
-    def __init__(self, inner: Any, block: Any, kind: str) -> None:
+    def __init__(self, inner: tl.dtype, block: tl.block_type, kind: str) -> None:
         super().__init__(inner, block, kind)
         self.cannot_be_chosen = False
         self.further_parts = 2 * len(self.block_shape) - 1 + (2 if kind == _TMA else 0)
@@ -75,12 +78,14 @@ class HeadType(DescriptorType):
         strides = [*further[rank : 2 * rank - 1], scalar(1, tl.int64, state)]
         return _whole(head.handle, self, further[:rank], strides, further[2 * rank - 1 :], state)
 
-    def _unflatten_ir(self, handles: Sequence[Any], cursor: int) -> tuple[tl.tensor, int]:
+    def _unflatten_ir(self, handles: Sequence[ir.value], cursor: int) -> tuple[tl.tensor, int]:
         # 3.3 compares a variable's class before and after each branch and loop, and a head starts as a plain tensor.
         return tl.tensor(handles[cursor], self), cursor + 1
 
 
 class Descriptor(tl.tensor):  # type: ignore[misc]
+    """A descriptor that only loads and stores, in the shape of a tensor so that the code generator accepts it."""
+
     parts: Sequence[tl.tensor] = ()
     """The head, the shape and the strides, and with TMA the base and whether the rows are ragged.
 
@@ -88,12 +93,13 @@ class Descriptor(tl.tensor):  # type: ignore[misc]
     """
 
     @property
-    def block_shape(self) -> Any:
+    def block_shape(self) -> list[tl.constexpr]:
         return [tl.constexpr(size) for size in self.type.block_shape]
 
     @builtin
-    def load(self, offsets: Any, **state: Any) -> Any:
-        kind, rank = self.type.kind, len(self.type.block_shape)
+    def load(self, offsets: Numbers, **state: Compiler) -> tl.tensor:
+        kind = self.type.kind
+        rank = len(self.type.block_shape)
         offsets = descriptor_rules.offsets(offsets, rank, self.dtype, state, writes=False)
         if kind == _TMA:
             return self._experimental().load(offsets, **state)
@@ -107,15 +113,15 @@ class Descriptor(tl.tensor):  # type: ignore[misc]
         return tl.load(self._moved(offsets, state), boundary_check=tuple(range(rank)), padding_option=kind, **state)
 
     @builtin
-    def store(self, offsets: Any, value: Any, **state: Any) -> Any:
+    def store(self, offsets: Numbers, value: tl.tensor, **state: Compiler) -> tl.tensor:
         block = self.type.block_shape
         offsets = descriptor_rules.offsets(offsets, len(block), self.dtype, state, writes=True)
         value = descriptor_rules.block_to_store(value, block, self.dtype, state)
 
-        def by_tma(at: list[tl.tensor]) -> Any:
+        def by_tma(at: list[tl.tensor]) -> tl.tensor:
             return self._experimental().store(at, value, **state)
 
-        def by_pointers() -> Any:
+        def by_pointers() -> tl.tensor:
             pointers, inside = self._addresses(offsets, state)
             return tl.store(pointers, value, inside, **state)
 
@@ -132,7 +138,7 @@ class Descriptor(tl.tensor):  # type: ignore[misc]
             return by_pointers()
         return tl.store(self._moved(offsets, state), value, boundary_check=tuple(range(len(block))), **state)
 
-    def _experimental(self) -> Any:
+    def _experimental(self) -> tl._experimental_tensor_descriptor:
         return self.type.inner._unflatten_ir([self.handle], 0)[0]
 
     def _moved(self, offsets: list[tl.tensor], state: State) -> tl.tensor:
@@ -148,7 +154,7 @@ class Descriptor(tl.tensor):  # type: ignore[misc]
         base = self.parts[-2] if self.type.kind == _TMA else tl.tensor(head.handle, head.type.inner)
         return addressing.Layout(base, self.shape, self.strides, self.type.block_shape)
 
-    def _refuse(self, *args: Any, **state: Any) -> None:
+    def _refuse(self, *args: object, **state: Compiler) -> None:
         raise NotImplementedError(
             "This descriptor only loads and stores: it has no tma.gather, tma.scatter or tma.reduce."
         )
@@ -171,26 +177,29 @@ def make(described: Described, state: State, *, by_tma: bool) -> Descriptor:
 
 
 def with_methods(descriptor: tl.tensor) -> Descriptor:
-    """Up to 3.2 a helper's result is a plain tensor."""
+    """Give a descriptor its methods back. Up to 3.2 a helper's result is a plain tensor."""
     return descriptor if isinstance(descriptor, Descriptor) else Descriptor(descriptor.handle, descriptor.type)
 
 
 def _whole(
-    handle: Any,
+    handle: ir.value,
     head: HeadType,
     shape: Sequence[tl.tensor],
     strides: Sequence[tl.tensor],
     for_edges: Sequence[tl.tensor],
     state: State,
 ) -> Descriptor:
+    """Put a descriptor together from its parts."""
     if head.kind == _TMA:
         descriptor = Descriptor(handle, DescriptorType(head.inner, head.element_ty, _TMA))
     else:
         rank = len(shape)
-        origin, order = [tl.constexpr(0)] * rank, list(reversed(range(rank)))
+        origin = [tl.constexpr(0)] * rank
+        order = list(reversed(range(rank)))
         base = tl.tensor(handle, head.inner)
         pointer = tl.make_block_ptr(base, list(shape), list(strides), origin, head.block_shape, order, **state)
         descriptor = Descriptor(pointer.handle, DescriptorType(pointer.type, head.element_ty, head.kind))
-    descriptor.shape, descriptor.strides = list(shape), list(strides)
+    descriptor.shape = list(shape)
+    descriptor.strides = list(strides)
     descriptor.parts = [tl.tensor(handle, head), *shape, *strides[:-1], *for_edges]
     return descriptor

@@ -8,7 +8,6 @@ import re
 import sys
 import traceback
 from collections.abc import Iterator
-from typing import Any
 
 import triton.language as tl
 from triton._C.libtriton import ir
@@ -20,7 +19,7 @@ from tritoncompat.errors import UnsupportedError
 _HOPPER = 90
 
 
-def builder_of(state: State) -> Any:
+def builder_of(state: State) -> ir.builder:
     return state[STATE] if STATE == "_builder" else state[STATE].builder
 
 
@@ -30,7 +29,7 @@ def is_hopper_or_later(state: State) -> bool:
     return bool(options.backend_name == "cuda" and (arch is None or int(arch[0]) >= _HOPPER))
 
 
-def open_nodes() -> list[tuple[Any, ast.AST]]:
+def open_nodes() -> list[tuple[CodeGenerator, ast.AST]]:
     """Return each node that is being compiled, with its generator, from the kernel's own to the builtin's call.
 
     A helper has a generator of its own.
@@ -38,13 +37,14 @@ def open_nodes() -> list[tuple[Any, ast.AST]]:
     found = []
     for frame, _ in traceback.walk_stack(sys._getframe()):
         if frame.f_code.co_name == "visit":
-            generator, node = frame.f_locals.get("self"), frame.f_locals.get("node")
+            generator = frame.f_locals.get("self")
+            node = frame.f_locals.get("node")
             if isinstance(generator, CodeGenerator) and isinstance(node, ast.AST):
                 found.append((generator, node))
     return found[::-1]
 
 
-def entry_block(generator: Any) -> Any:
+def entry_block(generator: CodeGenerator) -> ir.block:
     """Return the first block of the function that a generator is compiling. The bindings have no way to it."""
     body = generator.fn.get_region(0).id()
     for frame, _ in traceback.walk_stack(sys._getframe()):
@@ -56,7 +56,7 @@ def entry_block(generator: Any) -> Any:
 
 
 @contextlib.contextmanager
-def inserting_into(block: Any, builder: Any) -> Iterator[None]:
+def inserting_into(block: ir.block, builder: ir.builder) -> Iterator[None]:
     """Have the builder put the operations of the `with` statement at the start of another block."""
     place = builder.get_insertion_point()
     location = builder.get_loc()
@@ -85,6 +85,7 @@ def divisor_of(value: tl.tensor) -> int:
 
 
 def is_in_helper_with_result() -> bool:
+    """Say whether the function that is being compiled is a helper that returns a value."""
     functions = [node for _, node in open_nodes() if isinstance(node, ast.FunctionDef)]
     nodes = ast.walk(functions[-1]) if len(functions) > 1 else ()
     return any(isinstance(node, ast.Return) and node.value is not None for node in nodes)

@@ -7,29 +7,45 @@ equality. So ours answers to that, builds the real loop when it is called, and l
 from __future__ import annotations
 
 import ast
+import contextlib
 import copy
-import dis
-import itertools
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import triton.language as tl
 from triton.compiler.code_generator import CodeGenerator
 
-from tritoncompat._shim.language.builtin import KernelFunction
+from tritoncompat._shim.language.builtin import KernelFunction, Number
 from tritoncompat._triton.rebinding import parameters
 
 # Read now, because the interpreter replaces them.
-_RANGE, _STATIC_RANGE = tl.range, tl.static_range
+_RANGE = tl.range
+_STATIC_RANGE = tl.static_range
 _HINTS = parameters(_RANGE.__init__)
 
 
-def as_iterator(function: Callable[..., Any], digest: str) -> Any:
-    """A Triton that finds its iterators in another way gets its own `range`."""
-    steps = itertools.pairwise(dis.get_instructions(CodeGenerator.visit_For))
-    by_equality = any(first.argval == "static_range" and second.argval == "==" for first, second in steps)
-    return _Iterator(function, digest) if by_equality else _RANGE
+def as_iterator(function: Callable[..., object], digest: str) -> KernelFunction:
+    """Make `function` an iterator for a kernel's `for`. Where that cannot be done, return Triton's own `range`."""
+    return _Iterator(function, digest) if _finds_static_range_by_equality() else _RANGE
+
+
+def _finds_static_range_by_equality() -> bool:
+    """Have Triton's code generator begin a loop over a stand-in, and say whether it asks the stand-in what it is."""
+    compared_with: list[object] = []
+
+    class StandIn:
+        def __eq__(self, other: object) -> bool:
+            compared_with.append(other)
+            return False
+
+        def visit(self, node: ast.AST) -> StandIn:
+            return self
+
+    [statement] = ast.parse("for index in iterator(): pass").body
+    # The stand-in serves as the generator too. Triton refuses it as an iterator right after the comparison.
+    with contextlib.suppress(RuntimeError, AttributeError):
+        CodeGenerator.visit_For(StandIn(), statement)
+    return any(other is _STATIC_RANGE for other in compared_with)
 
 
 class _Iterator(KernelFunction):
@@ -40,8 +56,11 @@ class _Iterator(KernelFunction):
         return id(self)
 
 
-def loop(bounds: Sequence[Any], hints: Mapping[str, Any]) -> Any:
-    """Outside a kernel's `for`, as in the interpreter, this is Python's `range`."""
+def loop(bounds: Sequence[Number | None], hints: Mapping[str, object]) -> Iterable[Number]:
+    """Compile the `for` that is being visited, with the hints that this release has.
+
+    Outside a kernel's `for`, as in the interpreter, return Python's `range`.
+    """
     given = [bound for bound in bounds if bound is not None]
     frame = sys._getframe()
     while frame.f_back is not None and str(frame.f_globals.get("__name__")).startswith("tritoncompat."):
@@ -54,7 +73,8 @@ def loop(bounds: Sequence[Any], hints: Mapping[str, Any]) -> Any:
     statement.iter = ast.Call(_Evaluated(_RANGE), [_Evaluated(bound) for bound in given], known)
     vars(generator)[f"visit_{_Evaluated.__name__}"] = lambda node: node.result
     generator.visit_For(statement)
-    return _STATIC_RANGE(tl.constexpr(0))
+    empty: Iterable[Number] = _STATIC_RANGE(tl.constexpr(0))
+    return empty
 
 
 class _Evaluated(ast.expr):

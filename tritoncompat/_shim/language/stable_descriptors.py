@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import triton.language as tl
+from triton._C.libtriton import ir
 
 from tritoncompat._shim.language import addressing, descriptor_rules, edges
-from tritoncompat._shim.language.builtin import STATE, State, builtin, plain
+from tritoncompat._shim.language.builtin import STATE, Compiler, Numbers, State, builtin, plain
 
 
 class DescriptorType(tl.core.tensor_descriptor_type):  # type: ignore[misc]
-    """`pointer` is the type of the base, which a descriptor from the host lacks."""
+    """The type of a `Descriptor`. `pointer` is the type of its base, which one from the host lacks."""
 
-    def __init__(self, real: Any, pointer: tl.pointer_type | None, padding: str, *, by_tma: bool) -> None:
+    def __init__(
+        self, real: tl.core.tensor_descriptor_type, pointer: tl.pointer_type | None, padding: str, *, by_tma: bool
+    ) -> None:
         self.__dict__.update(vars(real))
         self.real = real
         self.pointer = pointer
@@ -31,12 +33,12 @@ class DescriptorType(tl.core.tensor_descriptor_type):  # type: ignore[misc]
     def __hash__(self) -> int:
         return hash(self.mangle())
 
-    def _flatten_ir_types(self, builder: Any, out: list[Any]) -> None:
+    def _flatten_ir_types(self, builder: ir.builder, out: list[ir.type]) -> None:
         self.real._flatten_ir_types(builder, out)
         if self.pointer is not None:
             out += [self.pointer.to_ir(builder), tl.int1.to_ir(builder)]
 
-    def _unflatten_ir(self, handles: Sequence[Any], cursor: int) -> tuple[Descriptor, int]:
+    def _unflatten_ir(self, handles: Sequence[ir.value], cursor: int) -> tuple[Descriptor, int]:
         real, cursor = self.real._unflatten_ir(handles, cursor)
         if self.pointer is None:
             return Descriptor(real), cursor
@@ -45,9 +47,11 @@ class DescriptorType(tl.core.tensor_descriptor_type):  # type: ignore[misc]
         return Descriptor(real, base, ragged, self.padding, by_tma=self.by_tma), cursor + 2
 
 
-def _atomic(name: str) -> Callable[..., Any]:
+def _atomic(name: str) -> Callable[..., None]:
+    """Make the method for one atomic operation, such as "atomic_add"."""
+
     @builtin
-    def method(self: Descriptor, offsets: Any, value: Any, **state: Any) -> None:
+    def method(self: Descriptor, offsets: Numbers, value: tl.tensor, **state: Compiler) -> None:
         offsets = self.checked(offsets, state, writes=True)
 
         def by_pointers() -> None:
@@ -61,18 +65,19 @@ def _atomic(name: str) -> Callable[..., Any]:
 
         self.write(offsets, lambda at: getattr(self.real, name)(at, value, **state), by_pointers, state)
 
-    return method  # type: ignore[no-any-return]
+    return method
 
 
 class Descriptor(tl.tensor_descriptor):  # type: ignore[misc]
-    """One that is made in a kernel has its `base`, and is `ragged` if TMA would write past its rows.
+    """A descriptor of Triton's own, whose accesses are checked and whose stores stop at the tensor's edge.
 
-    Unless it goes `by_tma`, loads and stores use plain pointers. A fork's own arguments travel in `options`.
+    One that is made in a kernel has its `base`, and is `ragged` if TMA would write past its rows. Unless it goes
+    `by_tma`, loads and stores use plain pointers. The arguments that a vendor's fork adds travel in `options`.
     """
 
     def __init__(
         self,
-        real: Any,
+        real: tl.tensor_descriptor,
         base: tl.tensor | None = None,
         ragged: tl.tensor | None = None,
         padding: str = "zero",
@@ -85,13 +90,13 @@ class Descriptor(tl.tensor_descriptor):  # type: ignore[misc]
         self.ragged = ragged
         self.type = DescriptorType(real.type, None if base is None else base.type, padding, by_tma=by_tma)
 
-    def _flatten_ir(self, handles: list[Any]) -> None:
+    def _flatten_ir(self, handles: list[ir.value]) -> None:
         self.real._flatten_ir(handles)
         if self.base is not None and self.ragged is not None:
             handles += [self.base.handle, self.ragged.handle]
 
     @builtin
-    def load(self, offsets: Any, **options: Any) -> Any:
+    def load(self, offsets: Numbers, **options: Compiler) -> tl.tensor:
         state = _state_in(options)
         offsets = self.checked(offsets, state, writes=False)
         if self.type.by_tma:
@@ -99,7 +104,7 @@ class Descriptor(tl.tensor_descriptor):  # type: ignore[misc]
         return tl.load(*self.addresses(offsets, state), addressing.filler(self.type.padding, self.dtype), **state)
 
     @builtin
-    def store(self, offsets: Any, value: Any, **options: Any) -> None:
+    def store(self, offsets: Numbers, value: tl.tensor, **options: Compiler) -> None:
         state = _state_in(options)
         offsets = self.checked(offsets, state, writes=True)
         # Up to 3.4, and in Meta's fork, Triton does not convert the value.
@@ -118,7 +123,7 @@ class Descriptor(tl.tensor_descriptor):  # type: ignore[misc]
             by_pointers()
 
     @builtin
-    def scatter(self, value: Any, *offsets: Any, **state: Any) -> None:
+    def scatter(self, value: tl.tensor, *offsets: tl.tensor, **state: Compiler) -> None:
         def by_pointers() -> None:
             layout = self._layout()
             rows = tl.expand_dims(offsets[0].to(tl.int32, **state), 1, **state)
@@ -147,7 +152,7 @@ class Descriptor(tl.tensor_descriptor):  # type: ignore[misc]
         else:
             edges.write(self._layout(), self.ragged, offsets, by_tma, by_pointers, state)
 
-    def checked(self, offsets: Any, state: State, *, writes: bool) -> list[tl.tensor]:
+    def checked(self, offsets: Numbers, state: State, *, writes: bool) -> list[tl.tensor]:
         return descriptor_rules.offsets(offsets, len(self._block()), self.dtype, state, writes=writes)
 
     def addresses(self, offsets: list[tl.tensor], state: State) -> tuple[tl.tensor, tl.tensor | None]:

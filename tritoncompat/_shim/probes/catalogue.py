@@ -1,10 +1,9 @@
-"""One declaration a feature. The report, the support table and the pytest marker all follow from it."""
+"""The features that can be probed, each declared once. The report and the pytest marker read them from here."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from tritoncompat._base.messages import did_you_mean
 from tritoncompat.errors import UnknownFeatureError
@@ -32,7 +31,7 @@ class Feature:
     emulable: bool = True
     switch: str | None = None
     dtype: str = "float16"
-    launch: Mapping[str, Any] = field(default_factory=dict)
+    launch: Mapping[str, object] = field(default_factory=dict)
     host_descriptors: bool = False
     host: bool = False
     names: tuple[str, ...] = ()

@@ -27,7 +27,7 @@ _FLAVOURS = {"e4m3": ("fp8.e4m3", "fp8.e4m3fnuz"), "e5m2": ("fp8.e5m2", "fp8.e5m
 
 @constant
 def fp8_dtype(kind: Literal["e4m3", "e5m2"] = "e4m3", target: TargetLike = None) -> torch.dtype:
-    """torch's fp8 type of this kind for a target: the flavour that its matrix units take, or else one that compiles.
+    """Return torch's fp8 type of this kind: the flavour that the target's matrix units take, or else one that compiles.
 
     It raises `UnsupportedError` where neither flavour compiles.
     """
@@ -65,7 +65,7 @@ def _flavour(kind: str, target: TargetLike) -> str:
 
 @constant
 def tl_dtype(dtype: torch.dtype | tl.dtype | str) -> tl.dtype:
-    """The element type that a kernel sees in a tensor of this type, such as `tl.float8e4nv` for `float8_e4m3fn`."""
+    """Return the type that a kernel sees in a tensor of this type, such as `tl.float8e4nv` for `float8_e4m3fn`."""
     if hasattr(dtype, "data_ptr") and not isinstance(dtype, placeholders.Name):
         raise TypeError("tl_dtype takes a type, and got a tensor. Pass its .dtype.")
     return _converted(dtype)

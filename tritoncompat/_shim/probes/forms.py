@@ -1,7 +1,5 @@
 """The smallest use of each form of the language that some release refuses."""
 
-from typing import Any
-
 import triton
 import triton.language as tl
 
@@ -45,7 +43,7 @@ def source_assignment() -> None:
     kernel.src = kernel.src
 
 
-def kernels() -> dict[str, Any]:
-    """The first is no test of a form, and must compile."""
+def kernels() -> dict[str, triton.JITFunction]:
+    """Return the kernels by name. `accepted` is the control: it tests no form, and must compile."""
     functions = (accepted, loop, plain_global, annotated_global, item_assignment, value_of_tuple, surplus_values)
     return {function.__name__: triton.jit(function) for function in functions}

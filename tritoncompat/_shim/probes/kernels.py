@@ -138,13 +138,17 @@ def tf32_dot(x: tl.tensor, y: tl.tensor, out: tl.tensor) -> None:
 
 def scaled_dot(x: tl.tensor, y: tl.tensor, out: tl.tensor) -> None:
     # The last 4 columns of `y`, which are no part of the product, hold the scales.
-    left, right = tl.load(x + tile(128, 128)), tl.load(y + tile(128, 32))
-    left_scale, right_scale = tl.load(y + 124 + tile(128, 4)), tl.load(y + 124 + tile(32, 4))
+    left = tl.load(x + tile(128, 128))
+    right = tl.load(y + tile(128, 32))
+    left_scale = tl.load(y + 124 + tile(128, 4))
+    right_scale = tl.load(y + 124 + tile(32, 4))
     tl.store(out + tile(128, 32), tl.dot_scaled(left, left_scale, "e5m2", right, right_scale, "e5m2"))
 
 
 def one_sided_scaled_dot(x: tl.tensor, y: tl.tensor, out: tl.tensor) -> None:
-    left, right, scale = tl.load(x + tile(32, 128)), tl.load(y + tile(128, 32)), tl.load(y + 124 + tile(32, 4))
+    left = tl.load(x + tile(32, 128))
+    right = tl.load(y + tile(128, 32))
+    scale = tl.load(y + 124 + tile(32, 4))
     tl.store(out + tile(32, 32), tl.dot_scaled(left, scale, "e5m2", right, None, "e5m2"))
 
 

@@ -15,32 +15,32 @@ from tritoncompat.errors import UnsupportedError
 
 @constant
 def backend_options(target: TargetLike = None) -> dict[str, Any]:
-    """The options that a launch accepts for this target, with their effective defaults."""
+    """Return the options that a launch accepts for this target, with their effective defaults."""
     with Session(resolve(target)) as session:
         return {name: _frozen(value) for name, value in session.options().items()}
 
 
 @constant
 def default_num_stages(target: TargetLike = None) -> int:
-    """The `num_stages` of a launch that gives none."""
+    """Return the `num_stages` of a launch that gives none."""
     return int(backend_options(target)["num_stages"])
 
 
 @constant
 def async_copy_enabled(target: TargetLike = None) -> bool:
-    """Whether a pipelined matmul compiled now gets asynchronous copies, given defaults, variables and knobs."""
+    """Say whether a pipelined matmul compiled now gets asynchronous copies, given defaults, variables and knobs."""
     return _enabled("async_copy", target)
 
 
 @constant
 def buffer_ops_enabled(target: TargetLike = None) -> bool:
-    """Whether a kernel compiled now gets AMD's buffer operations, given defaults, variables and knobs."""
+    """Say whether a kernel compiled now gets AMD's buffer operations, given defaults, variables and knobs."""
     return _enabled("buffer_ops", target)
 
 
 @constant
 def pointer_range(tensor: TensorLike, target: TargetLike = None) -> int | None:
-    """32 if a launch would give this argument `tt.pointer_range`, else None."""
+    """Return 32 if a launch would give this argument `tt.pointer_range`, else None."""
     if not (hasattr(tensor, "data_ptr") and hasattr(tensor, "dtype")):
         raise TypeError(f"Expected a tensor or a TensorSpec, and got {type(tensor).__name__}.")
     target = resolve(target)
@@ -59,9 +59,9 @@ def _enabled(feature: str, target: TargetLike) -> bool:
         record = session.feature(feature, switch_on=False)
     if record["status"] == "unknown":
         raise UnsupportedError(f"Cannot tell whether {feature} is on for {target}: {record['reason']}.")
-    return bool(record["status"] == "native")
+    return record["status"] == "native"
 
 
-def _frozen(value: Any) -> Any:
-    """Triton's tuples, which JSON made lists."""
+def _frozen(value: object) -> object:
+    """Turn lists back into the tuples that they were before they went through JSON."""
     return tuple(map(_frozen, value)) if isinstance(value, list) else value

@@ -17,10 +17,10 @@ from tritoncompat.errors import UnsupportedError
 
 @constant
 def triton_version() -> Version | None:
-    """The version that `import triton` would report, or None with no Triton. Use it for a bug that no probe sees.
+    """Return the version that `import triton` would report, or None with no Triton.
 
-    It comes from the package itself, since a fork's distribution has another name, and a local build may hide the
-    installed one.
+    Use it for a bug that no probe sees. It comes from the package itself, since a fork's distribution has another
+    name, and a local build may hide the installed one.
     """
     if install.is_absent():
         return None
@@ -34,7 +34,7 @@ def triton_version() -> Version | None:
 
 @functools.cache
 def _assigned_in(folder: str) -> str | None:
-    """The package's `__version__`, if its source shows that without being run."""
+    """Return the package's `__version__`, if its source shows that without being run."""
     try:
         source = Path(folder, "__init__.py").read_text(encoding="utf-8")
         statements = ast.parse(source).body

@@ -18,6 +18,7 @@ from tritoncompat._triton.targets import Target
 from tritoncompat.errors import UnsupportedError
 
 if TYPE_CHECKING:
+    from tritoncompat._shim.probes.session import Record
     from tritoncompat._triton.compile.binding import CompileRequest
 
 
@@ -25,17 +26,17 @@ class _NoTorch:
     """3.6 and 3.7 import torch if they can, which takes longer than most probes and changes none."""
 
     @staticmethod
-    def find_spec(name: str, *_: Any) -> None:
+    def find_spec(name: str, *_: object) -> None:
         if name == "torch":
             raise ModuleNotFoundError("torch is hidden from probes", name=name)
 
 
-class _Unfollowed(Exception):
+class _ProbeNotBuilt(Exception):
     """This library could not give a kernel to the compiler, which says nothing of what the compiler can do."""
 
 
-def run(job: str, assigned: dict[str, Any], target: list[Any] | None, *args: Any) -> Any:
-    """Do a job with the parent's knobs."""
+def run(job: str, assigned: dict[str, object], target: list[Any] | None, *args: object) -> object:
+    """Call the function of this module that `job` names, with the parent's knobs, and for a target if it has one."""
     import triton  # noqa: F401
 
     forked.become_worker()
@@ -51,21 +52,21 @@ def run(job: str, assigned: dict[str, Any], target: list[Any] | None, *args: Any
     return globals()[job](Target(*target), *args)
 
 
-def build() -> dict[str, Any]:
+def build() -> Record:
     import triton
 
     version = str(getattr(triton, "__version__", "unknown"))
     return {"version": version, "problem": install.interface_problem(), "knobs": knobs.effective_knobs()}
 
 
-def names(paths: list[str]) -> list[Any]:
+def names(paths: list[str]) -> list[object]:
     from tritoncompat._triton import names
 
     return [{path: names.look_up(path) for path in paths}, names.checks_dead_branches()]
 
 
 def forms(target: Target) -> dict[str, str]:
-    """For each form of the language, the error that it meets, or ""."""
+    """Return, for each form of the language, the error that it meets. It is empty for a form that is accepted."""
     from tritoncompat._shim.probes import forms
     from tritoncompat._triton.compile import keys, pipeline
     from tritoncompat._triton.compile.binding import Binder
@@ -96,14 +97,14 @@ def imports(name: str) -> None:
     pkgutil.resolve_name(name)
 
 
-def options(target: Target) -> dict[str, Any]:
+def options(target: Target) -> dict[str, object]:
     from tritoncompat._triton import backends
 
     return backends.option_defaults(target)
 
 
-def control(target: Target) -> dict[str, Any]:
-    """Whether anything compiles for the target, and whether measuring may stop at the allocation pass."""
+def control(target: Target) -> Record:
+    """Say whether anything compiles for the target, and whether measuring may stop at the allocation pass."""
     from triton.compiler.errors import CompilationError
 
     from tritoncompat._triton import backends
@@ -123,7 +124,8 @@ def control(target: Target) -> dict[str, Any]:
     return {**_answer("native", f"a kernel compiles for {target}"), "shortcut": shortcut}
 
 
-def feature(target: Target, name: str, switch_on: bool) -> dict[str, Any]:
+def feature(target: Target, name: str, switch_on: bool) -> Record:
+    """Compile each spelling of a feature in turn, and judge the first that compiles."""
     from tritoncompat._shim.probes import kernels
 
     declared = FEATURES[name]
@@ -139,8 +141,8 @@ def feature(target: Target, name: str, switch_on: bool) -> dict[str, Any]:
             else:
                 return _read(declared, kernel, texts, target)
     # A spelling that this release has says more than one that it lacks.
-    telling = min(errors, key=lambda error: "has no attribute" in summary(error))
-    return _failed("it fails" if declared.host else "it does not compile", telling)
+    most_telling = min(errors, key=lambda error: "has no attribute" in summary(error))
+    return _failed("it fails" if declared.host else "it does not compile", most_telling)
 
 
 def _compile(request: CompileRequest) -> CompileResult:
@@ -148,7 +150,7 @@ def _compile(request: CompileRequest) -> CompileResult:
 
     result = pipeline.run(request, pipeline.Plan("assembly", links=False))
     if result.status == "unknown":
-        raise _Unfollowed(str(result.error))
+        raise _ProbeNotBuilt(str(result.error))
     if result.error is not None:
         raise result.error
     return result
@@ -158,7 +160,7 @@ def _bind(declared: Feature, kernel: str, target: Target) -> CompileRequest:
     from tritoncompat._shim.probes import kernels
     from tritoncompat._triton.compile.binding import Binder
 
-    args: list[Any] = [TensorSpec((SIZE, SIZE), dtype) for dtype in (declared.dtype, declared.dtype, "float32")]
+    args: list[object] = [TensorSpec((SIZE, SIZE), dtype) for dtype in (declared.dtype, declared.dtype, "float32")]
     if declared.host_descriptors:
         from triton.tools.tensor_descriptor import TensorDescriptor
 
@@ -166,10 +168,11 @@ def _bind(declared: Feature, kernel: str, target: Target) -> CompileRequest:
     try:
         return Binder(kernels.load(kernel), target).bind(LaunchArgs.checked(args, declared.launch))
     except UnsupportedError as error:
-        raise _Unfollowed(str(error)) from None
+        raise _ProbeNotBuilt(str(error)) from None
 
 
-def _read(declared: Feature, kernel: str, texts: dict[str, str], target: Target) -> dict[str, Any]:
+def _read(declared: Feature, kernel: str, texts: dict[str, str], target: Target) -> Record:
+    """Tell native from emulated, by looking for the feature's instruction in the compiler's output."""
     compiled = f"{kernel} compiled through {', '.join(texts)}"
     if declared.instruction is None:
         return _answer("native", "it compiles", compiled)
@@ -187,8 +190,8 @@ def _read(declared: Feature, kernel: str, texts: dict[str, str], target: Target)
     return _answer("unsupported", f"this Triton does not emit it for {target}", evidence)
 
 
-def _failed(what: str, error: BaseException) -> dict[str, Any]:
-    if isinstance(error, _Unfollowed):
+def _failed(what: str, error: BaseException) -> Record:
+    if isinstance(error, _ProbeNotBuilt):
         return _answer("unknown", f"the probe cannot be compiled with this Triton: {error}")
     chain = causes(error)
     if any(isinstance(link, OSError | MemoryError) for link in chain):
@@ -197,5 +200,5 @@ def _failed(what: str, error: BaseException) -> dict[str, Any]:
     return _answer("unsupported", f"{what}: {reason}", "\n".join(f"{type(link).__name__}: {link}" for link in chain))
 
 
-def _answer(status: str, reason: str, evidence: str = "") -> dict[str, Any]:
+def _answer(status: str, reason: str, evidence: str = "") -> Record:
     return {"status": status, "reason": reason, "evidence": evidence}
