@@ -1,0 +1,32 @@
+"""Which polyfills this process has used, and for which packages."""
+
+from __future__ import annotations
+
+import sys
+import traceback
+
+_uses: dict[str, set[str]] = {}
+
+
+def note(polyfill: str, package: str) -> None:
+    """Record that code of a package has used the entry with this name."""
+    _uses.setdefault(polyfill, set()).add(package)
+
+
+def uses() -> dict[str, set[str]]:
+    """Return the packages that have used each entry so far, by the entry's name."""
+    return {polyfill: set(packages) for polyfill, packages in _uses.copy().items()}
+
+
+def package_of(module: str) -> str:
+    """Return the top-level package of the module with this name."""
+    return module.partition(".")[0]
+
+
+def calling_package() -> str:
+    """Return the package of the nearest caller that is neither Triton, this library nor Python's own."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        package = package_of(str(frame.f_globals.get("__name__", "")))
+        if package and package not in ("triton", "tritoncompat") and package not in sys.stdlib_module_names:
+            return package
+    return "__main__"
