@@ -145,8 +145,11 @@ class Polyfill:
     """The dotted names that it fills in, which may be patterns of `fnmatch`."""
     symptoms: Sequence[str] = ()
     """Regular expressions for the errors of host code that it cures, which are searched in "TypeName: message"."""
-    last_resort: bool = False
-    """Whether it changes a rule for a whole kernel, and so is tried only when the other entries do not suffice."""
+    last_resort: int = 0
+    """Above 0, the entry is a dialect: another release's rules for a whole kernel. Dialects are tried only when the
+    ordinary entries do not suffice, one at a time, and in the order of this number."""
+    implies: Sequence[str] = ()
+    """The dialects of the releases that take this entry's form, by name. A kernel that uses it gets one of them."""
     distrusts: Callable[[ast.FunctionDef], bool] | None = None
     """Says whether stock Triton may compile a function wrongly, or abort on it. Its hooks then apply from the start."""
     mentions: str = ""

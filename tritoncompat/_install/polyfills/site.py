@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any, Protocol
 
-Operator = type[ast.operator] | type[ast.cmpop]
+Operator = type[ast.operator] | type[ast.cmpop] | type[ast.Subscript]
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Operation:
-    """A binary operator or a comparison in a kernel, such as `ast.Add` or `ast.Lt`, with its evaluated operands."""
+    """An operator in a kernel, such as `ast.Add` or `ast.Lt`, with its operands. `ast.Subscript` is `left[right]`."""
 
     operator: Operator
     left: Any

@@ -4,18 +4,41 @@ from __future__ import annotations
 
 import sys
 import traceback
+from collections.abc import Iterable
+from typing import NamedTuple
 
-_uses: dict[str, set[str]] = {}
+
+class Use(NamedTuple):
+    """The name of an entry, and the top-level package whose code has needed it."""
+
+    polyfill: str
+    package: str
+
+
+_uses: set[Use] = set()
 
 
 def note(polyfill: str, package: str) -> None:
     """Record that code of a package has used the entry with this name."""
-    _uses.setdefault(polyfill, set()).add(package)
+    note_all([Use(polyfill, package)])
+
+
+def note_all(new: Iterable[Use]) -> None:
+    """Record several uses."""
+    _uses.update(new)
 
 
 def uses() -> dict[str, set[str]]:
     """Return the packages that have used each entry so far, by the entry's name."""
-    return {polyfill: set(packages) for polyfill, packages in _uses.copy().items()}
+    packages: dict[str, set[str]] = {}
+    for use in _uses.copy():
+        packages.setdefault(use.polyfill, set()).add(use.package)
+    return packages
+
+
+def clear() -> None:
+    """Forget the uses so far."""
+    _uses.clear()
 
 
 def package_of(module: str) -> str:

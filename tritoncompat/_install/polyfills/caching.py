@@ -1,0 +1,164 @@
+"""Keep polyfilled kernels in Triton's cache, where a later `run` finds them and stock Triton does not.
+
+Whether a kernel needs a polyfill shows only in the front end, after its key has been made. So it keeps that key, and
+its folder. But Triton finds a kernel by the file that lists its parts, the group, and that gets another name. Workers,
+bundles and remote caches all go by groups, so none of them needs to know.
+"""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import json
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from triton.compiler import ASTSource, compiler
+from triton.runtime import cache
+
+from tritoncompat._install.polyfills import usage
+from tritoncompat._triton import knobs, patches
+from tritoncompat._triton.compile import keys
+from tritoncompat._triton.language.builtin import source_digest
+
+GROUP_PREFIX = "polyfilled."
+
+_FIELD = "tritoncompat_polyfills"
+"""The field of a kernel's metadata that has the digest of the polyfills, and their uses."""
+
+Group = Mapping[str, str]
+"""The path of each of a kernel's files, by its name."""
+
+
+@dataclass
+class _Compile:
+    """A compile, from the moment that it has looked in the cache. `uses` is None unless it needed polyfills."""
+
+    manager: object
+    uses: set[usage.Use] | None = None
+    is_cacheable: bool = True
+
+
+class _ThreadState(threading.local):
+    compile: _Compile | None = None
+
+
+_thread = _ThreadState()
+_functions: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+
+@functools.cache
+def digest() -> str:
+    """Return a digest of the code that polyfills run. It goes by content, so that machines can share a cache."""
+    hasher = hashlib.sha256(source_digest().encode())
+    folder = resources.files("tritoncompat._install.polyfills")  # which may lie in an archive
+    for directory in (folder, folder / "entries"):
+        for file in sorted(directory.iterdir(), key=lambda file: file.name):
+            if file.name.endswith(".py"):
+                hasher.update(file.read_bytes())
+    return hasher.hexdigest()
+
+
+def keep_apart(undo: ExitStack) -> None:
+    """Have Triton's cache managers store and find polyfilled kernels under their other name."""
+    patched = undo.enter_context(ExitStack())  # a custom class may turn up after `undo` has been handed on
+    watched: list[type] = []
+
+    def watch(kind: type) -> None:
+        for base in kind.__mro__:
+            if base not in watched and base is not cache.CacheManager:
+                watched.append(base)
+                for name, around in (("get_group", _get_group), ("put_group", _put_group)):
+                    if name in vars(base):
+                        patches.wrap(patched, base, name, around)
+
+    def get_cache_manager(original: Callable[[str], object], key: str) -> object:
+        manager = original(key)
+        watch(type(manager))  # TRITON_CACHE_MANAGER may name any class
+        _thread.compile = None
+        return manager
+
+    watch(cache.FileCacheManager)
+    watch(cache.RemoteCacheManager)
+    patches.wrap(undo, compiler, "get_cache_manager", get_cache_manager)
+    # This library's own cache of figures has it in its keys.
+    patches.set_attribute(undo, ASTSource, "polyfills_digest", property(lambda source: digest()))
+    undo.callback(_forget_polyfilled_kernels)
+
+
+def mark_as_polyfilled(source: Any, uses: set[usage.Use]) -> None:
+    """Record that the compile which this thread is making has needed polyfills."""
+    if _thread.compile is not None:
+        _thread.compile.uses = uses
+        _thread.compile.is_cacheable = _is_all_in_key(source)
+
+
+def remember(function: object) -> None:
+    """Record a jitted function that is about to be compiled, so that `uninstall` finds its kernels."""
+    _functions[id(function)] = function  # hashing a jitted function would compute its key
+
+
+def kernel_tables(function: Any) -> Iterator[dict[object, Any]]:
+    """Yield the tables in which a jitted function keeps its compiled kernels, one for each device."""
+    if hasattr(function, "device_caches"):
+        yield from (caches[0] for caches in function.device_caches.values())
+    else:
+        yield from getattr(function, "cache", {}).values()
+
+
+def _is_all_in_key(source: Any) -> bool:
+    """Say whether the key has every value that the kernel reads. It lacks them while IR is dumped or overridden."""
+    omission = keys.omission(source)
+    if omission is None:
+        return True
+    is_dumping = knobs.is_on("compilation.dump_ir", "TRITON_KERNEL_DUMP")
+    is_overriding = knobs.is_on("compilation.override", "TRITON_KERNEL_OVERRIDE")
+    return omission.complete and not is_dumping and not is_overriding
+
+
+def _get_group(original: Callable[[object, str], Group | None], manager: object, name: str) -> Group | None:
+    if name.startswith(GROUP_PREFIX):  # a subclass is passing our call on
+        return original(manager, name)
+    group = original(manager, name) or _polyfilled(original(manager, GROUP_PREFIX + name), name)
+    _thread.compile = _Compile(manager)
+    return group
+
+
+def _polyfilled(group: Group | None, name: str) -> Group | None:
+    """Return the group if these very polyfills have made it, and note its uses."""
+    if not group or name not in group:
+        return None
+    try:
+        record = json.loads(Path(group[name]).read_text())[_FIELD]
+    except (OSError, ValueError, KeyError):
+        return None  # it is compiled again, as Triton does with a damaged group
+    if record["digest"] != digest():
+        return None
+    usage.note_all(usage.Use(*pair) for pair in record["uses"])
+    return group
+
+
+def _put_group(original: Callable[[object, str, Group], object], manager: Any, name: str, group: Group) -> object:
+    compile = _thread.compile
+    if compile is None or compile.manager is not manager or compile.uses is None or name not in group:
+        return original(manager, name, group)
+    metadata = json.loads(Path(group[name]).read_text())
+    metadata[_FIELD] = {"digest": digest() if compile.is_cacheable else "", "uses": sorted(compile.uses)}
+    path = manager.put(json.dumps(metadata), name, binary=False)
+    return original(manager, GROUP_PREFIX + name, {**group, name: path})
+
+
+def _forget_polyfilled_kernels() -> None:
+    for function in list(_functions.values()):
+        for table in kernel_tables(function):
+            for key, kernel in list(table.items()):
+                # `vars`, since asking a kernel that is still being compiled for an attribute would wait for it
+                if hasattr(vars(kernel).get("metadata"), _FIELD):
+                    del table[key]
+    _functions.clear()

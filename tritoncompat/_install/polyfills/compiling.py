@@ -1,0 +1,144 @@
+"""Run the compiler's front end as stock first, and with polyfills only if that fails.
+
+So a kernel that Triton takes is compiled by nothing but Triton's code, under Triton's key.
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+import hashlib
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from typing import Any, TypeVar
+
+from triton.compiler import ASTSource, CompilationError, code_generator
+from triton.compiler.errors import CompileTimeAssertionFailure
+
+from tritoncompat._install.polyfills import attempts, caching, catalogue, usage
+from tritoncompat._install.polyfills.compiler_site import CompilerSite
+from tritoncompat._install.polyfills.dispatch import is_users, root_cause
+from tritoncompat._triton import patches
+from tritoncompat._triton.compile import contents
+from tritoncompat._triton.language.builtin import plain
+
+_Result = TypeVar("_Result")
+
+_uses_by_function: weakref.WeakKeyDictionary[Callable[..., object], set[usage.Use]] = weakref.WeakKeyDictionary()
+
+
+def hook_generators(undo: ExitStack) -> None:
+    """Have the code generators of an attempt ask the hooks. Outside an attempt, nothing changes."""
+
+    def construct(original: Callable[..., None], generator: Any, /, *args: object, **kwargs: object) -> None:
+        original(generator, *args, **kwargs)
+        attempt = attempts.current()
+        if attempt is not None and is_users(generator.jit_fn.fn):
+            CompilerSite(attempt, generator)
+
+    def may_return(original: Callable[..., bool], checker: object, node: ast.Attribute) -> bool:
+        # The search for an early return looks up `module.name` by itself, in dead branches too.
+        try:
+            return original(checker, node)
+        except AttributeError:
+            if attempts.current() is None:
+                raise
+            return False
+
+    patches.wrap(undo, code_generator.CodeGenerator, "__init__", construct)
+    checker = getattr(code_generator, "ContainsReturnChecker", None)
+    if checker is not None and "visit_Attribute" in vars(checker):
+        patches.wrap(undo, checker, "visit_Attribute", may_return)
+
+
+def retry_refused_kernels(undo: ExitStack) -> None:
+    """Have every compile fall back on the polyfills."""
+    patches.wrap(undo, ASTSource, "make_ir", _make_ir)
+    patches.wrap(undo, ASTSource, "hash", _hash)
+    undo.callback(_uses_by_function.clear)
+
+
+def uses_of(kernel: Any) -> set[usage.Use]:
+    """Return the uses that the front end has made for a jitted function, in this process."""
+    return _uses_by_function.get(kernel.fn, set())
+
+
+def _hash(original: Callable[[Any], str], source: Any) -> str:
+    """Stock Triton may have a wrong binary of a distrusted kernel in the cache, so that gets another key."""
+    caching.remember(source.fn)
+    key = original(source)
+    return hashlib.sha256(f"{key}-distrusted".encode()).hexdigest() if is_distrusted(source) else key
+
+
+def _make_ir(original: Callable[..., _Result], source: Any, /, *args: object, **kwargs: object) -> _Result:
+    make = functools.partial(original, source, *args, **kwargs)
+    stock_error = None
+    if not is_distrusted(source):
+        try:
+            with attempts.switched_to(None):
+                return make()
+        except Exception as error:
+            if isinstance(root_cause(error), CompileTimeAssertionFailure):
+                raise  # the kernel's own verdict, by which tuners drop configs
+            stock_error = error
+
+    try:
+        module, uses = attempts.search(make, stock_error)
+    except Exception as error:
+        _add_notes(error)
+        raise
+    caching.mark_as_polyfilled(source, uses)
+    usage.note_all(uses)
+    _uses_by_function.setdefault(source.fn.fn, set()).update(uses)
+    return module
+
+
+def is_distrusted(source: Any) -> bool:
+    """Say whether stock Triton may compile the kernel of an `ASTSource` wrongly, or abort on it."""
+    helpers = [value for value in map(plain, source.constants.values()) if contents.is_jitted(value)]
+    seen: set[int] = set()
+    functions = [each for function in (source.fn, *helpers) for each in _users_functions(function, seen)]
+    return any(is_source_distrusted(function.src) for function in functions)
+
+
+@functools.lru_cache(1024)
+def is_source_distrusted(text: str) -> bool:
+    """Say whether an entry distrusts the function with this source."""
+    for polyfill in catalogue.entries():
+        if polyfill.distrusts is not None and polyfill.mentions in text:
+            if polyfill.distrusts(_definition(text)) and polyfill.is_needed():
+                return True
+    return False
+
+
+def _users_functions(function: Any, seen: set[int]) -> Iterator[Any]:
+    """Yield a jitted function and all that it calls, as far as they are the user's."""
+    if id(function) in seen or not is_users(function.fn):
+        return
+    seen.add(id(function))
+    yield function
+    for _, value in contents.outside_values(function.fn, contents.compiled(function.src)):
+        if contents.is_jitted(value):
+            yield from _users_functions(value, seen)
+
+
+def _definition(text: str) -> ast.FunctionDef:
+    return next(node for node in ast.parse(text).body if isinstance(node, ast.FunctionDef))
+
+
+def _add_notes(error: Exception) -> None:
+    """Add to Triton's message what the entries know of a form that they cannot fill in."""
+    if not isinstance(error, CompilationError):
+        return
+    innermost = error
+    while isinstance(innermost.__cause__, CompilationError):
+        innermost = innermost.__cause__
+    chain = [error] if innermost is error else [error, innermost]
+    hooks = [hook for polyfill in catalogue.entries() for hook in polyfill.hooks.refusal]
+    found = [hook(root_cause(error), _definition(each.src)) for each in chain if each.src for hook in hooks]
+    notes = [f"tritoncompat: {note}" for note in dict.fromkeys(found) if note]
+    if notes:
+        # Triton builds `message` from `error_message` once, and again when the error comes back from a worker.
+        error.error_message = "\n".join(filter(None, [error.error_message, *notes]))
+        error.message = "\n".join([error.message, *notes])

@@ -1,0 +1,37 @@
+"""What the entries for plain and for annotated globals share."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from types import FunctionType
+
+import triton.language as tl
+
+from tritoncompat._install.polyfills.site import Site
+
+
+def value_of(site: Site, name: str) -> object:
+    """Return a global in the form that a kernel can use, or `NotImplemented` if no release lets a kernel read it."""
+    scope = site.generator.gscope
+    if name not in scope or inspect.isroutine(scope[name]):
+        return NotImplemented
+    return as_constant(scope[name])
+
+
+def as_constant(value: object) -> object:
+    """Give a Python value the form that it has when a kernel spells it out. Other objects stay as they are."""
+    if value is None or isinstance(value, bool | int | float | str):
+        return tl.constexpr(value)
+    if isinstance(value, tuple | list) and type(value) in (tuple, list):
+        items = [as_constant(item) for item in value]
+        return tl.tuple(items) if hasattr(tl, "tuple") else type(value)(items)
+    return value
+
+
+def is_annotated(function: FunctionType, name: str) -> bool:
+    """Say whether the function's module has `name: tl.constexpr`."""
+    annotations = function.__globals__.get("__annotations__")
+    if annotations is None and function.__module__ in sys.modules:  # from Python 3.14 they are made on demand
+        annotations = inspect.get_annotations(sys.modules[function.__module__])
+    return "constexpr" in str((annotations or {}).get(name))
