@@ -5,12 +5,11 @@ from __future__ import annotations
 import functools
 import inspect
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
 import triton
-import triton.language as tl
 import triton.testing
 from triton.compiler import ASTSource, CompiledKernel
 from triton.runtime import cache
@@ -20,7 +19,6 @@ from triton.runtime.jit import JITFunction
 
 from tritoncompat._base.messages import did_you_mean, warn
 from tritoncompat._base.patching import replace, wrap
-from tritoncompat._shim.language.builtin import KernelFunction
 from tritoncompat._triton import kernels
 from tritoncompat._triton.compile import binding, bundled, listener
 from tritoncompat._triton.compile.binding import rebound_compile
@@ -138,17 +136,3 @@ def cache_misses(undo: ExitStack) -> None:
     for manager in (cache.FileCacheManager, cache.RemoteCacheManager):
         wrap(undo, manager, "get_group", find)
         wrap(undo, manager, "get_file", find)
-
-
-def language(undo: ExitStack, functions: Mapping[str, KernelFunction]) -> None:
-    """Put these in `triton.language`. Triton's key leaves out that module, so a kernel that uses them gets a suffix."""
-    for name, function in functions.items():
-        replace(undo, tl, name, function.value)
-    owner = next(kind for kind in JITFunction.__mro__ if "cache_key" in vars(kind))
-    original, suffix = vars(owner)["cache_key"], functions["make_block_ptr"].cache_key
-
-    def cache_key(function: Any) -> str:
-        key: str = original.fget(function)
-        return key + suffix if "make_block_ptr" in function.src else key
-
-    replace(undo, owner, "cache_key", property(cache_key))

@@ -1,4 +1,4 @@
-"""`install`: put our tuner in place of Triton's, and rescue plain launches, in code that nobody edits."""
+"""`install`: give code that nobody edits our tuner, the polyfills, and the rescue of plain launches."""
 
 from __future__ import annotations
 
@@ -33,10 +33,12 @@ def install(
     frozen: bool = False,
     bundle: Path | None = None,
     launches: Path | None = None,
+    polyfills: bool = True,
 ) -> contextlib.AbstractContextManager[None]:
     """Do in this process what `tritoncompat run` does, until `uninstall` or the end of a `with` block.
 
     It patches Triton. Tuners that exist already are taken over too. A second call replaces the first one's options.
+    With `polyfills=False`, code for another Triton release fails as it does on stock.
     """
     triton_install.load()
     from tritoncompat._install import patches
@@ -56,7 +58,7 @@ def install(
         undo.callback(store.follow(winners, frozen=frozen))
         undo.callback(settings.override({name: value for name, value in given.items() if value is not None}))
         undo.enter_context(_ranks.joined())
-        take_over_code(undo)
+        take_over_code(undo, polyfills=polyfills)
         plain = PlainLaunches()
         patches.compiles(undo, plain.compile)
         plain.rescues_at_once = not patches.overflows(undo, plain.replacement)
@@ -69,17 +71,16 @@ def install(
     return _Installed()
 
 
-def take_over_code(undo: contextlib.ExitStack) -> None:
-    """Make the changes that decide a program's kernels: our tuner, whole keys, and missing block pointers."""
+def take_over_code(undo: contextlib.ExitStack, *, polyfills: bool = True) -> None:
+    """Make the changes that decide a program's kernels: our tuner, whole cache keys, and the polyfills."""
     from tritoncompat._install import adoption, patches
-    from tritoncompat._shim.language import block_pointers, pointer_functions
+    from tritoncompat._install.polyfills import engine
 
     undo.enter_context(warnings_never_raise())
     patches.kernel_keys(undo)
     patches.tuners(undo, undo.enter_context(contextlib.closing(adoption.Adoption())).adopt)
-    if not block_pointers.ARE_TRITONS:
-        names = ("make_block_ptr", "advance", "load", "store")
-        patches.language(undo, {name: getattr(pointer_functions, name) for name in names})
+    if polyfills:
+        engine.switch_on(undo)
 
 
 def _follow_inductor(undo: contextlib.ExitStack) -> None:

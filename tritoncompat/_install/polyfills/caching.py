@@ -22,10 +22,11 @@ from typing import Any
 from triton.compiler import ASTSource, compiler
 from triton.runtime import cache
 
+from tritoncompat._base import patching
 from tritoncompat._install.polyfills import usage
-from tritoncompat._triton import knobs, patches
+from tritoncompat._shim.language.builtin import source_digest
+from tritoncompat._triton import knobs
 from tritoncompat._triton.compile import keys
-from tritoncompat._triton.language.builtin import source_digest
 
 GROUP_PREFIX = "polyfilled."
 
@@ -76,7 +77,7 @@ def keep_apart(undo: ExitStack) -> None:
                 watched.append(base)
                 for name, around in (("get_group", _get_group), ("put_group", _put_group)):
                     if name in vars(base):
-                        patches.wrap(patched, base, name, around)
+                        patching.wrap(patched, base, name, around)
 
     def get_cache_manager(original: Callable[[str], object], key: str) -> object:
         manager = original(key)
@@ -86,10 +87,15 @@ def keep_apart(undo: ExitStack) -> None:
 
     watch(cache.FileCacheManager)
     watch(cache.RemoteCacheManager)
-    patches.wrap(undo, compiler, "get_cache_manager", get_cache_manager)
+    patching.wrap(undo, compiler, "get_cache_manager", get_cache_manager)
     # This library's own cache of figures has it in its keys.
-    patches.set_attribute(undo, ASTSource, "polyfills_digest", property(lambda source: digest()))
+    patching.replace(undo, ASTSource, "polyfills_digest", property(lambda source: digest()))
     undo.callback(_forget_polyfilled_kernels)
+
+
+def is_keeping_apart() -> bool:
+    """Say whether `keep_apart` is in force."""
+    return "polyfills_digest" in vars(ASTSource)
 
 
 def mark_as_polyfilled(source: Any, uses: set[usage.Use]) -> None:

@@ -18,7 +18,7 @@ from triton.runtime.jit import JITFunction
 from tritoncompat._install.polyfills.attempts import Attempt, StartOver
 from tritoncompat._install.polyfills.dispatch import Dispatcher, is_users
 from tritoncompat._install.polyfills.site import Call, Operation
-from tritoncompat._triton.language.builtin import STATE, plain
+from tritoncompat._shim.language.builtin import STATE, plain
 
 _Node = TypeVar("_Node", bound=ast.AST)
 

@@ -16,12 +16,12 @@ from typing import Any, TypeVar
 from triton.compiler import ASTSource, CompilationError, code_generator
 from triton.compiler.errors import CompileTimeAssertionFailure
 
+from tritoncompat._base import patching
 from tritoncompat._install.polyfills import attempts, caching, catalogue, usage
 from tritoncompat._install.polyfills.compiler_site import CompilerSite
 from tritoncompat._install.polyfills.dispatch import is_users, root_cause
-from tritoncompat._triton import patches
-from tritoncompat._triton.compile import contents
-from tritoncompat._triton.language.builtin import plain
+from tritoncompat._shim.language.builtin import plain
+from tritoncompat._triton.compile import keys
 
 _Result = TypeVar("_Result")
 
@@ -46,16 +46,16 @@ def hook_generators(undo: ExitStack) -> None:
                 raise
             return False
 
-    patches.wrap(undo, code_generator.CodeGenerator, "__init__", construct)
+    patching.wrap(undo, code_generator.CodeGenerator, "__init__", construct)
     checker = getattr(code_generator, "ContainsReturnChecker", None)
     if checker is not None and "visit_Attribute" in vars(checker):
-        patches.wrap(undo, checker, "visit_Attribute", may_return)
+        patching.wrap(undo, checker, "visit_Attribute", may_return)
 
 
 def retry_refused_kernels(undo: ExitStack) -> None:
     """Have every compile fall back on the polyfills."""
-    patches.wrap(undo, ASTSource, "make_ir", _make_ir)
-    patches.wrap(undo, ASTSource, "hash", _hash)
+    patching.wrap(undo, ASTSource, "make_ir", _make_ir)
+    patching.wrap(undo, ASTSource, "hash", _hash)
     undo.callback(_uses_by_function.clear)
 
 
@@ -96,7 +96,7 @@ def _make_ir(original: Callable[..., _Result], source: Any, /, *args: object, **
 
 def is_distrusted(source: Any) -> bool:
     """Say whether stock Triton may compile the kernel of an `ASTSource` wrongly, or abort on it."""
-    helpers = [value for value in map(plain, source.constants.values()) if contents.is_jitted(value)]
+    helpers = [value for value in map(plain, source.constants.values()) if keys.is_jitted(value)]
     seen: set[int] = set()
     functions = [each for function in (source.fn, *helpers) for each in _users_functions(function, seen)]
     return any(is_source_distrusted(function.src) for function in functions)
@@ -106,9 +106,10 @@ def is_distrusted(source: Any) -> bool:
 def is_source_distrusted(text: str) -> bool:
     """Say whether an entry distrusts the function with this source."""
     for polyfill in catalogue.entries():
-        if polyfill.distrusts is not None and polyfill.mentions in text:
-            if polyfill.distrusts(_definition(text)) and polyfill.is_needed():
-                return True
+        if polyfill.distrusts is None or polyfill.mentions not in text:
+            continue
+        if polyfill.distrusts(_definition(text)) and polyfill.is_needed():
+            return True
     return False
 
 
@@ -118,8 +119,8 @@ def _users_functions(function: Any, seen: set[int]) -> Iterator[Any]:
         return
     seen.add(id(function))
     yield function
-    for _, value in contents.outside_values(function.fn, contents.compiled(function.src)):
-        if contents.is_jitted(value):
+    for _, value in keys.outside_values(function.fn, keys.compiled(function.src)):
+        if keys.is_jitted(value):
             yield from _users_functions(value, seen)
 
 

@@ -18,3 +18,8 @@ def switch_on(undo: ExitStack) -> None:
     compiling.retry_refused_kernels(undo)
     caching.keep_apart(undo)
     interpreting.retry_failed_launches(undo)
+
+
+def is_on() -> bool:
+    """Say whether the polyfills are on in this process."""
+    return caching.is_keeping_apart()

@@ -86,6 +86,8 @@ class Sample:
     """Whether Triton's interpreter can run it, and is a sound judge of the result."""
     min_capability: int = 80
     """The oldest NVIDIA GPU that can run it."""
+    amd: bool = True
+    """Whether it compiles for AMD's GPUs too."""
     applies: Callable[[], bool] = _always
     """Whether the installed Triton either takes the sample or can be made to."""
 
@@ -160,7 +162,8 @@ class Polyfill:
     def is_needed(self) -> bool:
         """Run the probe, once. The answer is kept, since the entry's own patches would change it."""
         if self._is_needed is None:
-            self._is_needed = bool(self.needed())
+            with usage.apart():  # a probe's sample may use other entries
+                self._is_needed = bool(self.needed())
         return self._is_needed
 
     def note_use(self) -> None:

@@ -18,12 +18,12 @@ from contextlib import ExitStack
 from types import CodeType, FunctionType
 from typing import Any, NoReturn
 
+from tritoncompat._base import patching
+from tritoncompat._base.imports import ImportWatch
 from tritoncompat._install.polyfills import attempts, compiling, usage
 from tritoncompat._install.polyfills.dispatch import Dispatcher, is_users
 from tritoncompat._install.polyfills.site import Call, Operation, Operator
-from tritoncompat._process.imports import ImportWatch
-from tritoncompat._triton import patches
-from tritoncompat._triton.compile import contents
+from tritoncompat._triton.compile import keys
 
 _INTERPRETER = "triton.runtime.interpreter"
 _SITE = "_tritoncompat_site"
@@ -58,7 +58,7 @@ def retry_failed_launches(undo: ExitStack) -> None:
     patched = undo.enter_context(ExitStack())  # the import may come after `undo` has been handed on
 
     def patch(name: str) -> None:
-        patches.wrap(patched, sys.modules[name].GridExecutor, "__call__", _launch)
+        patching.wrap(patched, sys.modules[name].GridExecutor, "__call__", _launch)
 
     if _INTERPRETER in sys.modules:
         patch(_INTERPRETER)
@@ -118,7 +118,7 @@ def _is_distrusted(function: FunctionType, seen: set[FunctionType]) -> bool:
     seen.add(function)
     if (text := _source(function)) is not None and compiling.is_source_distrusted(text):
         return True
-    values = [value for _, value in contents.outside_values(function, function.__code__)]
+    values = [value for _, value in keys.outside_values(function, function.__code__)]
     return any(_is_distrusted(value.fn, seen) for value in values if _is_users_helper(value))
 
 

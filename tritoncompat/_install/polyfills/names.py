@@ -10,9 +10,9 @@ from contextlib import ExitStack
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
+from tritoncompat._base.imports import ImportWatch
 from tritoncompat._install.polyfills import callers, usage
 from tritoncompat._install.polyfills.entry import Polyfill
-from tritoncompat._process.imports import ImportWatch
 
 Resolver = Callable[[str], object]
 """Returns the value for a name, or `NotImplemented` for one that it does not have."""

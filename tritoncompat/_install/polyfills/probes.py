@@ -17,10 +17,10 @@ from triton.runtime.jit import JITFunction
 
 from tritoncompat._install.polyfills import attempts
 from tritoncompat._install.polyfills.entry import HostSample, Sample
-from tritoncompat._model.protocols import Arguments
-from tritoncompat._model.targets import Target
 from tritoncompat._triton import backends
+from tritoncompat._triton.protocols import Arguments
 from tritoncompat._triton.rebinding import parameters
+from tritoncompat._triton.targets import Target
 
 _TARGETS = ("sm_80", "gfx942")
 

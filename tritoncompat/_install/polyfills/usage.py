@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from typing import NamedTuple
 
 
@@ -16,6 +18,8 @@ class Use(NamedTuple):
 
 
 _uses: set[Use] = set()
+_collected: ContextVar[set[Use] | None] = ContextVar("collected", default=None)
+_listeners: list[Callable[[Use], None]] = []
 
 
 def note(polyfill: str, package: str) -> None:
@@ -25,7 +29,18 @@ def note(polyfill: str, package: str) -> None:
 
 def note_all(new: Iterable[Use]) -> None:
     """Record several uses."""
-    _uses.update(new)
+    if (collected := _collected.get()) is not None:
+        collected.update(new)
+        return
+    for use in set(new) - _uses:
+        _uses.add(use)
+        for listener in _listeners:
+            listener(use)
+
+
+def listen(listener: Callable[[Use], None]) -> None:
+    """Have a function told of each use that is new to this process."""
+    _listeners.append(listener)
 
 
 def uses() -> dict[str, set[str]]:
@@ -36,9 +51,15 @@ def uses() -> dict[str, set[str]]:
     return packages
 
 
-def clear() -> None:
-    """Forget the uses so far."""
-    _uses.clear()
+@contextlib.contextmanager
+def apart() -> Iterator[set[Use]]:
+    """Collect this thread's uses in a set of their own, and count none of them as the program's."""
+    collected: set[Use] = set()
+    token = _collected.set(collected)
+    try:
+        yield collected
+    finally:
+        _collected.reset(token)
 
 
 def package_of(module: str) -> str:

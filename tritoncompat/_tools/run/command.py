@@ -12,6 +12,7 @@ from tritoncompat._autotune.winners import file
 from tritoncompat._base import files, settings
 from tritoncompat._tools.check.command import require_triton
 from tritoncompat._tools.program import children
+from tritoncompat._tools.run import summary
 from tritoncompat.errors import InputError
 
 
@@ -24,6 +25,7 @@ def run(
     frozen: bool,
     bundle: str | None,
     launches: str | None,
+    polyfills: bool = True,
 ) -> NoReturn:
     """Bad input is found here, before the program has done any work."""
     require_triton()
@@ -42,7 +44,8 @@ def run(
         files.check_writable(launches)
     paths = {"winners": winners, "bundle": bundle, "launches": launches}
     options: dict[str, object] = {name: path and os.path.abspath(path) for name, path in paths.items()}
-    options.update(verify=verify, budget=budget, frozen=frozen)
+    options.update(verify=verify, budget=budget, frozen=frozen, polyfills=polyfills)
+    options[summary.OPTION] = summary.option()
     if sys.stdout is not None:
         sys.stdout.flush()
     environment = children.environment(children.RUN, options)

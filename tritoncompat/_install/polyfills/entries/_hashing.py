@@ -14,9 +14,9 @@ from typing import Any
 
 from triton.runtime.jit import DependenciesFinder, JITFunction
 
+from tritoncompat._base import patching
 from tritoncompat._install.polyfills import caching, probes, usage
 from tritoncompat._install.polyfills.entry import Polyfill, Sample
-from tritoncompat._triton import patches
 
 
 class _ThreadState(threading.local):
@@ -43,7 +43,7 @@ def wrap_hasher(undo: ExitStack, method: str, around: Callable[..., object]) -> 
     """Wrap a method of the hasher, if this Triton has it. When it is undone, the mended functions are hashed anew."""
     if method not in vars(DependenciesFinder):
         return
-    patches.wrap(undo, DependenciesFinder, method, around)
+    patching.wrap(undo, DependenciesFinder, method, around)
     owner = next(kind for kind in JITFunction.__mro__ if "cache_key" in vars(kind))
     original = vars(owner)["cache_key"].fget
 
@@ -59,7 +59,7 @@ def wrap_hasher(undo: ExitStack, method: str, around: Callable[..., object]) -> 
         finally:
             hashing.pop()
 
-    patches.set_attribute(undo, owner, "cache_key", property(cache_key))
+    patching.replace(undo, owner, "cache_key", property(cache_key))
     undo.callback(_forget_mended_functions)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import triton.language as tl
 from triton.runtime.interpreter import TensorHandle
 
-from tritoncompat._triton.language.builtin import plain
+from tritoncompat._shim.language.builtin import plain
 
 _Formula = Callable[..., Any]
 

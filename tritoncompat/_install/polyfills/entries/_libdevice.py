@@ -28,3 +28,8 @@ def module_for(site: Site) -> ModuleType:
 def module_name(value: object) -> str:
     """Return the name of a module, and "" for anything else."""
     return value.__name__ if isinstance(value, ModuleType) else ""
+
+
+def is_libdevice(module: str) -> bool:
+    """Say whether the module with this name is the portable libdevice, or a vendor's."""
+    return module.startswith("triton.language.extra.") and module.endswith(".libdevice")

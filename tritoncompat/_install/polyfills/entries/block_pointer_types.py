@@ -7,7 +7,7 @@ import triton.language as tl
 from tritoncompat._install.polyfills import probes
 from tritoncompat._install.polyfills.entry import Polyfill, Sample
 from tritoncompat._install.polyfills.site import Site
-from tritoncompat._triton.language import block_pointers
+from tritoncompat._shim.language import block_pointers
 
 _SAMPLE = Sample(
     """

@@ -9,7 +9,7 @@ import triton.language as tl
 from tritoncompat._install.polyfills import names
 from tritoncompat._install.polyfills.entry import Polyfill, Rename, Sample
 from tritoncompat._install.polyfills.site import Call, Site
-from tritoncompat._triton.language import block_pointers, pointer_functions
+from tritoncompat._shim.language import block_pointers, pointer_functions
 
 _FUNCTIONS = ("make_block_ptr", "advance", "load", "store")
 _KEYWORDS = ("boundary_check", "padding_option")

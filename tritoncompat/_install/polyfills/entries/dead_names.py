@@ -45,7 +45,7 @@ _PROBE = Sample(
 
 polyfill = Polyfill(
     name="dead-names",
-    summary="A branch that is not compiled, such as one under a false constexpr, may name an attribute that is missing.",
+    summary="A branch that is not compiled, such as one under a false constexpr, may name a missing attribute.",
     needed=lambda: _hashing.refuses(_PROBE),
     samples=[_SAMPLE],
 )

@@ -122,6 +122,6 @@ def _function(libdevice: types.ModuleType, name: str) -> object:
     if name in _NOW_IN_LANGUAGE:
         return getattr(tl, _NOW_IN_LANGUAGE[name])
     function = getattr(libdevice, name, None)
-    if function is None and name == "fma_rn":  # main has dropped it
+    if function is None and name == "fma_rn":  # main's libdevice lacks it
         return tl.fma
     return function if callable(function) else NotImplemented

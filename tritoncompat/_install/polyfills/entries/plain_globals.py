@@ -10,10 +10,10 @@ from typing import Any
 import triton.language as tl
 from triton.runtime.jit import DependenciesFinder
 
+from tritoncompat._base import patching
 from tritoncompat._install.polyfills.entries import _globals
 from tritoncompat._install.polyfills.entry import Polyfill, Sample, ScanRule
 from tritoncompat._install.polyfills.site import Site
-from tritoncompat._triton import patches
 
 _NUMBERS = Sample(
     """
@@ -105,7 +105,7 @@ def compare_objects_by_identity(undo: ExitStack) -> None:
                     finder.used_global_vals[key] = (_Same(value), scope)
         return value
 
-    patches.wrap(undo, DependenciesFinder, "visit_Name", visit_name)
+    patching.wrap(undo, DependenciesFinder, "visit_Name", visit_name)
 
 
 def _never_equals(kept: object, value: object) -> bool:

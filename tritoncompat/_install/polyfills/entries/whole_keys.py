@@ -14,9 +14,9 @@ from typing import Any
 
 from triton.compiler import ASTSource
 
+from tritoncompat._base import patching
 from tritoncompat._install.polyfills import probes, usage
 from tritoncompat._install.polyfills.entry import Polyfill, Sample
-from tritoncompat._triton import patches
 
 _SAMPLE = Sample(
     """
@@ -61,4 +61,4 @@ def note_changed_keys(undo: ExitStack) -> None:
             usage.note(polyfill.name, usage.package_of(source.fn.fn.__module__ or "__main__"))
         return key
 
-    patches.wrap(undo, ASTSource, "hash", hash_source)
+    patching.wrap(undo, ASTSource, "hash", hash_source)
