@@ -18,6 +18,8 @@ from contextlib import ExitStack
 from types import CodeType, FunctionType
 from typing import Any, NoReturn
 
+import triton.language as tl
+
 from tritoncompat._base import patching
 from tritoncompat._base.imports import ImportWatch
 from tritoncompat._install.polyfills import attempts, compiling, usage
@@ -232,6 +234,13 @@ class _InterpreterSite(Dispatcher):
 
     def stock_attribute(self, owner: object, name: str) -> Any:
         return getattr(owner, name)
+
+    def call(self, function: object, /, *args: object, **kwargs: object) -> Any:
+        # The interpreter replaces the builtins in `tl`, and misses those that a module has imported by name.
+        module = getattr(function, "__module__", None)
+        if module in ("triton.language.core", "triton.language.math") and tl.core.is_builtin(function):
+            function = vars(tl).get(getattr(function, "__name__", ""), function)
+        return super().call(function, *args, **kwargs)
 
     def stock_operate(self, operation: Operation) -> Any:
         return _OPERATORS[operation.operator](operation.left, operation.right)
