@@ -1,12 +1,16 @@
 """What the benchmarks share."""
 
+import compileall
+import contextlib
 import os
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import TypeVar
 
 Sample = TypeVar("Sample")
@@ -20,6 +24,15 @@ def cold(*args: str, **variables: str) -> str:
 
 def caches_in(folder: object) -> dict[str, str]:
     return {"TRITON_CACHE_DIR": f"{folder}/triton", "TRITONCOMPAT_CACHE_DIR": f"{folder}/answers"}
+
+
+@contextlib.contextmanager
+def package_of(checkout: str) -> Iterator[Path]:
+    """Give a folder for PYTHONPATH that has another checkout's package, and not its benchmarks or tests."""
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(Path(checkout, "tritoncompat"), Path(folder, "tritoncompat"))
+        compileall.compile_dir(folder, quiet=1)
+        yield Path(folder)
 
 
 def python(*args: str, **variables: str) -> str:

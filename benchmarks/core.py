@@ -1,6 +1,11 @@
-"""Importing, a repeated question, the report and scan, each beside its peer. It needs no GPU."""
+"""A repeated question, importing, the report and scan, each beside its peer. It needs no GPU.
+
+python -m benchmarks.core [supports]
+"""
 
 import importlib.util
+import os
+import sys
 import tempfile
 import timeit
 from pathlib import Path
@@ -43,8 +48,18 @@ def nanoseconds(statement: str) -> float:
     return timeit.timeit(statement, statement, number=200_000, globals=names) / 200_000 * 1e9
 
 
+def repeated_question(target: str | None) -> None:
+    question = f"tc.supports('tma.device', {target!r})"
+    what = f"{question}, with {len(os.environ)} variables"
+    compare(what, "has_triton_tma", 9, lambda: nanoseconds(question), lambda: nanoseconds("has_triton_tma()"), "ns")
+
+
 def scan(tree: Path) -> None:
-    command = ("-c", "import sys, tritoncompat.cli as cli; cli.main(['scan', sys.argv[1]])", str(tree))
+    command = (
+        "-c",
+        "import sys; from tritoncompat._tools.cli.main import main; main(['scan', sys.argv[1]])",
+        str(tree),
+    )
     python(*command)
     what = f"scan of {tree.name}, {len(list(tree.rglob('*.py')))} files"
     compare(
@@ -58,11 +73,11 @@ def scan(tree: Path) -> None:
 
 if __name__ == "__main__":
     print(f"Triton {triton.__version__}")
+    for target in ("sm_90", None) if tc.current_target() else ("sm_90",):
+        repeated_question(target)
+    if sys.argv[1:] == ["supports"]:
+        sys.exit()
     compare("import", "import triton", 9, lambda: importing("tritoncompat"), lambda: importing("triton"))
-    question = "tc.supports('tma.device', 'sm_90')"
-    compare(
-        "supports", "has_triton_tma", 9, lambda: nanoseconds(question), lambda: nanoseconds("has_triton_tma()"), "ns"
-    )
     with tempfile.NamedTemporaryFile("w", suffix=".py") as file:
         print(ONE_KERNEL, file=file, flush=True)
         compare(

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.common import in_turns
+from benchmarks.common import in_turns, package_of
 from benchmarks.ranks import Start, start
 
 CASES = ("run", "list")
@@ -34,5 +34,5 @@ def main(other: Path, rounds: int, root: Path) -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as name:
-        main(Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 3, Path(name))
+    with tempfile.TemporaryDirectory() as name, package_of(sys.argv[1]) as other:
+        main(other, int(sys.argv[2]) if sys.argv[2:] else 3, Path(name))

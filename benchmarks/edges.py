@@ -12,7 +12,7 @@ import statistics
 import sys
 import time
 
-from benchmarks.common import in_turns, python
+from benchmarks.common import in_turns, package_of, python
 
 
 def milliseconds() -> dict[str, float]:
@@ -48,7 +48,8 @@ if __name__ == "__main__":
     if len(sys.argv) == 1:
         print(json.dumps(milliseconds()))
     else:
-        samples = in_turns(2, {"other": lambda: in_checkout(sys.argv[1]), "ours": lambda: in_checkout(".")})
+        with package_of(sys.argv[1]) as other:
+            samples = in_turns(2, {"other": lambda: in_checkout(str(other)), "ours": lambda: in_checkout(".")})
         for case in samples["ours"][0]:
             theirs, ours = (min(row[case] for row in samples[name]) for name in ("other", "ours"))
             print(f"{case}: {ours:.4f} ms against {theirs:.4f} ms, {ours / theirs:.3f}x")

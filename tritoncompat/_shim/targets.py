@@ -5,7 +5,7 @@ from __future__ import annotations
 from tritoncompat._shim.tracing import constant
 from tritoncompat._triton import cards, driver, hardware, knobs
 from tritoncompat._triton.cards import Gpu
-from tritoncompat._triton.targets import Limits, Target, TargetLike, live_target, no_gpu
+from tritoncompat._triton.targets import Limits, Target, TargetLike, live_target, no_gpu, parse_device
 from tritoncompat.errors import UnsupportedError
 
 # Dynamo cannot trace a question to the driver. The mark is set here because the Triton adapter knows nothing of torch.
@@ -66,6 +66,11 @@ def resolve(target: TargetLike) -> Target:
     if target is None:
         return current_target() or no_gpu("No target was given")
     return Target.parse(target)
+
+
+def is_live(target: TargetLike) -> bool:
+    """Say whether a `target` argument means a device of this machine, and not an architecture or a product."""
+    return target is None or parse_device(str(target)) is not None
 
 
 def may_be_interpreter(target: TargetLike) -> bool:

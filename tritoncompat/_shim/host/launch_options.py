@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 from tritoncompat._shim.host.configs import check_counts, check_options, takes_dependent_launch
 from tritoncompat._shim.probes import answers
-from tritoncompat._shim.targets import may_be_interpreter, resolve
+from tritoncompat._shim.targets import is_live, may_be_interpreter, resolve
 from tritoncompat._shim.tracing import constant
 from tritoncompat._triton import driver, install
 from tritoncompat._triton.targets import Target, TargetLike
 
 
 def launch_options(*, target: TargetLike = None, **options: object) -> dict[str, Any]:
-    """Those of `options` that a launch on this target accepts: `kernel[grid](x, **launch_options(waves_per_eu=2))`.
+    """Return those of `options` that this target accepts: `kernel[grid](x, **launch_options(waves_per_eu=2))`.
 
     The rules are those of `Config`. `launch_pdl` stays only where the feature `launch.pdl` is native.
     """
@@ -38,60 +38,53 @@ _Accepted = tuple[tuple[str, ...], int]
 
 
 class _Remembered(NamedTuple):
-    """An answer. One about a live device holds while `driver` runs and, if one is named, `device` is current."""
+    """An answer, and a function that says whether it still holds."""
 
     accepted: _Accepted
-    is_interpreting: Callable[[], bool] | None = None  # None for a named architecture, whose answer always holds
-    interpreted: bool = False
-    driver: Any = None
-    device: int | None = None
+    holds: Callable[[], bool]
 
 
-_memo: dict[object, _Remembered] = {}
+_remembered: dict[object, _Remembered] = {}
 
 
 @constant
 def _accepted(target: TargetLike, names: tuple[str, ...]) -> _Accepted:
     try:
-        accepted, is_interpreting, interpreted, running, device = _memo[target, names]
-    except (KeyError, TypeError):  # not asked yet, or an unhashable spelling
+        accepted, holds = _remembered[target, names]
+    except (KeyError, TypeError):  # not asked yet, or an unhashable spelling of the target
         return _ask(target, names)
-    is_current = is_interpreting is None or (
-        is_interpreting() == interpreted
-        and running is driver.running_driver()
-        and (device is None or device == running.get_current_device())
-    )
-    return accepted if is_current and not answers.is_overridden() else _ask(target, names)
+    return accepted if holds() and not answers.is_overridden() else _ask(target, names)
 
 
 def _ask(spelling: TargetLike, names: tuple[str, ...]) -> _Accepted:
     if install.is_absent():
         if spelling is not None:
-            Target.parse(spelling)
+            Target.parse(spelling)  # a misspelt target is an error on every machine
         return (), 0
     install.load()
     from tritoncompat._triton import backends
 
     check_options(names)
+    holds = _watch(spelling, backends.is_interpreting)
     target = None if backends.is_interpreting() and may_be_interpreter(spelling) else resolve(spelling)
     defaults = backends.accepted_options(target)
     kept = [name for name in names if defaults is None or name in defaults]
     if "launch_pdl" in kept and target is not None and not takes_dependent_launch(target):
         kept.remove("launch_pdl")  # for good, also if unknown: no launch should wait for a probe to time out again
     is_amd = target is not None and target.backend == "hip"
-    accepted = tuple(kept), defaults["num_stages"] if is_amd and defaults else 0
-    if not answers.is_overridden() and (remembered := _remembered(accepted, target, backends.is_interpreting)):
-        with contextlib.suppress(TypeError):  # an unhashable spelling
-            _memo[spelling, names] = remembered
+    stages_for_zero = defaults["num_stages"] if is_amd and defaults else 0
+    accepted = (tuple(kept), stages_for_zero)
+    if not answers.is_overridden():
+        with contextlib.suppress(TypeError):  # an unhashable spelling of the target
+            _remembered[spelling, names] = _Remembered(accepted, holds)
     return accepted
 
 
-def _remembered(accepted: _Accepted, target: Target | None, is_interpreting: Callable[[], bool]) -> _Remembered | None:
-    if target is not None and target.device is None:
-        return _Remembered(accepted)
-    running, device = driver.running_driver(), None
-    if target is not None and running is None and len({each.kind for each in driver.devices()}) > 1:
-        return None  # nothing quick tells which of them is current
-    if target is not None and running is not None and not driver.is_uniform(running):
-        device = running.get_current_device()
-    return _Remembered(accepted, is_interpreting, is_interpreting(), running, device)
+def _watch(spelling: TargetLike, is_interpreting: Callable[[], bool]) -> Callable[[], bool]:
+    """Return a function that says whether `spelling` still means what it means now."""
+    if may_be_interpreter(spelling) and is_interpreting():
+        return is_interpreting
+    if not is_live(spelling):
+        return lambda: True
+    has_same_gpu = driver.watch()
+    return lambda: has_same_gpu() and not is_interpreting()

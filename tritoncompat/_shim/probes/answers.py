@@ -3,48 +3,27 @@
 from __future__ import annotations
 
 import contextlib
-import os
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
 
 from tritoncompat._shim.probes import catalogue
 from tritoncompat._shim.probes.session import Session
-from tritoncompat._shim.targets import resolve
+from tritoncompat._shim.targets import is_live, resolve
 from tritoncompat._shim.tracing import constant
-from tritoncompat._triton import driver, knobs, targets
+from tritoncompat._triton import driver, knobs
 from tritoncompat._triton.results import Answer, Status
 from tritoncompat._triton.targets import Target, TargetLike
 from tritoncompat.errors import UnsupportedError
 
 _overrides: list[dict[str, Status]] = []
 
-# Where there is a view in bytes, listing its names decodes nothing, and so takes a fifth of the time.
-_environ: Mapping[Any, object] = os.environb if os.supports_bytes_environ else os.environ
-
-
-class _Remembered(NamedTuple):
-    """An answer of `supports`. One about a live device holds while its driver runs and, if named, that is current."""
-
-    result: bool
-    live: bool
-    driver: Any
-    device: int | None
-
-
-class _Memo(NamedTuple):
-    """Answers, with the names of all variables and the values of Triton's at the time."""
-
-    names: list[object]
-    watched: tuple[tuple[object, object], ...]
-    answers: dict[object, _Remembered]
-
-
-_memo = _Memo([], (), {})
+# Answers of `supports` by its arguments. Each comes with a function that says whether the settings are as they were,
+# and, if it is about a live device, with one that says whether the GPU is. They are plain tuples, for speed.
+_remembered: dict[object, tuple[bool, Callable[[], bool], Callable[[], bool] | None]] = {}
 
 
 @constant
 def features() -> tuple[str, ...]:
-    """The names in the catalogue."""
+    """Return the names of the features that can be probed."""
     return tuple(catalogue.FEATURES)
 
 
@@ -56,24 +35,16 @@ def probe(name: str, target: TargetLike = None) -> Answer:
 
 @constant
 def supports(name: str, target: TargetLike = None, *, emulated: bool = False, default: bool | None = None) -> bool:
-    """True if the feature is native or, with `emulated=True`, at least compiles. `probe` tells unknown from no.
+    """Say whether the feature is native or, with `emulated=True`, at least compiles. `probe` tells unknown from no.
 
     A `default` is the answer, in place of `TargetError`, where the target is a live device and there is no GPU.
     """
-    names, watched, answers = _memo
     try:
-        if list(_environ) == names and knobs.reach_the_environment():
-            for variable, value in watched:
-                if _environ[variable] != value:
-                    break
-            else:
-                result, live, running, device = answers[name, target, emulated]
-                if not live:
-                    return result
-                if running is driver.running_driver() and (device is None or device == running.get_current_device()):
-                    return result
-    except (KeyError, TypeError, RuntimeError):
-        pass  # not asked yet, an unhashable spelling, or another thread changing the environment
+        result, has_same_settings, has_same_gpu = _remembered[name, target, emulated]
+        if has_same_settings() and (has_same_gpu is None or has_same_gpu()):
+            return result
+    except (KeyError, TypeError):  # not asked yet, or an unhashable spelling of the target
+        pass
     if default is not None and _means_a_missing_gpu(name, target):
         return default
     return _ask(name, target, emulated)
@@ -116,7 +87,7 @@ def override(answers: Mapping[str, bool | str]) -> Iterator[None]:
 
 
 def is_overridden() -> bool:
-    """Whether a test is forcing some answer, so that nothing may be remembered."""
+    """Say whether a test is forcing some answer, so that nothing may be remembered."""
     return bool(_overrides)
 
 
@@ -124,11 +95,11 @@ def _means_a_missing_gpu(name: str, target: TargetLike) -> bool:
     catalogue.lookup(name)
     if any(name in forced for forced in _overrides) and target is None:
         return False
-    return (target is None or targets.parse_device(str(target)) is not None) and not driver.devices()
+    return is_live(target) and not driver.devices()
 
 
 def _probe(name: str, target: TargetLike) -> tuple[Answer, Target | None]:
-    """The answer and, if asking again would give it again, the target that it is for."""
+    """Return the answer, and the target that it is for. That is None if the answer must not be remembered."""
     catalogue.lookup(name)
     for forced in reversed(_overrides):
         if name in forced:
@@ -139,34 +110,23 @@ def _probe(name: str, target: TargetLike) -> tuple[Answer, Target | None]:
     with Session(resolved) as session:
         record = session.feature(name)
     answer = Answer(name, Status(record["status"]), record["reason"], record["evidence"])
-    return answer, None if record.get("passing") else resolved
+    return answer, None if record.get("transient") else resolved
 
 
 def _ask(name: str, target: TargetLike, emulated: bool) -> bool:
-    global _memo
-    environ = dict(_environ)
-    watched = tuple((key, value) for key, value in environ.items() if knobs.is_variable(os.fsdecode(key)))
-    state = (list(environ), watched)
-    memo = _memo = _Memo(*state, _memo.answers if _memo[:2] == state else {})
+    catalogue.lookup(name)  # a misspelt name is reported before any driver is asked
+    # All three are taken before the answer, so that a change made meanwhile by another thread is not missed.
+    remembered = _remembered
+    has_same_settings = knobs.watch()
+    has_same_gpu = driver.watch() if is_live(target) and not _overrides else None
     answer, resolved = _probe(name, target)
     result = answer.status is Status.NATIVE or (emulated and answer.status is Status.EMULATED)
-    if resolved is None or not knobs.reach_the_environment():
-        return result
-    running = driver.running_driver()
-    if resolved.device is None:
-        remembered = _Remembered(result, False, None, None)
-    elif running is not None:
-        device = None if driver.is_uniform(running) else running.get_current_device()
-        remembered = _Remembered(result, True, running, device)
-    elif len({device.kind for device in driver.devices()}) <= 1:
-        remembered = _Remembered(result, True, None, None)
-    else:
-        return result
-    with contextlib.suppress(TypeError):  # an unhashable spelling
-        memo.answers[name, target, emulated] = remembered
+    if resolved is not None and not _overrides:
+        with contextlib.suppress(TypeError):  # an unhashable spelling of the target
+            remembered[name, target, emulated] = (result, has_same_settings, has_same_gpu)
     return result
 
 
 def _forget() -> None:
-    global _memo
-    _memo = _Memo([], (), {})
+    global _remembered
+    _remembered = {}
