@@ -17,7 +17,8 @@ from pathlib import Path
 from typing import Any
 
 from tritoncompat._base.settings import PROGRAM, simulated_devices
-from tritoncompat._tools.check import records, stops
+from tritoncompat._tools.check import records
+from tritoncompat._tools.check.in_program import stops
 from tritoncompat._tools.check.settings import DryRunSettings
 
 _DRIVER, _CUDA = "580.95.05", 13_000  # new enough for every GPU that can be named

@@ -20,12 +20,13 @@ from tritoncompat._prune.policy import Candidate
 from tritoncompat._shim.targets import limits
 from tritoncompat._tools.cases import capture
 from tritoncompat._tools.cases.cases import Case
-from tritoncompat._tools.check import launch_reports, records, stops
+from tritoncompat._tools.check import records
+from tritoncompat._tools.check.in_program import launch_reports, stops
 from tritoncompat._tools.check.fake_gpu import compiling, dynamo, tensors
 from tritoncompat._tools.check.fake_gpu import inductor as simulated
 from tritoncompat._tools.check.fake_gpu.triton_driver import place_of
-from tritoncompat._tools.check.graph_bundles import GraphBundler, registers_of
-from tritoncompat._tools.check.launch_reports import LaunchReport
+from tritoncompat._tools.check.in_program.graph_bundles import GraphBundler, registers_of
+from tritoncompat._tools.check.in_program.launch_reports import LaunchReport
 from tritoncompat._tools.check.records import InductorKind, Launched
 from tritoncompat._tools.check.settings import DryRunSettings
 from tritoncompat._triton import knobs

@@ -10,7 +10,7 @@ from tritoncompat._prune.policy import Candidate, Selection
 from tritoncompat._prune.selector import ConfigSelector
 from tritoncompat._prune.service import service
 from tritoncompat._prune.tasks import CompileJob, one_line
-from tritoncompat._tools.check.calls import Call
+from tritoncompat._tools.check.in_program.calls import Call
 from tritoncompat._tools.check.records import Bundled, Launched
 from tritoncompat._triton import backends
 from tritoncompat._triton.compile import disk_cache, pipeline

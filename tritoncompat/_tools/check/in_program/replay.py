@@ -8,7 +8,8 @@ import sys
 
 from tritoncompat._autotune.launch_lists import launch_list
 from tritoncompat._autotune.launch_lists.launch_list import Entry
-from tritoncompat._tools.check import records, stops
+from tritoncompat._tools.check import records
+from tritoncompat._tools.check.in_program import stops
 from tritoncompat._tools.check.settings import DryRunSettings
 from tritoncompat._triton import allocation, install
 

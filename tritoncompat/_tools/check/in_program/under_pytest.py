@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from tritoncompat._base.imports import after_import
-from tritoncompat._tools.check import stops
+from tritoncompat._tools.check.in_program import stops
 from tritoncompat._tools.check.settings import DryRunSettings
 
 

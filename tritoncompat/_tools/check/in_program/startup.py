@@ -10,7 +10,8 @@ from typing import Any
 
 from tritoncompat._base import secrets
 from tritoncompat._base.imports import after_import
-from tritoncompat._tools.check import records, stops
+from tritoncompat._tools.check import records
+from tritoncompat._tools.check.in_program import stops
 from tritoncompat._tools.check.fake_gpu import extensions, vendor_tools
 from tritoncompat._tools.check.settings import VISIBLE_DEVICES, DryRunSettings
 from tritoncompat._tools.program import hooked
@@ -88,7 +89,7 @@ def _simulate_in_torch(settings: DryRunSettings) -> None:
 
 
 def _check_graphs(settings: DryRunSettings) -> None:
-    from tritoncompat._tools.check import graph_reports
+    from tritoncompat._tools.check.in_program import graph_reports
 
     graph_reports.watch(_patches, settings)
 
@@ -98,7 +99,7 @@ def _simulate_in_triton(settings: DryRunSettings) -> None:
     from tritoncompat._install import takeover
     from tritoncompat._tools.check.fake_gpu import timer as tuners
     from tritoncompat._tools.check.fake_gpu import triton_driver
-    from tritoncompat._tools.check.observer import Observer
+    from tritoncompat._tools.check.in_program.observer import Observer
     from tritoncompat._triton.tuner.stock import Autotuner
 
     observer = Observer(settings)

@@ -15,13 +15,13 @@ from tritoncompat._autotune import offers
 from tritoncompat._base.messages import summary
 from tritoncompat._prune import specs
 from tritoncompat._prune.selector import ConfigSelector
-from tritoncompat._tools.check import launch_reports, stops, verdicts
-from tritoncompat._tools.check.calls import Call
+from tritoncompat._tools.check.in_program import launch_reports, stops, verdicts
+from tritoncompat._tools.check.in_program.calls import Call
 from tritoncompat._tools.check.fake_gpu import timer
 from tritoncompat._tools.check.fake_gpu.triton_driver import Unbuilt
-from tritoncompat._tools.check.launch_reports import LaunchReport
+from tritoncompat._tools.check.in_program.launch_reports import LaunchReport
 from tritoncompat._tools.check.records import Launched
-from tritoncompat._tools.check.verdicts import Verdicts
+from tritoncompat._tools.check.in_program.verdicts import Verdicts
 from tritoncompat._triton import kernels
 from tritoncompat._triton.launches import LaunchArgs, LaunchSpec, is_one_of
 from tritoncompat._triton.protocols import Arguments, ConfigLike, Kernel, Timing

@@ -17,14 +17,15 @@ from tritoncompat._base.messages import summary
 from tritoncompat._base.settings import options_of
 from tritoncompat._prune import specs
 from tritoncompat._prune.selector import ConfigSelector
-from tritoncompat._tools.check import records, stock_tuners, stops, verdicts
-from tritoncompat._tools.check.calls import LOAD_ONLY, Call, is_reachable
+from tritoncompat._tools.check import records
+from tritoncompat._tools.check.in_program import stock_tuners, stops, verdicts
+from tritoncompat._tools.check.in_program.calls import LOAD_ONLY, Call, is_reachable
 from tritoncompat._tools.check.fake_gpu import triton_driver
 from tritoncompat._tools.check.fake_gpu.triton_driver import BinaryLaunch
 from tritoncompat._tools.check.records import Defined, Launched
 from tritoncompat._tools.check.settings import DryRunSettings
-from tritoncompat._tools.check.stock_tuners import StockTuners
-from tritoncompat._tools.check.verdicts import Verdicts
+from tritoncompat._tools.check.in_program.stock_tuners import StockTuners
+from tritoncompat._tools.check.in_program.verdicts import Verdicts
 from tritoncompat._triton import kernels, launch_rules
 from tritoncompat._triton.launches import LaunchArgs, LaunchSpec
 from tritoncompat._triton.protocols import Arguments, ConfigLike, Kernel, Timing
