@@ -54,7 +54,7 @@ def test_check_finds_what_a_launch_would(tmp_path):
 def test_a_moved_bundle_leaves_nothing_to_compile(tmp_path, cold):
     path = programs.write(tmp_path, HEAD, SHARED_HELPER, CUDA, OVERFLOWS, TUNED, BOTH)
     done = processes.command("warm", "--target", "RTX 3090", "--output", tmp_path / "made", "--", path, env=cold)
-    assert (done.returncode, "lowered to 4" in done.stdout) == (0, True), done.stdout + done.stderr
+    assert (done.returncode, "runs with num_stages=4" in done.stdout) == (0, True), done.stdout + done.stderr
     modules = "1 C module" if since(3, 7) else "3 C modules"
     assert f"has 5 compiled kernels and {modules}" in " ".join(done.stdout.split())
     assert "will build" not in done.stdout + done.stderr

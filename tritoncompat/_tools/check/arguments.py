@@ -20,8 +20,16 @@ def declare(parser: argparse.ArgumentParser) -> None:
     declare_dry_run(parser)
 
 
-def declare_dry_run(parser: argparse.ArgumentParser) -> None:
+def declare_dry_run(parser: argparse.ArgumentParser, *, always_as_run: bool = False) -> None:
     """Add the options of every command that runs a program with no GPU: `check`, `compare` and `warm`."""
+    if always_as_run:
+        parser.set_defaults(as_run=True)
+    else:
+        parser.add_argument(
+            "--as-run",
+            action="store_true",
+            help="judge the program as `run` would run it: with our tuner, the rescues and the polyfills",
+        )
     parser.add_argument(
         "--launches",
         type=options.path,
@@ -60,7 +68,7 @@ def dry_run_options(args: argparse.Namespace) -> Options:
     from tritoncompat._tools.program.workspace import FileOptions
 
     files = FileOptions(args.allow_writes, args.writable, int(args.max_disk * 2**30))
-    return Options(args.program, files, args.launches, args.timeout, args.shapes_only, args.no_compile)
+    return Options(args.program, files, args.launches, args.timeout, args.shapes_only, args.no_compile, args.as_run)
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -70,4 +78,4 @@ def execute(args: argparse.Namespace) -> int:
     with sandbox.opened() as box, output.status_line() as progress:
         result = command.check(dry_run_options(args), args.target, box, progress)
     output.print_result(args, result, page.render)
-    return 128 + box.signals[0] if box.signals else int(result["status"])
+    return 128 + box.signals[0] if box.signals else result["status"]

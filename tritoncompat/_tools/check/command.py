@@ -1,56 +1,45 @@
-"""`check`: would each launch of an unmodified program work on each GPU?"""
+"""`check`: say whether each launch of an unmodified program would work on each GPU."""
 
 from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import cast
 
 from tritoncompat._autotune.launch_lists import launch_list
 from tritoncompat._base import secrets
 from tritoncompat._shim.probes.session import Session
 from tritoncompat._tools.check import records, runner
 from tritoncompat._tools.check.records import Defined, Launched, Secret, StaleEntry, Stopped, Unlisted, Unseen
-from tritoncompat._tools.check.runner import DryRun, Options, Progress
+from tritoncompat._tools.check.result import SCHEMA_VERSION as SCHEMA_VERSION
+from tritoncompat._tools.check.result import (
+    CheckResult,
+    Launch,
+    LaunchList,
+    NeverLaunched,
+    NotSeen,
+    Stop,
+    TargetResult,
+    fails,
+)
+from tritoncompat._tools.check.runner import DryRun, Options
+from tritoncompat._tools.layout.output import Progress
 from tritoncompat._tools.program.files import landlock
 from tritoncompat._tools.program.sandbox import Sandbox
 from tritoncompat._tools.report.command import DEFAULT_TARGETS, live_targets, versions
 from tritoncompat._triton import install
 from tritoncompat.errors import UnsupportedError
 
-SCHEMA_VERSION = 1
 
-Findings = dict[str, Any]
-"""The JSON that docs/guides/check.md describes."""
-
-
-def check(options: Options, spellings: Sequence[str], box: Sandbox, progress: Progress) -> Findings:
+def check(options: Options, spellings: Sequence[str], box: Sandbox, progress: Progress) -> CheckResult:
+    """Check the program for the GPUs that `spellings` name, else for the live ones, else for five common ones."""
     require_triton()
     gpus = runner.gpus(spellings or [f"cuda:{target.device}" for target in live_targets()[0]] or DEFAULT_TARGETS)
     runs = runner.run_all(options, gpus, box, progress)
     with Session() as session:
-        head = {"schema_version": SCHEMA_VERSION, **versions(session.build(), session.install.path)}
-    return head | findings(options, runs, were_named=bool(spellings)) | about_list(options, runs)
-
-
-def about_list(options: Options, runs: Sequence[DryRun]) -> Findings:
-    """Return the field `launch_list`, if there is a list."""
-    path, was_replayed = options.launches, not options.program
-    if path is None:
-        return {}
-    listed = launch_list.at(path).read()
-    recorded_for = sorted({str(target) for entry in listed for target in entry["targets"]})
-    replayed_on = dict.fromkeys(str(run.gpu.target) for run in runs if was_replayed and not run.problem)
-    about = {
-        "path": path,
-        "launches": len(listed),
-        "replayed": was_replayed,
-        "recorded_for": recorded_for,
-        "not_recorded_for": [target for target in replayed_on if target not in recorded_for],
-        "stale": [dataclasses.asdict(each) for each in dict.fromkeys(e for run in runs for e in run.all(StaleEntry))],
-        "unlisted": list(dict.fromkeys(each.message for run in runs for each in run.all(Unlisted))),
-    }
-    return {"launch_list": about}
+        builds = versions(session.build(), session.install.path)
+    found = result_of(options, runs, were_named=bool(spellings))
+    return cast(CheckResult, {"schema_version": SCHEMA_VERSION, **builds, **found})
 
 
 def require_triton() -> None:
@@ -58,56 +47,79 @@ def require_triton() -> None:
         raise UnsupportedError(f"This needs Triton, but {problem}. `tritoncompat doctor` gives the cure.")
 
 
-def findings(options: Options, runs: Sequence[DryRun], *, were_named: bool) -> Findings:
-    """A target that this Triton cannot compile for counts against the program only if the user has named it."""
-    targets = {each.gpu.label: _column(each) for each in runs}
-    launches = [launch for column in targets.values() for launch in column["launches"]]
+def result_of(options: Options, runs: Sequence[DryRun], *, were_named: bool) -> CheckResult:
+    """Gather the records of the runs, with every secret hidden.
+
+    A target that this Triton cannot compile for counts against the program only if the targets `were_named`.
+    """
+    targets = {run.gpu.label: _target_result(run) for run in runs}
+    launches = [launch for target in targets.values() for launch in target["launches"]]
     failures = sum(map(fails, launches))
-    has_stopped = any(column["stopped"] for column in targets.values())
-    has_refused = were_named and any(column["problem"] for column in targets.values())
-    has_missed = any(each.kind in records.GAPS for run in runs for each in run.all(Unseen))
-    has_stale = any(run.all(StaleEntry) for run in runs)
-    status = int(bool(failures) or has_stopped or has_refused or has_missed or has_stale)
-    if not status and not launches:
+    lacks_a_target = were_named and any(run.problem for run in runs)
+    status = 0
+    if failures or lacks_a_target or any(map(_is_incomplete, runs)):
+        status = 1
+    elif not launches:
         status = 2
-    found = {
+    result: CheckResult = {
         "status": status,
         "failures": failures,
+        "as_run": options.as_run,
         "targets": targets,
-        "never_launched": _unlaunched(runs),
+        "never_launched": _never_launched(runs),
         "protected": sorted({path for run in runs for path in run.changes.protected}),
         "discarded": sorted({path for run in runs for path in run.changes.discarded}),
         "unconfined": "" if options.files.allow_writes else landlock.problem(),
     }
-    return secrets.hide_in(found, also={each.value for run in runs for each in run.all(Secret)})
+    if options.launches is not None:
+        result["launch_list"] = _launch_list(options.launches, runs, was_replayed=not options.program)
+    return secrets.hide_in(result, also={secret.value for run in runs for secret in run.all(Secret)})
 
 
-def _column(run: DryRun) -> dict[str, Any]:
-    launches = sorted(dict.fromkeys(run.all(Launched)), key=lambda each: (each.file, each.line, repr(each)))
+def _is_incomplete(run: DryRun) -> bool:
+    """Say whether the program may make launches that this run has given no verdict on."""
+    has_gap = any(unseen.kind in records.GAPS for unseen in run.all(Unseen))
+    return has_gap or bool(run.all(Stopped) or run.all(StaleEntry))
+
+
+def _target_result(run: DryRun) -> TargetResult:
+    launches = sorted(run.all(Launched), key=lambda launch: (launch.file, launch.line, repr(launch)))
     return {
         "target": str(run.gpu.target),
         "gpu": run.gpu.card.name,
         "multiprocessors": run.gpu.card.multiprocessors,
         "stands_in_for": run.gpu.card.stands_in_for,
         "problem": run.problem,
-        "launches": [dataclasses.asdict(launch) for launch in launches],
-        "stopped": [dataclasses.asdict(stop) for stop in dict.fromkeys(run.all(Stopped))],
-        "not_seen": [dataclasses.asdict(each) for each in dict.fromkeys(run.all(Unseen))],
+        "launches": [cast(Launch, dataclasses.asdict(launch)) for launch in launches],
+        "stopped": [cast(Stop, dataclasses.asdict(stop)) for stop in run.all(Stopped)],
+        "not_seen": [cast(NotSeen, dataclasses.asdict(unseen)) for unseen in run.all(Unseen)],
         "output": run.output,
     }
 
 
-def fails(launch: dict[str, Any]) -> bool:
-    return launch["status"] != "ok" and not launch["caught"]
-
-
-def _unlaunched(runs: Sequence[DryRun]) -> list[dict[str, Any]]:
-    """Jitted functions that were defined, are no helpers of others, and ran for no target."""
-    defined = {(each.file, each.line): each for run in runs for each in run.all(Defined)}
-    launched = {(each.file, each.line) for run in runs for each in run.all(Launched)}
-    called = {name for each in defined.values() for name in each.reads}
+def _never_launched(runs: Sequence[DryRun]) -> list[NeverLaunched]:
+    """Return the jitted functions that were defined, are no helpers of others, and were launched on no target."""
+    defined = {(function.file, function.line): function for run in runs for function in run.all(Defined)}
+    launched = {(launch.file, launch.line) for run in runs for launch in run.all(Launched)}
+    called = {name for function in defined.values() for name in function.reads}
     return [
-        {"name": each.name, "file": each.file, "line": each.line, "installed": each.is_installed}
-        for place, each in sorted(defined.items())
-        if place not in launched and each.name not in called and not each.returns
+        {"name": function.name, "file": function.file, "line": function.line, "installed": function.is_installed}
+        for place, function in sorted(defined.items())
+        if place not in launched and function.name not in called and not function.returns
     ]
+
+
+def _launch_list(path: str, runs: Sequence[DryRun], *, was_replayed: bool) -> LaunchList:
+    listed = launch_list.at(path).read()
+    recorded_for = sorted({str(target) for entry in listed for target in entry["targets"]})
+    replayed_on = dict.fromkeys(str(run.gpu.target) for run in runs if was_replayed and not run.problem)
+    stale = dict.fromkeys(entry for run in runs for entry in run.all(StaleEntry))
+    return {
+        "path": path,
+        "launches": len(listed),
+        "replayed": was_replayed,
+        "recorded_for": recorded_for,
+        "not_recorded_for": [target for target in replayed_on if target not in recorded_for],
+        "stale": [{"kernel": entry.kernel, "reason": entry.reason} for entry in stale],
+        "unlisted": list(dict.fromkeys(launch.message for run in runs for launch in run.all(Unlisted))),
+    }

@@ -5,14 +5,20 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
-from tritoncompat._tools.check.command import Findings, fails
+from tritoncompat._tools.check.result import (
+    CheckResult,
+    Launch,
+    LaunchList,
+    NeverLaunched,
+    NotSeen,
+    TargetResult,
+    fails,
+)
 from tritoncompat._tools.layout import Block, Facts, Heading, Lines, Table, Verbatim, counted
 from tritoncompat._tools.program.files import landlock
 from tritoncompat._triton.results import RESOURCES
 
-Launch = dict[str, Any]
 Kernel = tuple[str, str, int]
 
 _GENERATED: Kernel = ("", "", 0)
@@ -44,7 +50,7 @@ _CURES = {
 }
 
 
-def render(data: Findings, *, registers: bool = True) -> list[Block]:
+def render(data: CheckResult, *, registers: bool = True) -> list[Block]:
     targets = {label: column for label, column in data["targets"].items() if not column["problem"]}
     by_kernel: defaultdict[Kernel, defaultdict[str, list[Launch]]] = defaultdict(lambda: defaultdict(list))
     for label, column in targets.items():
@@ -63,7 +69,7 @@ def render(data: Findings, *, registers: bool = True) -> list[Block]:
 
     def explained(is_wanted: Callable[[Launch], bool]) -> list[str]:
         return [
-            _explained(each, label)
+            f"{_explained(each, label)} {each['under_run']}".rstrip()
             for label, column in targets.items()
             for each in column["launches"]
             if is_wanted(each)
@@ -98,7 +104,7 @@ def _is_never_loaded(launch: Launch) -> bool:
     return launch["status"] == "too big" and not launch["loaded"]
 
 
-def _files(data: Findings) -> list[Block]:
+def _files(data: CheckResult) -> list[Block]:
     page = _section("Files that the program changed, and that were left as they were", map(_short, data["protected"]))
     page += _section("New files that were discarded (--writable keeps them)", map(_short, data["discarded"]))
     if data["unconfined"]:
@@ -124,7 +130,7 @@ def _some(lines: list[str], most: int | None) -> list[str]:
     return lines if most is None or len(lines) <= most else [*lines[:most], f"and {len(lines) - most} more"]
 
 
-def _unseen(unseen: Iterable[dict[str, str]]) -> list[str]:
+def _unseen(unseen: Iterable[NotSeen]) -> list[str]:
     by_kind: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for each in unseen:
         by_kind[each["kind"]][_example(each)] = None
@@ -136,7 +142,7 @@ def _unseen(unseen: Iterable[dict[str, str]]) -> list[str]:
     ]
 
 
-def _example(unseen: dict[str, str]) -> str:
+def _example(unseen: NotSeen) -> str:
     place, what = _short(unseen["at"]), unseen["what"]
     if unseen["kind"] in ("value", "device"):
         return place
@@ -145,7 +151,7 @@ def _example(unseen: dict[str, str]) -> str:
     return what[:_LONGEST_COMMAND] if unseen["kind"] in ("process", "worker") else what
 
 
-def _unlaunched(kernels: Sequence[dict[str, Any]]) -> list[str]:
+def _unlaunched(kernels: Sequence[NeverLaunched]) -> list[str]:
     own = [f"{_short(each['file'])}:{each['line']}: {each['name']}" for each in kernels if not each["installed"]]
     others = len(kernels) - len(own)
     return _some(own, _MOST_LISTED) + [f"{counted(others, 'kernel')} of installed packages"] * bool(others)
@@ -163,7 +169,7 @@ def _titles(kernels: Sequence[Kernel]) -> dict[Kernel, str]:
     }
 
 
-def _launch_list(about: dict[str, Any] | None) -> list[Block]:
+def _launch_list(about: LaunchList | None) -> list[Block]:
     if about is None:
         return []
     lines = [f"{about['path']} has {counted(about['launches'], 'launch')}.", *about["unlisted"]]
@@ -176,7 +182,7 @@ def _launch_list(about: dict[str, Any] | None) -> list[Block]:
     return [Heading("Launch list"), Lines(lines)]
 
 
-def _gpu(column: dict[str, Any]) -> str:
+def _gpu(column: TargetResult) -> str:
     if column["problem"]:
         return f"not checked: {column['problem']}"
     stands_in = f", in place of {column['stands_in_for']}, which is unknown" if column["stands_in_for"] else ""
@@ -195,8 +201,8 @@ def _verdict(launches: list[Launch]) -> str:
         return f"{worst['need']:,} > {worst['limit']:,}{excuse}"
     if worst["status"] != "ok":
         return f"{worst['status']}{excuse}"
-    if worst["stages"] is not None:
-        return f"lowered to {worst['stages']}"
+    if worst["runs_with"]:
+        return f"runs with {worst['runs_with']}"
     return "fits" if worst["configs"] == 1 else f"{worst['fit']} of {worst['configs']} fit"
 
 
@@ -208,12 +214,12 @@ def _registers(launches: list[Launch]) -> str:
     return f"{registers} ({spills})" if spills else str(registers)
 
 
-def _explained(launch: dict[str, Any], label: str) -> str:
+def _explained(launch: Launch, label: str) -> str:
     subject, file, line = f"{launch['name']} on {label}", launch["file"], launch["line"]
     if launch["status"] != "too big":
         place = _short(launch["error_at"] or f"{file}:{line}")
         config = f" with {launch['config']}" if launch["configs"] > 1 and launch["config"] else ""
-        cure = launch["cure"] and f"{'' if launch['error'].endswith('.') else '.'} {launch['cure']}"
+        cure = launch["cure"] and f"{'' if str(launch['error']).endswith('.') else '.'} {launch['cure']}"
         return f"{place}: {subject}{config}: {launch['error']}{cure}"
     which = f" with its smallest config, {launch['config']}" if launch["configs"] > 1 else ""
     unit = next(resource.unit for resource in RESOURCES if resource.name == launch["resource"])
@@ -221,7 +227,7 @@ def _explained(launch: dict[str, Any], label: str) -> str:
     return f"{_short(launch['called_from'] or f'{file}:{line}')}: {subject} {need}. {launch['cure']}"
 
 
-def _stops(targets: dict[str, Any]) -> list[Block]:
+def _stops(targets: dict[str, TargetResult]) -> list[Block]:
     where: dict[str, list[str]] = {}
     for label, column in targets.items():
         for stop in column["stopped"]:
@@ -239,7 +245,7 @@ def _stops(targets: dict[str, Any]) -> list[Block]:
     return blocks
 
 
-def _conclusion(data: Findings, kernels: int) -> str:
+def _conclusion(data: CheckResult, kernels: int) -> str:
     """Sum up the page. It claims no more than the page's worst entry allows."""
     columns = data["targets"].values()
     launches = [launch for column in columns for launch in column["launches"]]

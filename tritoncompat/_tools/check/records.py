@@ -7,9 +7,8 @@ import json
 import os
 import typing
 from dataclasses import asdict, dataclass, field
-from typing import Literal
 
-InductorKind = Literal["", "generated", "template", "user"]
+from tritoncompat._tools.check.result import InductorKind, Status
 
 GAPS = {"region": "a region of torch.compile", "worker": "a worker", "launcher": "a launch of a compiled kernel"}
 """The kinds of `Unseen` that stand for launches with no verdict, in words. A check that has one is not complete."""
@@ -17,7 +16,7 @@ GAPS = {"region": "a region of torch.compile", "worker": "a worker", "launcher":
 
 @dataclass(frozen=True)
 class Defined:
-    """A jitted function, the names that its code reads, and whether it belongs to an installed package."""
+    """A jitted function of the program's. One that another `reads` by name, or that `returns` a value, is a helper."""
 
     name: str
     file: str
@@ -35,7 +34,7 @@ class Launched:
     file: str
     line: int
     called_from: str
-    status: Literal["ok", "too big", "error", "unknown"]
+    status: Status
     configs: int
     fit: int
     config: str = ""
@@ -54,6 +53,8 @@ class Launched:
     tma: bool | None = None
     inductor: InductorKind = ""
     loaded: bool = True
+    under_run: str = ""
+    runs_with: str = ""
 
     @property
     def may_be_caught(self) -> bool:
@@ -61,10 +62,12 @@ class Launched:
 
     @property
     def kernel_place(self) -> str:
+        """Where the kernel is defined."""
         return f"{self.file}:{self.line}"
 
     @property
     def launch_place(self) -> str:
+        """Where the kernel is defined and launched, which names a launch from one run to the next."""
         return f"{self.kernel_place} from {self.called_from}"
 
 
@@ -75,6 +78,7 @@ class Stopped:
     error: str
     at: str
     needs_gpu: bool = False
+    under_run: str = ""
 
 
 @dataclass(frozen=True)
@@ -136,14 +140,14 @@ class Pending:
 
 @dataclass(frozen=True)
 class Settled:
-    """The fork has reported on that launch."""
+    """A fork has reported on a launch that was `Pending`."""
 
     name: str
 
 
 @dataclass(frozen=True)
 class Reporter:
-    """The session of such a fork, which may outlive the program."""
+    """The session of a fork that reports on launches. It is spared when the program is cut short."""
 
     session: int
 
@@ -184,6 +188,7 @@ def write(path: str, record: Record) -> None:
 
 
 def read(path: str) -> list[Record]:
+    """Return the records that are whole. The last may still be being written."""
     with open(path, encoding="utf-8") as file:
         rows = [json.loads(line) for line in file if line.endswith("\n")]
     return [_KINDS[kind](**fields) for kind, fields in rows]

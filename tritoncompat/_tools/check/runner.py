@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import TypeVar
 
 from tritoncompat._autotune.launch_lists import launch_list
 from tritoncompat._base import files, settings
@@ -18,11 +18,13 @@ from tritoncompat._prune import scheduler
 from tritoncompat._shim.probes.session import Session
 from tritoncompat._shim.targets import limits
 from tritoncompat._tools.cases import cases
-from tritoncompat._tools.check.execution import Program
+from tritoncompat._tools.check import execution
 from tritoncompat._tools.check.records import Launched, Record, Stopped, Uncaught, Unlisted, Unseen
 from tritoncompat._tools.check.settings import VISIBLE_DEVICES, DryRunSettings
+from tritoncompat._tools.layout.output import Progress as Progress
 from tritoncompat._tools.program import children, workspace
 from tritoncompat._tools.program.files import caches
+from tritoncompat._tools.program.runner import Program
 from tritoncompat._tools.program.sandbox import Sandbox
 from tritoncompat._tools.program.workspace import Changes, FileOptions
 from tritoncompat._triton import cards, driver
@@ -33,6 +35,8 @@ from tritoncompat.errors import InputError, TargetError
 R = TypeVar("R")
 
 _MOST_RERUNS = 6
+_IN_PROGRAM = f"{__package__}.in_program"
+_PROGRESS_SECONDS = 0.2
 # Inductor must generate each kernel anew, in the program's process, and share nothing with a server.
 _INDUCTOR = {
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
@@ -43,6 +47,8 @@ _INDUCTOR = {
 
 @dataclass(frozen=True)
 class Gpu:
+    """A GPU to simulate. `label` heads its column."""
+
     label: str
     target: Target
     card: Card
@@ -77,11 +83,13 @@ class DryRun:
     changes: Changes = field(default_factory=Changes)
 
     def all(self, kind: type[R]) -> list[R]:
-        return [record for record in self.records if isinstance(record, kind)]
+        """Return the records of one kind. Each comes once, also if several processes have written it."""
+        distinct = {repr(record): record for record in self.records if isinstance(record, kind)}
+        return list(distinct.values())
 
 
 def gpus(spellings: Sequence[str]) -> list[Gpu]:
-    """Two products of one architecture go by their names."""
+    """Return the GPUs that these words name. Products that share an architecture are labelled by their names."""
     distinct = list(dict.fromkeys(map(Gpu.named, spellings)))
     labels = [gpu.label for gpu in distinct]
     return [dataclasses.replace(gpu, label=gpu.card.name) if labels.count(gpu.label) > 1 else gpu for gpu in distinct]
@@ -97,14 +105,7 @@ class Options:
     timeout: float | None = None
     shapes_only: bool = False
     no_compile: bool = False
-
-
-class Progress(Protocol):
-    def update(self, text: str) -> None:
-        """Say what is going on. The next text replaces this one."""
-
-    def finish(self, text: str) -> None:
-        """Say that one target or release is done."""
+    as_run: bool = False
 
 
 def run_all(
@@ -119,58 +120,68 @@ def run_all(
     """Run the program for each target. After a signal, return what the runs have found so far."""
     is_recording = bool(options.program and options.launches)
     recorded = os.path.join(box.shared, "launches.json")
-    shared: dict[str, Any] = {
-        "cache": cache,
-        "launches": recorded if is_recording else None,
-        "shapes_only": options.shapes_only,
-        "no_compile": options.no_compile,
-    }
     all_settings = [
-        DryRunSettings(gpu.target, gpu.card, gpu.shared_memory, os.path.join(box.folder, str(number)), **shared)
+        DryRunSettings(
+            gpu.target,
+            gpu.card,
+            gpu.shared_memory,
+            folder=os.path.join(box.folder, str(number)),
+            cache=cache,
+            launches=recorded if is_recording else None,
+            shapes_only=options.shapes_only,
+            no_compile=options.no_compile,
+            as_run=options.as_run,
+        )
         for number, gpu in enumerate(targets)
     ]
-    program = _program(options, box, variables or {})
+    program = _program(options, box)
+    all_variables = {**_variables(options), **(variables or {})}
 
     def run(gpu: Gpu, first: DryRunSettings) -> DryRun:
-        done = _TargetRuns(program, gpu, first).run(has_handlers=bool(options.program))
-        progress.finish(f"{gpu.label}: {in_short(len(set(done.all(Launched))), done.problem)}")
+        done = _TargetRuns(program, all_variables, gpu, first).run(has_handlers=bool(options.program))
+        progress.finish(f"{gpu.label}: {in_short(len(done.all(Launched)), done.problem)}")
         return done
 
-    # With a timeout, no target may wait for another's turn to end.
-    at_once = (
-        len(targets) if options.timeout else min(settings.workers(None) or scheduler.available_cores(), len(targets))
-    )
+    at_once = len(targets)
+    if not options.timeout:  # with one, no target may wait for another's turn to end
+        at_once = min(at_once, settings.workers(None) or scheduler.available_cores())
     with ThreadPoolExecutor(at_once) as threads:
-        futures = [threads.submit(run, *pair) for pair in zip(targets, all_settings, strict=True)]
-        counts = [_launch_count(each.records) for each in all_settings]
-        while wait(futures, 0.2).not_done:
-            done = sum(future.done() for future in futures)
-            progress.update(f"{sum(map(next, counts))} launches compiled, {done} of {len(targets)} targets done")
+        futures = [threads.submit(run, gpu, first) for gpu, first in zip(targets, all_settings, strict=True)]
+        counters = [_launch_count(first.records) for first in all_settings]
+        while wait(futures, _PROGRESS_SECONDS).not_done:
+            launches = sum(next(counter) for counter in counters)
+            finished = sum(future.done() for future in futures)
+            progress.update(f"{launches} launches compiled, {finished} of {len(targets)} targets done")
     runs = [future.result() for future in futures]
     if options.launches and is_recording:
         runs[0].records += _add_to_list(options.launches, recorded)
     return runs
 
 
-def _program(options: Options, box: Sandbox, more_variables: Mapping[str, str]) -> Program:
+def _program(options: Options, box: Sandbox) -> Program:
     command = command_line(options.program, options.launches)
-    variables = {
-        "PYTEST_PLUGINS": ",".join(filter(None, [os.environ.get("PYTEST_PLUGINS"), f"{__package__}.under_pytest"])),
-        **({"TORCHDYNAMO_DISABLE": "1"} if options.no_compile else {}),
-        **_INDUCTOR,
-        **dict.fromkeys((*VISIBLE_DEVICES, "TRITONCOMPAT_BUNDLE", "TRITONCOMPAT_LAUNCHES"), ""),
-        **more_variables,
-    }
     real = workspace.real_folders(options.files, box)
-    if for_cases := os.environ.get(cases.FOLDER):
-        variables[cases.FOLDER] = for_cases
     if real is not None:
-        real |= {os.path.realpath(folder): caches.ANY_NAME for folder in (box.shared, for_cases) if folder}
-    return Program(command, variables, box, timeout=options.timeout, real=real, limit=options.files.limit)
+        for folder in filter(None, (box.shared, os.environ.get(cases.FOLDER))):
+            real[os.path.realpath(folder)] = caches.ANY_NAME
+    return Program(command, box, real=real, limit=options.files.limit, timeout=options.timeout)
+
+
+def _variables(options: Options) -> dict[str, str]:
+    """Return the variables that every process of the program needs."""
+    plugins = filter(None, [os.environ.get("PYTEST_PLUGINS"), f"{_IN_PROGRAM}.under_pytest"])
+    variables = {"PYTEST_PLUGINS": ",".join(plugins), **_INDUCTOR}
+    # No real GPU is seen, and neither a bundle nor a launch list of the user's takes part.
+    variables.update(dict.fromkeys((*VISIBLE_DEVICES, "TRITONCOMPAT_BUNDLE", "TRITONCOMPAT_LAUNCHES"), ""))
+    if options.no_compile:
+        variables["TORCHDYNAMO_DISABLE"] = "1"
+    if for_cases := os.environ.get(cases.FOLDER):  # `compare` collects the launches there
+        variables[cases.FOLDER] = for_cases
+    return variables
 
 
 def _add_to_list(path: str, recorded: str) -> list[Unlisted]:
-    """The program cannot write in the list's folder, so it has recorded its launches in one of ours."""
+    """Add the `recorded` launches to the user's list, whose folder the program could not write in."""
     try:
         if entries := launch_list.at(recorded).read():
             launch_list.at(path).add(entries)
@@ -190,7 +201,7 @@ def command_line(program: Sequence[str], launches: str | None) -> list[str]:
         return children.command_line(program)
     if not program:
         launch_list.FORMAT.read(launches)
-        return [sys.executable, "-m", f"{__package__}.replay", os.path.abspath(launches)]
+        return [sys.executable, "-m", f"{_IN_PROGRAM}.replay", os.path.abspath(launches)]
     launch_list.at(launches).read()
     files.check_writable(launches)
     return children.command_line(program)
@@ -210,13 +221,15 @@ def _launch_count(path: str) -> Iterator[int]:
 class _TargetRuns:
     """The runs for one target. A program whose launches fail is run again, to see whether it catches their errors."""
 
-    def __init__(self, program: Program, gpu: Gpu, first: DryRunSettings) -> None:
+    def __init__(self, program: Program, variables: Mapping[str, str], gpu: Gpu, first: DryRunSettings) -> None:
         self._program = program
+        self._variables = variables
         self._gpu = gpu
         self._first = first
         self._numbers = itertools.count()
 
     def run(self, *, has_handlers: bool) -> DryRun:
+        """Make the runs. A launch list has no handlers, so it needs only one."""
         with Session(self._gpu.target) as session:
             control = session.control()
         if workspace.NO_SPACE.search(control["reason"] + control["evidence"]):
@@ -235,8 +248,12 @@ class _TargetRuns:
         return last
 
     def _after_reruns(self, best: DryRun) -> DryRun:
-        """Nothing short of raising an error tells whether a handler catches it. Most programs have none to raise."""
-        of_best = self._first
+        """Raise the errors of the failing launches in further runs, and return the run that tells the most.
+
+        Nothing short of raising an error shows whether the program catches it. A handler may lead to new launches,
+        which may fail in turn. A program with no failure is not run again.
+        """
+        best_settings = self._first
         raising: set[str] = set()
         uncaught: set[str] = set()
         for number in range(_MOST_RERUNS + 1):
@@ -252,13 +269,13 @@ class _TargetRuns:
             if escaped := _escaped(rerun, best):
                 uncaught |= escaped
             elif not self._program.reason_to_stop():
-                rerun.records += self._unexplained(best, of_best, rerun)
+                rerun.records += self._unexplained(best, best_settings, rerun)
                 best = rerun
-                of_best = again
+                best_settings = again
                 uncaught |= {each.launch_place for each in failures} & _failing(rerun)  # those had nothing to raise
         return best
 
-    def _unexplained(self, earlier: DryRun, of_earlier: DryRunSettings, rerun: DryRun) -> list[Launched]:
+    def _unexplained(self, earlier: DryRun, earlier_settings: DryRunSettings, rerun: DryRun) -> list[Launched]:
         """Return the failures of an earlier run that a rerun has not reached, and that still count.
 
         One is cleared only if a handler has led past it. That is so if the rerun has caught an error, and a run that
@@ -267,23 +284,25 @@ class _TargetRuns:
         missed = [each for each in earlier.all(Launched) if each.may_be_caught and not _meets(rerun, each)]
         if not missed or not any(each.caught and each.loaded for each in rerun.all(Launched)):
             return missed
-        control = self._run_again(of_earlier)
+        control = self._run_again(earlier_settings)
         return [each for each in missed if not _meets(control, each)]
 
     def _run_again(self, given: DryRunSettings) -> DryRun:
         return self._run_once(dataclasses.replace(given, folder=f"{self._first.folder}-{next(self._numbers)}"))
 
     def _run_once(self, given: DryRunSettings) -> DryRun:
-        outcome = self._program.run(given)
+        outcome = execution.run(self._program, given, self._variables)
         return DryRun(self._gpu, records=outcome.records, output=outcome.output, changes=outcome.changes)
 
 
 def _meets(run: DryRun, failure: Launched) -> bool:
+    """Say whether a run has the same failure as another."""
     same = (each for each in run.all(Launched) if each.launch_place == failure.launch_place)
     return any(each.arguments == failure.arguments and each.status == failure.status for each in same)
 
 
 def _uncaught(run: DryRun) -> set[str]:
+    """Return the places of the launches whose errors have ended the program, or a part of it."""
     return {each.launch_place for each in run.all(Uncaught)}
 
 

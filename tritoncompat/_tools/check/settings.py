@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
-from tritoncompat._base.settings import PROGRAM
+from tritoncompat._tools.program import children
 from tritoncompat._triton.cards import Card
 from tritoncompat._triton.targets import Target
 
@@ -16,27 +15,28 @@ VISIBLE_DEVICES = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
 
 @dataclass(frozen=True)
 class DryRunSettings:
-    """The GPU to simulate, and the folder to report to.
-
-    For a bundle, kernels are compiled into the folder `cache`. New launches go to the list `launches`. A launch of a
-    kernel in `raising` that would fail raises its error, unless that launch is known to be `uncaught`.
-    """
+    """The GPU to simulate, the folder to report to, and how to judge the launches."""
 
     target: Target
     card: Card
     shared_memory: int
     folder: str
     cache: str | None = None
+    """For a bundle: the folder into which kernels are compiled."""
     launches: str | None = None
+    """The launch list to which new launches are added."""
     shapes_only: bool = False
     no_compile: bool = False
+    as_run: bool = False
     raising: Sequence[str] = ()
+    """In a rerun: the places of the kernels whose failures are raised in the program, to see if it catches them."""
     uncaught: Sequence[str] = ()
+    """The places of the launches whose errors are known to end the program. Those are not raised again."""
 
     @staticmethod
     def current() -> DryRunSettings:
         """In the program: read the settings from its environment."""
-        data = json.loads(os.environ[PROGRAM])["options"]["dry_run"]
+        data = children.options()["dry_run"]
         return DryRunSettings(**{**data, "target": Target(**data["target"]), "card": Card(**data["card"])})
 
     @property
@@ -46,8 +46,10 @@ class DryRunSettings:
 
     @property
     def records(self) -> str:
+        """The file to which every process of the program adds its records."""
         return os.path.join(self.folder, "records")
 
     @property
     def pipe(self) -> str:
+        """A named pipe that each fork holds open while it works on a verdict."""
         return os.path.join(self.folder, "pipe")

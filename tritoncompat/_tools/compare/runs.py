@@ -149,9 +149,14 @@ class Runs:
             tempfile.TemporaryFile("w+", errors="replace") as out,
             tempfile.TemporaryFile("w+", errors="replace") as err,
         ):
-            start = subprocess.Popen if space is None else space.start
             stdin = subprocess.PIPE if self._input.is_piped else subprocess.DEVNULL
-            process = start(command, env=environment, stdin=stdin, stdout=out, stderr=err, start_new_session=True)
+
+            def start() -> subprocess.Popen[bytes]:
+                return subprocess.Popen(
+                    command, env=environment, stdin=stdin, stdout=out, stderr=err, start_new_session=True
+                )
+
+            process = start() if space is None else space.start(start)
             if process.stdin is not None:
                 self._input.feed(process.stdin)
             status = None

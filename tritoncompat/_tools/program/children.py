@@ -7,6 +7,8 @@ import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from tritoncompat._base.settings import PROGRAM
 from tritoncompat.errors import InputError
@@ -15,9 +17,10 @@ _BOOT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot")
 
 # The modules whose `start` a program may begin with.
 RUN = "_tools.run.startup"
-DRY_RUN = "_tools.check.startup"
 RECORD = "_tools.compare.startup"
-HELPER = "_tools.program.hooked"
+
+WORKSPACE = "workspace"
+"""The name of the option that describes a run's workspace."""
 
 TEMPORARY = "tmp"
 """The name of the temporary folder in a run's folder."""
@@ -27,8 +30,9 @@ FIRST_ON_PATH = "TRITONCOMPAT_FIRST_ON_PATH"
 
 
 def command_line(program: Sequence[str]) -> list[str]:
-    """`program` is what would follow `python`."""
+    """Return the command that runs `program`, which is what would follow `python`. Raise if that cannot work."""
     words = list(program)
+    # Python's own flags come first, up to the script, `-m`, `-c` or `-`.
     while words and words[0].startswith("-") and not re.match(r"-[a-zA-Z]*[mc]|-$", words[0]):
         flag = words.pop(0)
         if re.fullmatch(r"-[a-zA-Z]*[IES][a-zA-Z]*", flag) and flag[1] not in "WX":
@@ -46,24 +50,52 @@ def command_line(program: Sequence[str]) -> list[str]:
     return [sys.executable, *program]
 
 
+@dataclass(frozen=True)
+class Startup:
+    """What every Python of a program does first: it calls the function `start` of one of our modules."""
+
+    module: str
+    """The module's name below `tritoncompat`, or "" for a Python that only enters the run's workspace."""
+    options: Mapping[str, object]
+    """JSON data, which `start` reads back with `options`."""
+    after_import: str = ""
+    """If this names a package, `start` is called only once the program has imported that."""
+
+    @staticmethod
+    def current() -> Startup:
+        """In the program: read the start-up from the environment."""
+        data = json.loads(os.environ[PROGRAM])
+        return Startup(data["startup"], data["options"], data.get("after_import", ""))
+
+    def environment(self, base: Mapping[str, str], needed: Mapping[str, str]) -> dict[str, str]:
+        """Return the program's variables. The `needed` ones are added to `base`, and an `Inheritance` hands them on."""
+        path = os.pathsep.join(filter(None, [_BOOT, base.get("PYTHONPATH")]))
+        data = {
+            "startup": self.module,
+            "options": self.options,
+            "after_import": self.after_import,
+            "needed": list(needed),
+        }
+        return {**base, **needed, "PYTHONPATH": path, PROGRAM: json.dumps(data)}
+
+
+def options() -> dict[str, Any]:
+    """In the program: return the options that its command has given it."""
+    return dict(json.loads(os.environ[PROGRAM])["options"])
+
+
 def environment(
     startup: str,
     options: Mapping[str, object],
     base: Mapping[str, str] = os.environ,
     needed: Mapping[str, str] | None = None,
 ) -> dict[str, str]:
-    """Return the variables under which every Python first calls `start` of the module `startup`.
-
-    The `needed` ones are added, and an `Inheritance` passes them on.
-    """
-    needed = needed or {}
-    path = os.pathsep.join(filter(None, [_BOOT, base.get("PYTHONPATH")]))
-    program = json.dumps({"startup": startup, "options": options, "needed": list(needed)})
-    return {**base, **needed, "PYTHONPATH": path, PROGRAM: program}
+    """Return the variables under which every Python first calls `start` of the module `startup`."""
+    return Startup(startup, options).environment(base, needed or {})
 
 
 class Inheritance:
-    """In the program, at its start: the variables that its workers need in order to get the same hooks."""
+    """The variables that a program's workers need in order to get the same hooks. Make it as the program starts."""
 
     def __init__(self) -> None:
         self._program = os.environ[PROGRAM]
@@ -71,11 +103,11 @@ class Inheritance:
         self._needed = {name: os.environ[name] for name in names if name in os.environ}
         self._first_on_path = [_BOOT, *filter(None, os.environ.get(FIRST_ON_PATH, "").split(os.pathsep))]
 
-    def added_to(self, variables: Mapping[str, str], startup: str | None = None) -> dict[str, str]:
-        """Return a worker's variables with ours. With `startup`, it begins with that module in place of this one's."""
+    def added_to(self, variables: Mapping[str, str], *, only_workspace: bool) -> dict[str, str]:
+        """Return a worker's variables with ours. With `only_workspace`, it gets none of the command's own hooks."""
         own_path = variables["PYTHONPATH"].split(os.pathsep) if variables.get("PYTHONPATH") else []
         path = os.pathsep.join(dict.fromkeys([*self._first_on_path, *own_path]))
         program = variables.get(PROGRAM) or self._program  # it may be another command of ours that starts the worker
-        if startup is not None:
-            program = json.dumps(json.loads(program) | {"startup": startup})
+        if only_workspace:
+            program = json.dumps(json.loads(program) | {"startup": ""})
         return {**self._needed, **variables, "PYTHONPATH": path, PROGRAM: program}

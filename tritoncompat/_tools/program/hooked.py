@@ -1,12 +1,8 @@
-"""The first code in every Python of a run: it takes on the run's overlay, and passes our hooks on to its children.
-
-A Python that only compiles for the program starts with this alone. All others go on to their command's own start-up.
-"""
+"""In every Python of a run: enter the run's workspace, and pass our hooks on to each process that it starts."""
 
 from __future__ import annotations
 
 import functools
-import json
 import mmap
 import os
 import sys
@@ -15,12 +11,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tritoncompat._base.imports import after_import
-from tritoncompat._base.settings import PROGRAM
 from tritoncompat._tools.program import children
 from tritoncompat._tools.program.files import hooks, native
 from tritoncompat._tools.program.files.overlay import Overlay
 
-OPTION = "workspace"
 MARK = "hooked"
 """A file of the run that each such Python maps into its memory. A fork keeps that, and another program does not."""
 
@@ -30,8 +24,9 @@ _COMPILERS = ("tritoncompat._base.processes", "torch._inductor")
 _mapped: list[mmap.mmap] = []
 
 
+@functools.cache
 def start() -> None:
-    given = json.loads(os.environ[PROGRAM])["options"][OPTION]
+    given = children.options()[children.WORKSPACE]
     with open(os.path.join(given["folder"], MARK), "rb") as mark:
         _mapped.append(mmap.mmap(mark.fileno(), 1, access=mmap.ACCESS_READ))
     overlay = None if given["real"] is None else Overlay(given["folder"], given["real"])
@@ -103,7 +98,7 @@ class _Starts:
     def _environment(self, given: Mapping[Any, Any]) -> dict[str, str]:
         variables = {os.fsdecode(name): os.fsdecode(value) for name, value in given.items()}
         only_compiles = _starting_module().startswith(_COMPILERS)
-        variables = self._inheritance.added_to(variables, children.HELPER if only_compiles else None)
+        variables = self._inheritance.added_to(variables, only_workspace=only_compiles)
         if self._overlay is not None and "TMPDIR" in variables:
             variables["TMPDIR"] = native.temporary_folder(self._overlay, variables["TMPDIR"])
         return variables

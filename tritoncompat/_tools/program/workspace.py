@@ -8,14 +8,13 @@ import re
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from tritoncompat._prune import scheduler
 from tritoncompat._tools.program import hooked, sandbox
-from tritoncompat._tools.program.children import TEMPORARY
+from tritoncompat._tools.program.children import TEMPORARY, WORKSPACE
 from tritoncompat._tools.program.files import caches, landlock, overlay
 from tritoncompat._tools.program.sandbox import Sandbox
 from tritoncompat._triton import cache
@@ -102,16 +101,14 @@ class Workspace:
     @property
     def options(self) -> dict[str, object]:
         """What `hooked.start` needs to know."""
-        return {hooked.OPTION: {"folder": self.folder, "real": self._real}}
+        return {WORKSPACE: {"folder": self.folder, "real": self._real}}
 
     @property
     def is_confined(self) -> bool:
         return self._real is not None and not landlock.problem()
 
-    def start(self, command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
-        def start() -> subprocess.Popen[bytes]:
-            return subprocess.Popen(command, **options)
-
+    def start(self, start: Callable[[], subprocess.Popen[bytes]]) -> subprocess.Popen[bytes]:
+        """Call `start`. If the kernel can see to that, the process that it starts can write only where it may."""
         return landlock.start_confined(start, self._real or ()) if self.is_confined else start()
 
     def check_room(self, *, is_last: bool = False) -> None:

@@ -17,7 +17,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--output", type=options.path, required=True, metavar="DIR", help="a new or empty folder, or a bundle"
     )
-    declare_dry_run(parser)
+    declare_dry_run(parser, always_as_run=True)  # a bundle is for `run`, so it needs the kernels of `run`
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -27,4 +27,4 @@ def execute(args: argparse.Namespace) -> int:
     with sandbox.opened() as box, output.status_line() as progress:
         result = command.warm(dry_run_options(args), args.target, args.output, box, progress)
     output.print_result(args, result, command.render)
-    return 128 + box.signals[0] if box.signals else int(result["status"])
+    return 128 + box.signals[0] if box.signals else result["status"]

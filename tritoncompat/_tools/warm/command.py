@@ -8,19 +8,21 @@ from collections.abc import Sequence
 from tritoncompat._tools.check import command as check
 from tritoncompat._tools.check import page as check_page
 from tritoncompat._tools.check import runner
-from tritoncompat._tools.check.command import Findings
 from tritoncompat._tools.check.records import Bundled
-from tritoncompat._tools.check.runner import Options, Progress
+from tritoncompat._tools.check.result import CheckResult
+from tritoncompat._tools.check.runner import Options
 from tritoncompat._tools.layout import Block, Lines, counted
+from tritoncompat._tools.layout.output import Progress
 from tritoncompat._tools.program.sandbox import Sandbox
 from tritoncompat._tools.warm import bundling
 from tritoncompat._tools.warm.libcuda import stand_in_libcuda
 
 
-def warm(options: Options, spellings: Sequence[str], output: str, box: Sandbox, progress: Progress) -> Findings:
+def warm(options: Options, spellings: Sequence[str], output: str, box: Sandbox, progress: Progress) -> CheckResult:
+    """Check the program with an empty cache, and add what that fills to the bundle in the folder `output`."""
     check.require_triton()
     gpus = runner.gpus(spellings)
-    runner.command_line(options.program, options.launches)
+    runner.command_line(options.program, options.launches)  # bad usage must not leave an empty output folder
     bundling.check_output(output)
     cache = os.path.join(box.shared, "cache")
     os.mkdir(cache)
@@ -32,17 +34,23 @@ def warm(options: Options, spellings: Sequence[str], output: str, box: Sandbox, 
     runs = runner.run_all(options, gpus, box, progress, cache=cache, variables=variables)
     manifest = bundling.pack(cache, runs, output)
     entries = [] if manifest is None else list(manifest.entries.values())
-    problems = sorted({fact.problem for run in runs for fact in run.all(Bundled) if fact.problem})
     kernels = sum(entry.group is not None for entry in entries)
-    bundle = {"path": output, "kernels": kernels, "modules": len(entries) - kernels, "problems": problems}
-    return check.findings(options, runs, were_named=True) | check.about_list(options, runs) | {"bundle": bundle}
+    result = check.result_of(options, runs, were_named=True)
+    result["bundle"] = {
+        "path": output,
+        "kernels": kernels,
+        "modules": len(entries) - kernels,
+        "problems": sorted({fact.problem for run in runs for fact in run.all(Bundled) if fact.problem}),
+    }
+    return result
 
 
-def render(data: Findings) -> list[Block]:
-    bundle = data["bundle"]
-    page = check_page.render(data, registers=False)
+def render(result: CheckResult) -> list[Block]:
+    """Return the page of `check`, with the bundle's contents before its last sentence."""
+    bundle = result["bundle"]
+    *findings, conclusion = check_page.render(result, registers=False)
     lines = [
         f"The first launch will build Triton's C modules, since that failed here: {why}" for why in bundle["problems"]
     ]
     contents = f"{counted(bundle['kernels'], 'compiled kernel')} and {counted(bundle['modules'], 'C module')}"
-    return [*page[:-1], Lines([*lines, f"{bundle['path']} has {contents}."]), page[-1]]  # the verdict comes last
+    return [*findings, Lines([*lines, f"{bundle['path']} has {contents}."]), conclusion]

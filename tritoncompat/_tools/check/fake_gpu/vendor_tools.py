@@ -18,7 +18,6 @@ from typing import Any
 
 from tritoncompat._base.settings import PROGRAM, simulated_devices
 from tritoncompat._tools.check import records
-from tritoncompat._tools.check.in_program import stops
 from tritoncompat._tools.check.settings import DryRunSettings
 
 _DRIVER, _CUDA = "580.95.05", 13_000  # new enough for every GPU that can be named
@@ -98,7 +97,7 @@ def _nvml_functions(settings: DryRunSettings) -> dict[str, Callable[..., object]
         put(minor, int(settings.target.arch) % 10)
 
     def clock(handle: Any, kind: Any, megahertz: Any) -> None:
-        stops.note_unseen("property", "a clock of NVML's")
+        records.write(settings.records, records.Unseen("property", "a clock of NVML's", ""))
         put(megahertz, _CLOCK_MHZ)
 
     return {

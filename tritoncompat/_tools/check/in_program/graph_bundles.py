@@ -12,6 +12,7 @@ from tritoncompat._prune.policy import Candidate
 from tritoncompat._prune.service import service
 from tritoncompat._prune.tasks import CompileJob
 from tritoncompat._tools.check import records
+from tritoncompat._tools.check.in_program import launch_reports
 from tritoncompat._tools.check.settings import DryRunSettings
 from tritoncompat._triton import backends
 from tritoncompat._triton.compile import disk_cache, registers
@@ -24,16 +25,11 @@ class GraphBundler:
 
     def add(self, candidate: Candidate, *, is_users: bool) -> None:
         """Inductor launches its own kernels itself. They need only the driver's C module, which is built once."""
-        problem, target = "", self._settings.target
+        problem = ""
         if candidate.request and candidate.result.status == "compiled" and (is_users or not self._has_modules):
-            problem, self._has_modules = disk_cache.build_c_modules(candidate.request), True
-        build = (
-            backends.build_name(),
-            backends.triton_folder(),
-            backends.toolchain(target),
-            backends.compile_variables(),
-        )
-        records.write(self._settings.records, records.Bundled(*build, {}, problem))
+            problem = disk_cache.build_c_modules(candidate.request)
+            self._has_modules = True
+        records.write(self._settings.records, launch_reports.bundled(self._settings.target, {}, problem))
 
     def add_for_workers(self, requests: Sequence[CompileRequest]) -> None:
         """Compile again if Inductor's workers would have other keys than the program.

@@ -21,13 +21,14 @@ from tritoncompat._shim.targets import limits
 from tritoncompat._tools.cases import capture
 from tritoncompat._tools.cases.cases import Case
 from tritoncompat._tools.check import records
-from tritoncompat._tools.check.in_program import launch_reports, stops
 from tritoncompat._tools.check.fake_gpu import compiling, dynamo, tensors
 from tritoncompat._tools.check.fake_gpu import inductor as simulated
 from tritoncompat._tools.check.fake_gpu.triton_driver import place_of
+from tritoncompat._tools.check.in_program import launch_reports, stops
 from tritoncompat._tools.check.in_program.graph_bundles import GraphBundler, registers_of
 from tritoncompat._tools.check.in_program.launch_reports import LaunchReport
-from tritoncompat._tools.check.records import InductorKind, Launched
+from tritoncompat._tools.check.records import Launched
+from tritoncompat._tools.check.result import InductorKind
 from tritoncompat._tools.check.settings import DryRunSettings
 from tritoncompat._triton import knobs
 from tritoncompat._triton.compile.binding import CompileRequest
@@ -144,8 +145,10 @@ class _GraphReport:
     def _report_failure(self, blank: Launched, report: LaunchReport, reduced: Reduced | None) -> Choice | None:
         """Return the choice that `run` would take. The graph's other kernels are checked beside that."""
         stages = None if reduced is None else reduced.choice.config.num_stages
-        if reduced is not None and self._bundler:
-            report = LaunchReport("ok", reduced.candidate, 0)
+        if reduced is not None and self._settings.as_run:
+            report = LaunchReport("ok", reduced.candidate, 0, runs_with=reduced.options)
+        elif reduced is not None:
+            report = replace(report, under_run="`tritoncompat run` does that for you.")
         record = replace(report.as_record(blank, blank.called_from if report.error else None), stages=stages)
         if report.status == "too big":
             record = replace(record, cure=f"It fits with {reduced.options}." if reduced else "No smaller config fits.")
@@ -217,7 +220,10 @@ class _GraphReport:
             if report.status == "ok":
                 raise  # no verdict of torch's, but a fault in following it
             return launch_reports.as_given(list(seen.values()))
-        return report if report.status == "ok" else LaunchReport("ok", first, 0, first.config.num_stages)
+        if report.status == "ok":
+            return report
+        stages = first.config.num_stages  # this torch has tried again with fewer
+        return LaunchReport("ok", first, 0, stages, runs_with=f"num_stages={stages}")
 
     def _blank(self, name: str, nodes: Sequence[Node], count: int, kind: InductorKind) -> Launched:
         place = graphs.place_of(nodes) or self._caller

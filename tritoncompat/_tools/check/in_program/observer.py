@@ -18,14 +18,14 @@ from tritoncompat._base.settings import options_of
 from tritoncompat._prune import specs
 from tritoncompat._prune.selector import ConfigSelector
 from tritoncompat._tools.check import records
-from tritoncompat._tools.check.in_program import stock_tuners, stops, verdicts
-from tritoncompat._tools.check.in_program.calls import LOAD_ONLY, Call, is_reachable
 from tritoncompat._tools.check.fake_gpu import triton_driver
 from tritoncompat._tools.check.fake_gpu.triton_driver import BinaryLaunch
-from tritoncompat._tools.check.records import Defined, Launched
-from tritoncompat._tools.check.settings import DryRunSettings
+from tritoncompat._tools.check.in_program import stock_tuners, stops, verdicts
+from tritoncompat._tools.check.in_program.calls import LOAD_ONLY, Call, is_reachable
 from tritoncompat._tools.check.in_program.stock_tuners import StockTuners
 from tritoncompat._tools.check.in_program.verdicts import Verdicts
+from tritoncompat._tools.check.records import Defined, Launched
+from tritoncompat._tools.check.settings import DryRunSettings
 from tritoncompat._triton import kernels, launch_rules
 from tritoncompat._triton.launches import LaunchArgs, LaunchSpec
 from tritoncompat._triton.protocols import Arguments, ConfigLike, Kernel, Timing
@@ -73,7 +73,7 @@ class Observer:
         launch = specs.plain(function, arguments, self._settings.target)
         describe = functools.partial(verdicts.describe, function, arguments, launch.configs[0], 1, is_tuned=False)
         call = Call(launch, grid, self._settings, loads=loads)
-        self._verdicts.consider(ConfigSelector(launch), "plain", call, describe)
+        self._verdicts.consider(ConfigSelector(launch), "rescued" if self._settings.as_run else "plain", call, describe)
 
     def launched_binary(self, launch: BinaryLaunch) -> None:
         """Give a launch of a `CompiledKernel` to Triton's launcher, and hold it to the driver's rules.
@@ -110,7 +110,7 @@ class Observer:
         if refusal is not None:
             raise refusal.error
 
-    # Our tuner. For a bundle, Triton's tuners come here too, since `run` puts ours in their place.
+    # Our tuner. With --as-run, Triton's tuners come here too, since `run` puts ours in their place.
 
     def run(self, tuner: Any, args: Sequence[Any], kwargs: Arguments, real: Callable[[], Any]) -> Any:
         tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))

@@ -11,17 +11,15 @@ from typing import Any
 from tritoncompat._base import secrets
 from tritoncompat._base.imports import after_import
 from tritoncompat._tools.check import records
-from tritoncompat._tools.check.in_program import stops
 from tritoncompat._tools.check.fake_gpu import extensions, vendor_tools
+from tritoncompat._tools.check.in_program import stops
 from tritoncompat._tools.check.settings import VISIBLE_DEVICES, DryRunSettings
-from tritoncompat._tools.program import hooked
 from tritoncompat._tools.program.files import landlock
 
 _patches = contextlib.ExitStack()
 
 
 def start() -> None:
-    hooked.start()
     settings = DryRunSettings.current()
     stops.watch(settings.records)
     _report_secrets(settings)
@@ -108,6 +106,6 @@ def _simulate_in_triton(settings: DryRunSettings) -> None:
     tuners.replace_timers()
     tuners.discard_saved_times()
     tuners.watch(Tuner, observer)
-    tuners.watch(Autotuner, observer.stock_tuners if settings.cache is None else observer)
-    if settings.cache is not None:  # a bundle is for `run`, so it must get as far as that would
+    tuners.watch(Autotuner, observer if settings.as_run else observer.stock_tuners)
+    if settings.as_run:
         takeover.take_over_code(_patches)

@@ -15,13 +15,13 @@ from tritoncompat._autotune import offers
 from tritoncompat._base.messages import summary
 from tritoncompat._prune import specs
 from tritoncompat._prune.selector import ConfigSelector
-from tritoncompat._tools.check.in_program import launch_reports, stops, verdicts
-from tritoncompat._tools.check.in_program.calls import Call
 from tritoncompat._tools.check.fake_gpu import timer
 from tritoncompat._tools.check.fake_gpu.triton_driver import Unbuilt
+from tritoncompat._tools.check.in_program import launch_reports, stops, under_run, verdicts
+from tritoncompat._tools.check.in_program.calls import Call
 from tritoncompat._tools.check.in_program.launch_reports import LaunchReport
-from tritoncompat._tools.check.records import Launched
 from tritoncompat._tools.check.in_program.verdicts import Verdicts
+from tritoncompat._tools.check.records import Launched
 from tritoncompat._triton import kernels
 from tritoncompat._triton.launches import LaunchArgs, LaunchSpec, is_one_of
 from tritoncompat._triton.protocols import Arguments, ConfigLike, Kernel, Timing
@@ -48,7 +48,8 @@ class _TunerCall:
     args: Sequence[Any]
     kwargs: Arguments
     timed: ConfigLike | None = None
-    unmeasured: list[ConfigLike] = field(default_factory=list)  # what the pruners have left
+    pruned: list[ConfigLike] = field(default_factory=list)  # what the pruners have left
+    measured: int = 0  # how many of those have been measured ahead
     trials: list[_Trial] = field(default_factory=list)
     is_judged: bool = False  # as a launch with no tune
 
@@ -87,7 +88,7 @@ class StockTuners:
             tuner.nargs = None
             return Unbuilt(tuner.fn, lambda: call.arguments.adding(tuner.best_config.all_kwargs()))
 
-        with timer.telling_of_pruned(tuner, call.unmeasured.extend):
+        with timer.telling_of_pruned(tuner, call.pruned.extend):
             return self._make(call, real, go_on, reports_success=True)
 
     def bench(
@@ -166,8 +167,8 @@ class StockTuners:
 
     def _measure_ahead(self, call: _TunerCall) -> None:
         """Triton times one config after another. Measured at once, on all cores, they are then in the cache."""
-        configs = call.unmeasured
-        call.unmeasured = []
+        configs = call.pruned[call.measured :]
+        call.measured = len(call.pruned)
         is_usable = len(configs) > 1 and all(hasattr(config, "all_kwargs") for config in configs)
         if is_usable and kernels.is_compilable(call.tuner.fn):
             ConfigSelector(self._with_configs(call, configs)).assess(configs, "resources")
@@ -210,8 +211,22 @@ class StockTuners:
     def _record(self, call: _TunerCall, trial: _Trial, blank: Launched, *, raises: bool) -> None:
         report = replace(trial.report, fit=len(_working_configs(call)))
         has_spec = kernels.is_compilable(call.tuner.fn)
+        if has_spec and report.status in ("too big", "error"):
+            report = replace(report, under_run=self._with_our_tuner(call))
         launch = self._with_configs(call, [report.candidate.config]) if has_spec else trial.launch
         self._verdicts.record(launch, report, blank, loads=call.loads, raises=raises)
+
+    def _with_our_tuner(self, call: _TunerCall) -> str:
+        """Say how `run` cures a tune that fails, or return "" if our tuner would fail too."""
+        configs = [config for config in call.pruned or call.tuner.configs if hasattr(config, "all_kwargs")]
+        if not configs:
+            return ""
+        launch = self._with_configs(call, configs)
+        rules = Call(launch, call.kwargs.get("grid"), self._settings, loads=call.loads)
+        report = launch_reports.for_check(ConfigSelector(launch), "ours", rules)
+        if report.status != "ok":
+            return ""
+        return under_run.runs_with(report.runs_with) if report.runs_with else under_run.BY_OUR_TUNER
 
     def _describe(self, call: _TunerCall) -> Launched:
         configs = _distinct([trial.config for trial in call.trials]) or list(call.tuner.configs)

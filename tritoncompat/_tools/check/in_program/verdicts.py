@@ -21,9 +21,9 @@ from tritoncompat._prune.selector import ConfigSelector
 from tritoncompat._tools.cases import capture
 from tritoncompat._tools.cases.cases import Case
 from tritoncompat._tools.check import records
+from tritoncompat._tools.check.fake_gpu import triton_driver
 from tritoncompat._tools.check.in_program import launch_reports, stops
 from tritoncompat._tools.check.in_program.calls import Call
-from tritoncompat._tools.check.fake_gpu import triton_driver
 from tritoncompat._tools.check.in_program.launch_reports import Launcher, LaunchReport
 from tritoncompat._tools.check.records import Launched
 from tritoncompat._tools.check.settings import DryRunSettings

@@ -13,7 +13,6 @@ if __name__ == "sitecustomize":
     if os.environ.get("TRITONCOMPAT_PROGRAM") and sys.version_info >= (3, 10):
         import importlib.machinery
         import importlib.util
-        import json
 
         # The command's own copy, which the program's path may not lead to.
         _root = os.path.normpath(os.path.join(_HERE, "..", "..", "..", ".."))
@@ -21,7 +20,7 @@ if __name__ == "sitecustomize":
         if _spec is not None and _spec.loader is not None:
             sys.modules["tritoncompat"] = importlib.util.module_from_spec(_spec)
             _spec.loader.exec_module(sys.modules["tritoncompat"])
-        importlib.import_module("tritoncompat." + json.loads(os.environ["TRITONCOMPAT_PROGRAM"])["startup"]).start()
+        importlib.import_module("tritoncompat._tools.program.startup").start()
 
     _this_module = sys.modules.pop("sitecustomize")
     try:
