@@ -1,0 +1,118 @@
+"""`triton.tools.tensor_descriptor.TensorDescriptor`: a descriptor that the host makes and passes to a kernel."""
+
+from __future__ import annotations
+
+import importlib.util
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+from triton.runtime.jit import JITFunction, KernelInterface
+
+from tritoncompat._base.patching import wrap
+from tritoncompat._triton.compile import binding
+from tritoncompat._install.polyfills import names
+from tritoncompat._install.polyfills.entries._tensor_descriptor import TensorDescriptor
+from tritoncompat._install.polyfills.entry import Polyfill, Sample
+from tritoncompat._shim.host.descriptors import scratch_allocator
+from tritoncompat._triton.protocols import Arguments
+
+_MODULE = "triton.tools.tensor_descriptor"
+
+# The matrix has 12 rows, so the last block pads its load, and its store must leave the rest of `out` alone.
+_SAMPLE = """
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+def resize(named):
+    named["source"].block_shape = named["target"].block_shape = [named["ROWS"], 8]
+
+{decorator}
+@triton.jit
+def kernel(source, target, ROWS: tl.constexpr, shift=5):
+    row = tl.program_id(0) * ROWS
+    if isinstance(source, tl.tensor_descriptor):
+        target.store([row, 0], source.load([row, 0]).to(target.dtype) + shift)
+
+def launch(x, out):
+    out.fill_(-1)
+    source = TensorDescriptor.from_tensor(x.view(16, 8)[:12], [8, 8])
+    target = TensorDescriptor(out, [12, 8], [8, 1], [8, 8])
+    kernel[lambda meta: (triton.cdiv(12, meta["ROWS"]),)](source, target=target{rows})
+"""
+_TUNER = '@triton.autotune([triton.Config({"ROWS": rows}, pre_hook=resize) for rows in (4, 16)], key=[])'
+_GIVEN = list(range(128))
+_EXPECTED = [value + 5 for value in range(96)] + [-1] * 32
+
+polyfill = Polyfill(
+    name="host-descriptors",
+    summary="`triton.tools.tensor_descriptor.TensorDescriptor` can be passed to `kernel[grid]`, also under a tuner "
+    "whose `pre_hook` resizes it. The kernel gets its parts, and makes a descriptor as in `device-descriptors`.",
+    needed=lambda: importlib.util.find_spec(_MODULE) is None,
+    supplies=[_MODULE, f"{_MODULE}.TensorDescriptor"],
+    symptoms=[r"No module named 'triton\.tools\.tensor_descriptor'"],
+    samples=[
+        Sample(_SAMPLE.format(decorator="", rows=", ROWS=8"), _GIVEN, _EXPECTED, interpreted=False),
+        Sample(_SAMPLE.format(decorator=_TUNER, rows=""), _GIVEN, _EXPECTED, interpreted=False),
+    ],
+)
+
+
+class _Launches:
+    """Sends each launch that has a descriptor to a widened kernel, once the program has made a descriptor."""
+
+    def __init__(self, undo: ExitStack) -> None:
+        self._undo = undo
+        self._lock = threading.Lock()
+        self._is_watching = False
+        # By a kernel's identity and the ranks of its descriptors: the kernel, which keeps its identity, and its copy.
+        self._widened: dict[object, tuple[object, Any]] = {}
+
+    def watch(self) -> None:
+        with self._lock:
+            if not self._is_watching:
+                self._is_watching = True
+                binding.keep_stock_members()
+                wrap(self._undo, KernelInterface, "__getitem__", self._with_grid)
+                wrap(self._undo, JITFunction, "run", self._run)
+
+    def _with_grid(self, original: Callable[[Any, object], Any], kernel: Any, grid: object) -> Callable[..., Any]:
+        def launch(*args: Any, **kwargs: Any) -> Any:
+            wide = self._widened_for(kernel, args, kwargs)
+            if wide is None:
+                return original(kernel, grid)(*args, **kwargs)
+            with scratch_allocator():  # a descriptor that a kernel makes for TMA lies in memory
+                compiled = original(wide, grid)(*args, **kwargs)
+            if "best_config" in vars(wide):
+                kernel.best_config = wide.best_config
+            return compiled
+
+        return launch
+
+    def _run(self, original: Callable[..., Any], kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
+        wide = self._widened_for(kernel, args, kwargs)
+        if wide is None:
+            return original(kernel, *args, **kwargs)
+        with scratch_allocator():
+            return wide.run(*args, **kwargs)
+
+    def _widened_for(self, kernel: Any, args: tuple[Any, ...], kwargs: Arguments) -> Any:
+        """Return the kernel to launch in place of this one, or None if there is no descriptor left to take apart."""
+        from tritoncompat._install.polyfills.entries import _widening
+
+        given = (*zip(kernel.arg_names, args, strict=False), *kwargs.items())
+        ranks = {name: len(value.shape) for name, value in given if isinstance(value, TensorDescriptor)}
+        if not ranks or _widening.is_widened(kernel):
+            return None
+        key = (id(kernel), *ranks.items())
+        if key not in self._widened:
+            self._widened[key] = (kernel, _widening.widen(kernel, ranks))
+        return self._widened[key][1]
+
+
+@polyfill.on_install
+def supply_module(undo: ExitStack) -> None:
+    launches = _Launches(undo.enter_context(ExitStack()))  # `undo` is emptied before a descriptor is made
+    TensorDescriptor.before_use.append(launches.watch)
+    undo.callback(TensorDescriptor.before_use.remove, launches.watch)
+    names.supply_module(undo, polyfill, _MODULE, TensorDescriptor.__module__)
