@@ -9,6 +9,7 @@ from importlib.machinery import ModuleSpec
 import pytest
 
 from tritoncompat._install.polyfills import callers
+from tritoncompat._triton.rebinding import rebind
 
 pytestmark = pytest.mark.once
 
@@ -33,6 +34,8 @@ def served(tmp_path, monkeypatch):
         def exec_module(self, module):
             answers.append(module)
 
+    # A real finder is in this library, whose frames only pass a request on.
+    Finder.find_spec = rebind(Finder.find_spec, {"__name__": "tritoncompat.finder"})
     library = types.ModuleType("library")
     library.__getattr__ = __getattr__
     monkeypatch.setitem(sys.modules, "library", library)
