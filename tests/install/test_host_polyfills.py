@@ -253,7 +253,8 @@ from triton.tools.experimental_descriptor import create_2d_tma_descriptor
 
 @triton.jit
 def copy(source, target):
-    tl._experimental_descriptor_store(target, tl._experimental_descriptor_load(source, [0, 0], [32, 32], tl.float32), [0, 0])
+    block = tl._experimental_descriptor_load(source, [0, 0], [32, 32], tl.float32)
+    tl._experimental_descriptor_store(target, block, [0, 0])
 
 def kernel(x, out):
     return copy[(1,)](*(create_2d_tma_descriptor(each.data_ptr(), 64, 64, 32, 32, 4) for each in (x, out)))

@@ -65,7 +65,9 @@ def accept_hints(undo: ExitStack) -> None:
             weakref.finalize(config, _given.pop, id(config), None)
 
     _keywords.intercept(undo, [triton.Config], "__init__", construct)
-    _members.supply(undo, polyfill, triton.Config, {name: functools.partial(_hint, name) for name in hints_and_override})
+    _members.supply(
+        undo, polyfill, triton.Config, {name: functools.partial(_hint, name) for name in hints_and_override}
+    )
 
 
 def _hint(name: str, config: object) -> object:

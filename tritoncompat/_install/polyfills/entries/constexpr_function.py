@@ -14,7 +14,7 @@ import triton.language as tl
 from tritoncompat._install.polyfills import names
 from tritoncompat._install.polyfills.entry import Polyfill, Sample
 from tritoncompat._shim.language.builtin import STATE, KernelFunction, plain
-from tritoncompat._triton.compile.contents import Description
+from tritoncompat._triton.compile.keys import Description
 
 _NAME = "constexpr_function"
 _MODULES = ("triton", "triton.runtime.jit", "triton.language")

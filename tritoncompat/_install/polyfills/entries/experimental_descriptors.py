@@ -50,7 +50,7 @@ def _is_removed() -> bool:
 
 polyfill = Polyfill(
     name="experimental-descriptors",
-    summary="`triton.tools.experimental_descriptor` and `tl._experimental_descriptor_load` and `_store` work, with TMA. "
+    summary="`triton.tools.experimental_descriptor`, `tl._experimental_descriptor_load` and `_store` work, with TMA. "
     "Raw descriptors, from `fill_2d_tma_descriptor` or `experimental_device_tensormap_create2d`, work through plain "
     "loads and stores. Where the fill functions are native, they take both an address and a buffer.",
     needed=lambda: True,  # a release with the fill functions takes only one kind of destination

@@ -11,11 +11,11 @@ from typing import Any
 from triton.runtime.jit import JITFunction, KernelInterface
 
 from tritoncompat._base.patching import wrap
-from tritoncompat._triton.compile import binding
 from tritoncompat._install.polyfills import names
 from tritoncompat._install.polyfills.entries._tensor_descriptor import TensorDescriptor
 from tritoncompat._install.polyfills.entry import Polyfill, Sample
 from tritoncompat._shim.host.descriptors import scratch_allocator
+from tritoncompat._triton.compile import binding
 from tritoncompat._triton.protocols import Arguments
 
 _MODULE = "triton.tools.tensor_descriptor"

@@ -20,6 +20,9 @@ _KERNEL = """
 def kernel(x_ptr, out_ptr, SCALE: tl.constexpr):
     offsets = tl.arange(0, 4)
     tl.store(out_ptr + offsets, SCALE * tl.load(x_ptr + offsets))
+
+def launch(x, out):
+    kernel[(1,)](x, out)
 """
 _PRUNINGS = [
     """

@@ -33,15 +33,27 @@ polyfill = Polyfill(
     samples=[
         HostSample(
             """
+            @triton.jit
+            def kernel():
+                pass
+
+            def result():
+                launch = kernel[(1,)]
+                times = triton.testing.do_bench(launch, 1, 2, fast_flush=False, device_type="cuda", return_mode="all")
+                return type(times), min(times) > 0
+            """,
+            expected=(list, True),
+        ),
+        HostSample(
+            """
             import torch
 
             def result():
                 x = torch.ones(1024, device="cuda")
-                times = triton.testing.do_bench(x.exp, 1, 2, fast_flush=False, device_type="cuda", return_mode="all")
                 low, high = triton.testing.do_bench_cudagraph(x.exp, rep=1, quantiles=[0.2, 0.8])
-                return type(times), min(times) > 0, 0 < low <= high
+                return 0 < low <= high
             """,
-            expected=(list, True, True),
+            expected=True,
             needs_gpu=True,
         ),
         HostSample(

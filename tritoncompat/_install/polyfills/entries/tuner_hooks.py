@@ -28,6 +28,9 @@ def after(args, exception):
 def kernel(x_ptr, out_ptr):
     offsets = tl.arange(0, 4)
     tl.store(out_ptr + offsets, 2 * tl.load(x_ptr + offsets))
+
+def launch(x, out):
+    kernel[(1,)](x, out)
 """
 
 polyfill = Polyfill(
@@ -35,7 +38,7 @@ polyfill = Polyfill(
     summary='A tuner\'s `pre_hook` and `post_hook` can read an argument as `args[0]` and as `args["X"]`.',
     needed=lambda: not stock.IS_POSITIONAL,  # where Triton passes a tuple, our tuner already passes both forms
     samples=[
-        Sample(_SAMPLE.format(index=index), given=[1, 2, 3, 4], expected=[2, 4, 6, 8]) for index in ("-1", '"out_ptr"')
+        Sample(_SAMPLE.format(index=index), given=[1, 2, 3, 4], expected=[2, 4, 6, 8]) for index in ("1", '"out_ptr"')
     ],
 )
 
