@@ -12,7 +12,7 @@ from triton.runtime.jit import KernelInterface
 
 import tritoncompat as tc
 from tests.support import generated, stand_in
-from tests.support.build import since
+from tests.support.build import BUILD, since
 from tritoncompat._install.polyfills.entries import _perf_model
 
 SCALE = """
@@ -162,6 +162,26 @@ def test_the_timer_of_a_subclass_decides_its_winner(warm_gpu):
         tuned = Subclass(user_code(SCALE), configs, slowest_wins)
         tuned[(1,)](torch.ones(1), shift=5)
     assert tuned.best_config.kwargs == {"SCALE": 3}
+
+
+@pytest.mark.skipif(BUILD == "3.2", reason="its autotune takes the timer and forgets it")
+def test_autotune_hands_its_timer_to_the_tuner():
+    def timer(call, quantiles):
+        return [1.0] * 3
+
+    with tc.install():
+        assert triton.autotune([triton.Config({})], [], do_bench=timer)(user_code(SCALE)).do_bench is timer
+
+
+@pytest.mark.skipif(not since(3, 2), reason="Triton's own hooks get a tuple")
+def test_a_hook_counts_positions_among_the_positional_arguments(warm_gpu):
+    seen = []
+    x = torch.ones(1)
+    configs = [triton.Config({}, num_warps=warps) for warps in (1, 2)]
+    with tc.install():
+        hook = lambda args, reset_only=False: seen.append((args[0], args[-1], args[1:], args["shift"]))  # noqa: E731
+        triton.autotune(configs, [], pre_hook=hook)(user_code(SCALE))[(1,)](x, 2, shift=5)
+    assert set(seen) == {(x, 2, (2,), 5)}
 
 
 def test_a_new_source_reaches_a_caller_that_was_hashed_before(warm_gpu):

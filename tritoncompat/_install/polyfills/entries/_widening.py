@@ -15,7 +15,6 @@ import linecache
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import triton
 import triton.language as tl
 from triton.runtime.autotuner import Heuristics
 from triton.runtime.jit import JITFunction
@@ -87,7 +86,6 @@ def _define(kernel: Any, parameters: Sequence[str], statements: Sequence[str]) -
     linecache.cache[path] = (len(source), None, lines, path)
     scope = {
         "__name__": kernel.fn.__module__,
-        "tl": tl,  # the interpreter looks for it
         "_make_descriptor": make_tensor_descriptor,
         "_users_kernel": kernel,
     }
@@ -96,8 +94,6 @@ def _define(kernel: Any, parameters: Sequence[str], statements: Sequence[str]) -
 
 
 def _jit_like(kernel: Any, function: Callable[..., None]) -> Any:
-    if not isinstance(kernel, JITFunction):
-        return type(kernel)(function)  # the interpreter's
     options: Arguments = {
         "do_not_specialize": [each.name for each in kernel.params if each.do_not_specialize],
         "debug": getattr(kernel, "debug", None),
@@ -105,6 +101,6 @@ def _jit_like(kernel: Any, function: Callable[..., None]) -> Any:
     }
     if unaligned := [each.name for each in kernel.params if getattr(each, "do_not_specialize_on_alignment", False)]:
         options["do_not_specialize_on_alignment"] = unaligned
-    jitted = triton.JITFunction(function, **options)
+    jitted = JITFunction(function, **options)
     jitted.pre_run_hooks = kernel.pre_run_hooks
     return jitted

@@ -22,8 +22,8 @@ import torch
 
 @triton.jit
 def kernel(x_ptr, out_ptr, rows):
-    source = tl.{make}(x_ptr, [rows, 8], [8, 1], [16, 8])
-    target = tl.{make}(out_ptr, shape=[rows, 8], strides=[8, 1], block_shape=[16, 8])
+    source = tl.{make}(x_ptr, [rows, 16], [16, 1], [16, 16])
+    target = tl.{make}(out_ptr, shape=[rows, 16], strides=[16, 1], block_shape=[16, 16])
     {copy}
 
 def launch(x, out):
@@ -31,8 +31,8 @@ def launch(x, out):
     out.fill_(-1)
     kernel[(1,)](x, out, 12)
 """
-_GIVEN = list(range(128))
-_EXPECTED = [value + 95 for value in range(96)] + [-1] * 32
+_GIVEN = list(range(256))
+_EXPECTED = [value + 191 for value in range(192)] + [-1] * 64
 
 polyfill = Polyfill(
     name="device-descriptors",

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import importlib.util
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -15,17 +17,19 @@ from tritoncompat._install.polyfills import names
 from tritoncompat._install.polyfills.entries._tensor_descriptor import TensorDescriptor
 from tritoncompat._install.polyfills.entry import Polyfill, Sample
 from tritoncompat._shim.host.descriptors import scratch_allocator
+from tritoncompat._triton import kernels
 from tritoncompat._triton.compile import binding
 from tritoncompat._triton.protocols import Arguments
 
 _MODULE = "triton.tools.tensor_descriptor"
+_INTERPRETER = "triton.runtime.interpreter"
 
 # The matrix has 12 rows, so the last block pads its load, and its store must leave the rest of `out` alone.
 _SAMPLE = """
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 def resize(named):
-    named["source"].block_shape = named["target"].block_shape = [named["ROWS"], 8]
+    named["source"].block_shape = named["target"].block_shape = [named["ROWS"], 16]
 
 {decorator}
 @triton.jit
@@ -36,13 +40,13 @@ def kernel(source, target, ROWS: tl.constexpr, shift=5):
 
 def launch(x, out):
     out.fill_(-1)
-    source = TensorDescriptor.from_tensor(x.view(16, 8)[:12], [8, 8])
-    target = TensorDescriptor(out, [12, 8], [8, 1], [8, 8])
+    source = TensorDescriptor.from_tensor(x.view(16, 16)[:12], [8, 16])
+    target = TensorDescriptor(out, [12, 16], [16, 1], [8, 16])
     kernel[lambda meta: (triton.cdiv(12, meta["ROWS"]),)](source, target=target{rows})
 """
 _TUNER = '@triton.autotune([triton.Config({"ROWS": rows}, pre_hook=resize) for rows in (4, 16)], key=[])'
-_GIVEN = list(range(128))
-_EXPECTED = [value + 5 for value in range(96)] + [-1] * 32
+_GIVEN = list(range(256))
+_EXPECTED = [value + 5 for value in range(192)] + [-1] * 64
 
 polyfill = Polyfill(
     name="host-descriptors",
@@ -52,8 +56,8 @@ polyfill = Polyfill(
     supplies=[_MODULE, f"{_MODULE}.TensorDescriptor"],
     symptoms=[r"No module named 'triton\.tools\.tensor_descriptor'"],
     samples=[
-        Sample(_SAMPLE.format(decorator="", rows=", ROWS=8"), _GIVEN, _EXPECTED, interpreted=False),
-        Sample(_SAMPLE.format(decorator=_TUNER, rows=""), _GIVEN, _EXPECTED, interpreted=False),
+        Sample(_SAMPLE.format(decorator="", rows=", ROWS=8"), _GIVEN, _EXPECTED),
+        Sample(_SAMPLE.format(decorator=_TUNER, rows=""), _GIVEN, _EXPECTED),
     ],
 )
 
@@ -75,6 +79,8 @@ class _Launches:
                 binding.keep_stock_members()
                 wrap(self._undo, KernelInterface, "__getitem__", self._with_grid)
                 wrap(self._undo, JITFunction, "run", self._run)
+                if _INTERPRETER in sys.modules:
+                    wrap(self._undo, sys.modules[_INTERPRETER].GridExecutor, "__call__", _interpret)
 
     def _with_grid(self, original: Callable[[Any, object], Any], kernel: Any, grid: object) -> Callable[..., Any]:
         def launch(*args: Any, **kwargs: Any) -> Any:
@@ -98,16 +104,45 @@ class _Launches:
 
     def _widened_for(self, kernel: Any, args: tuple[Any, ...], kwargs: Arguments) -> Any:
         """Return the kernel to launch in place of this one, or None if there is no descriptor left to take apart."""
+        ranks = {name: len(value.shape) for name, value in _descriptors(kernel, args, kwargs).items()}
+        if not ranks:
+            return None
         from tritoncompat._install.polyfills.entries import _widening
 
-        given = (*zip(kernel.arg_names, args, strict=False), *kwargs.items())
-        ranks = {name: len(value.shape) for name, value in given if isinstance(value, TensorDescriptor)}
-        if not ranks or _widening.is_widened(kernel):
+        if kernels.is_interpreted(kernel) or _widening.is_widened(kernel):
             return None
         key = (id(kernel), *ranks.items())
         if key not in self._widened:
             self._widened[key] = (kernel, _widening.widen(kernel, ranks))
         return self._widened[key][1]
+
+
+def _descriptors(kernel: Any, args: tuple[Any, ...], kwargs: Arguments) -> dict[str, TensorDescriptor]:
+    given = (*zip(kernel.arg_names, args, strict=False), *kwargs.items())
+    return {name: value for name, value in given if isinstance(value, TensorDescriptor)}
+
+
+def _interpret(original: Callable[..., Any], executor: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Give the interpreter each descriptor's tensor, and put a descriptor in its place before the kernel starts."""
+    descriptors = _descriptors(executor, args, kwargs)
+    if not descriptors:
+        return original(executor, *args, **kwargs)
+    from tritoncompat.language import make_tensor_descriptor
+
+    # The interpreter asks for the grid when it has made tensors into pointers, with the dict that the kernel will get.
+    def grid(named: Arguments) -> object:
+        size = executor.grid({**named, **descriptors}) if callable(executor.grid) else executor.grid
+        for name, each in descriptors.items():
+            layout = (list(each.shape), list(each.strides), list(each.block_shape))
+            named[name] = make_tensor_descriptor(named[name], *layout, each.padding)
+        return size
+
+    def base_of(value: object) -> object:
+        return value.base if isinstance(value, TensorDescriptor) else value
+
+    adapted = copy.copy(executor)
+    adapted.grid = grid
+    return original(adapted, *map(base_of, args), **{name: base_of(value) for name, value in kwargs.items()})
 
 
 @polyfill.on_install

@@ -10,9 +10,11 @@ from typing import Any
 import triton
 from triton.runtime import autotuner
 
+from tritoncompat._install.polyfills import callers
 from tritoncompat._install.polyfills.entries import _keywords
 from tritoncompat._install.polyfills.entry import HostSample, Polyfill
 from tritoncompat._triton.protocols import Arguments
+from tritoncompat._triton.tuner import stock
 
 # Under `install` every tuner is ours, which honours these two attributes on any release.
 _KEYWORDS = ("do_bench", "cache_results")
@@ -44,7 +46,7 @@ configs = [triton.Config({"N": 1}), triton.Config({"N": 2})]
 polyfill = Polyfill(
     name="tuner-keywords",
     summary="`triton.autotune` and `Autotuner` take `do_bench`, `cache_results`, and None for `warmup` and `rep`, with "
-    "their meaning. `Autotuner` also takes its arguments in the order of 2.1 to 2.3.",
+    "their meaning. `Autotuner` also takes its arguments in the order of 2.1 to 2.3, and can be made with no GPU.",
     needed=lambda: True,  # no supported release has the old order
     supplies=[f"triton.autotune({keyword})" for keyword in _KEYWORDS],
     symptoms=[
@@ -59,8 +61,10 @@ def timer(call, quantiles):
     return [1.0] * len(quantiles)
 
 def result():
-    tuner = triton.autotune(configs, [], do_bench=timer, cache_results=False, warmup=None, rep=None)(kernel)
-    return tuner.do_bench is timer, tuner.configs == configs
+    keywords = {"do_bench": timer, "cache_results": False, "warmup": None, "rep": None}
+    made = triton.runtime.Autotuner(kernel, kernel.arg_names, configs, [], None, None, **keywords)
+    decorated = triton.autotune(configs, [], **keywords)(kernel)
+    return made.do_bench is timer, decorated.configs == configs
 """,
             expected=(True, True),
         ),
@@ -98,7 +102,15 @@ def accept_arguments(undo: ExitStack) -> None:
         if unset or order is not _NEWEST_ORDER or "restore_value" not in named:
             polyfill.note_use()
         named = {name: value for name, value in named.items() if name not in unset}
-        original(tuner, *args[:_SHARED], **{"restore_value": None, **named})
+        named.setdefault("restore_value", None)
+        try:
+            original(tuner, *args[:_SHARED], **named)
+        except RuntimeError as error:
+            # 3.2 and 3.3 ask the driver for its timer at once, and the other releases only when they time.
+            if "active drivers" not in str(error) or callers.has_fallback(RuntimeError):
+                raise
+            polyfill.note_use()
+            original(tuner, *args[:_SHARED], **{**named, "do_bench": stock.drivers_timer})
         _apply(tuner, taken)
 
     def autotune(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
