@@ -7,7 +7,7 @@ three 64-bit words, with the tensor's address, its rows and its columns. A vecto
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import triton.language as tl
@@ -40,15 +40,15 @@ def _fill(destination: Any, address: int, rows: int, columns: int, element_size:
     if address % _ALIGNMENT:
         raise RuntimeError(f"A descriptor's tensor must be 16-byte aligned, and starts at {address:#x}.")
     record = _Record.from_address(destination) if isinstance(destination, int) else _Record.from_buffer(destination)
-    record[:] = [address, rows, columns] + [0] * (len(record) - 3)
+    record[:] = _Record(address, rows, columns)[:]  # the other words are zero
 
 
-def _in_kernels(function: Any) -> KernelFunction:
+def _in_kernels(function: Callable[..., object]) -> KernelFunction:
     return KernelFunction(function, caching.digest())
 
 
 @_in_kernels
-def descriptor_load(desc_pointer: Any, offsets: Any, shape: Any, dtype: Any, **state: Any) -> Any:
+def descriptor_load(desc_pointer: Any, offsets: object, shape: object, dtype: tl.dtype, **state: Any) -> tl.tensor:
     """Load the block at `offsets` as this type, with zeros past the edges."""
     dtype = plain(dtype)
     block = _items(shape)
@@ -61,7 +61,7 @@ def descriptor_load(desc_pointer: Any, offsets: Any, shape: Any, dtype: Any, **s
 
 
 @_in_kernels
-def descriptor_store(desc_pointer: Any, value: Any, offsets: Any, **state: Any) -> None:
+def descriptor_store(desc_pointer: Any, value: tl.tensor, offsets: object, **state: Any) -> None:
     """Store a block at `offsets`, without what lies past the edges."""
     if isinstance(desc_pointer, tl.tensor):
         pointers, inside = _addresses(desc_pointer, offsets, _items(value.shape), value.dtype, state)
@@ -72,7 +72,12 @@ def descriptor_store(desc_pointer: Any, value: Any, offsets: Any, **state: Any) 
 
 @_in_kernels
 def tensormap_create1d(
-    desc_ptr: Any, global_address: Any, load_size: Any, global_size: Any, element_ty: Any, **state: Any
+    desc_ptr: tl.tensor,
+    global_address: tl.tensor,
+    load_size: object,
+    global_size: object,
+    element_ty: tl.dtype,
+    **state: Any,
 ) -> None:
     """Describe a vector, in the 128 bytes of GPU memory at `desc_ptr`."""
     _write(desc_ptr, [global_address, 1, global_size], state)
@@ -80,18 +85,23 @@ def tensormap_create1d(
 
 @_in_kernels
 def tensormap_create2d(
-    desc_ptr: Any, global_address: Any, load_size: Any, global_size: Any, element_ty: Any, **state: Any
+    desc_ptr: tl.tensor,
+    global_address: tl.tensor,
+    load_size: object,
+    global_size: object,
+    element_ty: tl.dtype,
+    **state: Any,
 ) -> None:
     """Describe a contiguous matrix, in the 128 bytes of GPU memory at `desc_ptr`."""
     _write(desc_ptr, [global_address, *_items(global_size)], state)
 
 
 @_in_kernels
-def tensormap_fenceproxy_acquire(desc_ptr: Any, **state: Any) -> None:
+def tensormap_fenceproxy_acquire(desc_ptr: tl.tensor, **state: Any) -> None:
     """Do nothing. The fence is for TMA's own view of memory, and a record is read by plain loads."""
 
 
-def _items(values: Any) -> list[Any]:
+def _items(values: object) -> list[Any]:
     return [plain(value) for value in plain(values)]
 
 
@@ -99,7 +109,7 @@ def _word(record: tl.tensor, index: int, state: State) -> tl.tensor:
     return record.to(tl.pointer_type(tl.int64), **state).__add__(index, **state)
 
 
-def _write(record: tl.tensor, words: Sequence[Any], state: State) -> None:
+def _write(record: tl.tensor, words: Sequence[object], state: State) -> None:
     # One thread stores a scalar. The others must have read the old record by then, and must wait for the new one.
     tl.debug_barrier(**state)
     for index, word in enumerate(words):
@@ -108,7 +118,7 @@ def _write(record: tl.tensor, words: Sequence[Any], state: State) -> None:
 
 
 def _addresses(
-    record: tl.tensor, offsets: Any, block: Sequence[int], dtype: tl.dtype, state: State
+    record: tl.tensor, offsets: object, block: Sequence[int], dtype: tl.dtype, state: State
 ) -> tuple[tl.tensor, tl.tensor | None]:
     address, rows, columns = (tl.load(_word(record, index, state), **state) for index in range(3))
     base = tl.multiple_of(address.to(tl.pointer_type(dtype), **state), tl.constexpr(_ALIGNMENT), **state)

@@ -20,13 +20,13 @@ from triton.runtime.autotuner import Heuristics
 from triton.runtime.jit import JITFunction
 
 from tritoncompat._triton import kernels
-from tritoncompat._triton.protocols import Arguments
+from tritoncompat._triton.protocols import Arguments, JitFunction, Kernel
 from tritoncompat.language import make_tensor_descriptor
 
 _Heuristic = Callable[[Arguments], object]
 
 
-def is_widened(kernel: Any) -> bool:
+def is_widened(kernel: Kernel) -> bool:
     """Say whether a kernel, or the function under its decorators, came from `widen`."""
     return "_users_kernel" in kernels.python_function(kernel).__globals__
 
@@ -75,11 +75,11 @@ def _padding(name: str, arguments: Arguments) -> str:
     return str(arguments[name].padding)
 
 
-def _define(kernel: Any, parameters: Sequence[str], statements: Sequence[str]) -> Any:
+def _define(kernel: JitFunction, parameters: Sequence[str], statements: Sequence[str]) -> Any:
     """Define a Python function with the kernel's name, whose source Triton can read."""
     name = kernels.name_of(kernel)
     # 3.0 and 3.1 hash no helper whose module starts with "triton", so the text holds a digest of the user's kernel.
-    digest = hashlib.sha256(getattr(kernel, "src", "").encode()).hexdigest()
+    digest = hashlib.sha256(kernel.src.encode()).hexdigest()
     lines = [f"def {name}({', '.join(parameters)}):  # {digest}\n", *(f"    {line}\n" for line in statements)]
     source = "".join(lines)
     path = f"<{name} with host descriptors, {hashlib.sha256(source.encode()).hexdigest()[:12]}>"
@@ -93,11 +93,11 @@ def _define(kernel: Any, parameters: Sequence[str], statements: Sequence[str]) -
     return scope[name]
 
 
-def _jit_like(kernel: Any, function: Callable[..., None]) -> Any:
+def _jit_like(kernel: JitFunction, function: Callable[..., None]) -> Any:
     options: Arguments = {
         "do_not_specialize": [each.name for each in kernel.params if each.do_not_specialize],
         "debug": getattr(kernel, "debug", None),
-        "launch_metadata": kernel.launch_metadata,
+        "launch_metadata": getattr(kernel, "launch_metadata", None),
     }
     if unaligned := [each.name for each in kernel.params if getattr(each, "do_not_specialize_on_alignment", False)]:
         options["do_not_specialize_on_alignment"] = unaligned

@@ -15,6 +15,7 @@ from tritoncompat._base.patching import wrap
 from tritoncompat._install.polyfills import callers
 from tritoncompat._install.polyfills.entries import _members
 from tritoncompat._install.polyfills.entry import Polyfill, Sample
+from tritoncompat._triton.protocols import CompiledKernelLike
 
 _PATHS = {
     "shared": "metadata.shared",
@@ -69,7 +70,9 @@ def supply_attributes(undo: ExitStack) -> None:
     # Triton makes a class of named tuples for the metadata of each kernel. These are the members added to each.
     extended: weakref.WeakKeyDictionary[type, list[str]] = weakref.WeakKeyDictionary()
 
-    def construct(original: Callable[..., None], compiled: Any, /, *args: Any, **kwargs: Any) -> None:
+    def construct(
+        original: Callable[..., None], compiled: CompiledKernelLike, /, *args: object, **kwargs: object
+    ) -> None:
         original(compiled, *args, **kwargs)
         kind = type(compiled.metadata)
         if issubclass(kind, tuple) and kind not in extended:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
 
 from triton.compiler import CompiledKernel
 
 from tritoncompat._base.patching import replace
 from tritoncompat._install.polyfills import callers
 from tritoncompat._install.polyfills.entry import Polyfill, Sample
+from tritoncompat._triton.protocols import CompiledKernelLike, SourceLike
 
 _SAMPLE = """
 @triton.jit
@@ -42,10 +42,10 @@ def accept_both_forms(undo: ExitStack) -> None:
     stock = CompiledKernel.__getitem__
 
     @functools.wraps(stock)
-    def with_grid(compiled: Any, grid: object) -> Callable[..., Any]:
+    def with_grid(compiled: CompiledKernelLike, grid: object) -> Callable[..., object]:
         run = stock(compiled, grid)
 
-        def launch(*args: Any, **kwargs: Any) -> Any:
+        def launch(*args: object, **kwargs: object) -> object:
             # The signature lists just the arguments that this release's launcher takes.
             if len(args) != len(compiled.src.signature):
                 args = _in_native_form(compiled.src, args)
@@ -56,7 +56,7 @@ def accept_both_forms(undo: ExitStack) -> None:
     replace(undo, CompiledKernel, "__getitem__", with_grid)
 
 
-def _in_native_form(source: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
+def _in_native_form(source: SourceLike, args: tuple[object, ...]) -> tuple[object, ...]:
     """Return the arguments of the other form as this release takes them, and any others as they are."""
     parameters = source.fn.params
     taken = [each for each in parameters if each.name in source.signature or each.num in source.signature]

@@ -6,7 +6,6 @@ import functools
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
 
 import triton
 
@@ -56,7 +55,7 @@ def accept_hints(undo: ExitStack) -> None:
     hints = _keywords.lacking(triton.Config.__init__, _HINTS)
     hints_and_override = [*hints, *_keywords.lacking(triton.Config.__init__, ["ir_override"])]
 
-    def construct(original: Callable[..., None], config: object, /, *args: Any, **kwargs: Any) -> None:
+    def construct(original: Callable[..., None], config: object, /, *args: object, **kwargs: object) -> None:
         # A file to compile in place of the kernel is no hint, so Triton's error stays.
         taken = _keywords.take(polyfill, kwargs, hints_and_override if kwargs.get("ir_override") is None else hints)
         original(config, *args, **kwargs)

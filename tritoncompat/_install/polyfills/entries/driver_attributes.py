@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 from contextlib import ExitStack
-from typing import Any
 
 import triton
 from triton.backends.driver import GPUDriver
 
 from tritoncompat._install.polyfills.entries import _members
 from tritoncompat._install.polyfills.entry import HostSample, Polyfill
+from tritoncompat._triton.protocols import Driver
 
 polyfill = Polyfill(
     name="driver-attributes",
@@ -45,7 +45,7 @@ def supply_attributes(undo: ExitStack) -> None:
     _members.supply(undo, polyfill, GPUDriver, getter)
 
 
-def _torch_device(driver: Any) -> object:
+def _torch_device(driver: Driver) -> object:
     import torch
 
     return torch.device("cuda", driver.get_current_device())  # torch calls AMD's GPUs "cuda" too

@@ -18,8 +18,7 @@ from tritoncompat._install.polyfills.entries._tensor_descriptor import TensorDes
 from tritoncompat._install.polyfills.entry import Polyfill, Sample
 from tritoncompat._shim.host.descriptors import scratch_allocator
 from tritoncompat._triton import kernels
-from tritoncompat._triton.compile import binding
-from tritoncompat._triton.protocols import Arguments
+from tritoncompat._triton.protocols import Arguments, Kernel
 
 _MODULE = "triton.tools.tensor_descriptor"
 _INTERPRETER = "triton.runtime.interpreter"
@@ -76,33 +75,32 @@ class _Launches:
         with self._lock:
             if not self._is_watching:
                 self._is_watching = True
-                binding.keep_stock_members()
                 wrap(self._undo, KernelInterface, "__getitem__", self._with_grid)
                 wrap(self._undo, JITFunction, "run", self._run)
                 if _INTERPRETER in sys.modules:
                     wrap(self._undo, sys.modules[_INTERPRETER].GridExecutor, "__call__", _interpret)
 
-    def _with_grid(self, original: Callable[[Any, object], Any], kernel: Any, grid: object) -> Callable[..., Any]:
-        def launch(*args: Any, **kwargs: Any) -> Any:
+    def _with_grid(self, original: Callable[[Any, object], Any], kernel: Kernel, grid: object) -> Callable[..., object]:
+        def launch(*args: object, **kwargs: object) -> object:
             wide = self._widened_for(kernel, args, kwargs)
             if wide is None:
                 return original(kernel, grid)(*args, **kwargs)
             with scratch_allocator():  # a descriptor that a kernel makes for TMA lies in memory
                 compiled = original(wide, grid)(*args, **kwargs)
             if "best_config" in vars(wide):
-                kernel.best_config = wide.best_config
+                vars(kernel)["best_config"] = wide.best_config
             return compiled
 
         return launch
 
-    def _run(self, original: Callable[..., Any], kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _run(self, original: Callable[..., object], kernel: Kernel, /, *args: object, **kwargs: object) -> object:
         wide = self._widened_for(kernel, args, kwargs)
         if wide is None:
             return original(kernel, *args, **kwargs)
         with scratch_allocator():
             return wide.run(*args, **kwargs)
 
-    def _widened_for(self, kernel: Any, args: tuple[Any, ...], kwargs: Arguments) -> Any:
+    def _widened_for(self, kernel: Kernel, args: tuple[object, ...], kwargs: Arguments) -> Any:
         """Return the kernel to launch in place of this one, or None if there is no descriptor left to take apart."""
         ranks = {name: len(value.shape) for name, value in _descriptors(kernel, args, kwargs).items()}
         if not ranks:
@@ -117,12 +115,12 @@ class _Launches:
         return self._widened[key][1]
 
 
-def _descriptors(kernel: Any, args: tuple[Any, ...], kwargs: Arguments) -> dict[str, TensorDescriptor]:
+def _descriptors(kernel: Kernel, args: tuple[object, ...], kwargs: Arguments) -> dict[str, TensorDescriptor]:
     given = (*zip(kernel.arg_names, args, strict=False), *kwargs.items())
     return {name: value for name, value in given if isinstance(value, TensorDescriptor)}
 
 
-def _interpret(original: Callable[..., Any], executor: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _interpret(original: Callable[..., object], executor: Any, /, *args: object, **kwargs: object) -> object:
     """Give the interpreter each descriptor's tensor, and put a descriptor in its place before the kernel starts."""
     descriptors = _descriptors(executor, args, kwargs)
     if not descriptors:

@@ -64,7 +64,7 @@ class _KernelsByDevice(MutableMapping[int, _Kernels]):
         return device in self._function.device_caches
 
     def __iter__(self) -> Iterator[int]:
-        return iter(self._function.device_caches)
+        return iter(list(self._function.device_caches))
 
     def __len__(self) -> int:
         return len(self._function.device_caches)

@@ -138,7 +138,7 @@ def _variables_of_launch(keywords: Arguments) -> Arguments | None:
     return None
 
 
-def _interpret(original: Callable[..., Any], executor: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _interpret(original: Callable[..., object], executor: Any, /, *args: object, **kwargs: object) -> object:
     known = [*executor.arg_names, *sys.modules[_INTERPRETER].RESERVED_KWS]
     foreign = [name for name, value in kwargs.items() if name not in known and _can_drop(name, value)]
     if foreign:

@@ -77,8 +77,8 @@ def accept_keywords(undo: ExitStack) -> None:
     # Until a launch has failed for these keywords, none is searched for them. Triton refuses them before it launches.
     is_in_use = False
 
-    def with_grid(kernel: Kernel, grid: object) -> Callable[..., Any]:
-        def launch(*args: Any, **kwargs: Any) -> Any:
+    def with_grid(kernel: Kernel, grid: object) -> Callable[..., object]:
+        def launch(*args: object, **kwargs: object) -> object:
             nonlocal is_in_use
             if not is_in_use or not _placement(kernel, kwargs):
                 try:
@@ -105,7 +105,7 @@ def _placement(kernel: Kernel, kwargs: Arguments) -> Arguments:
     return given if given.get("device_type") in _GPU_TYPES else {}
 
 
-def _launch_there(kernel: Kernel, grid: object, args: tuple[Any, ...], kwargs: Arguments) -> Any:
+def _launch_there(kernel: Kernel, grid: object, args: tuple[object, ...], kwargs: Arguments) -> Any:
     polyfill.note_use()
     placement = _placement(kernel, kwargs)
     device = placement.get("device")

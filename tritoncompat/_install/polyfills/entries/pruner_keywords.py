@@ -7,7 +7,6 @@ import inspect
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
 
 from triton.runtime.autotuner import Autotuner
 
@@ -54,9 +53,9 @@ polyfill = Polyfill(
 
 @polyfill.on_install
 def call_by_signature(undo: ExitStack) -> None:
-    changed: weakref.WeakKeyDictionary[Any, dict[str, object]] = weakref.WeakKeyDictionary()
+    changed: weakref.WeakKeyDictionary[object, dict[str, object]] = weakref.WeakKeyDictionary()
 
-    def construct(original: Callable[..., None], tuner: Any, /, *args: Any, **kwargs: Any) -> None:
+    def construct(original: Callable[..., None], tuner: object, /, *args: object, **kwargs: object) -> None:
         original(tuner, *args, **kwargs)
         for name in ("early_config_prune", "perf_model"):
             function = vars(tuner).get(name)

@@ -10,7 +10,7 @@ from triton.compiler import ASTSource
 
 from tritoncompat._install.polyfills.entries import _keywords
 from tritoncompat._install.polyfills.entry import HostSample, Polyfill
-from tritoncompat._triton.protocols import Arguments
+from tritoncompat._triton.protocols import Arguments, JitFunction
 
 _SAMPLE = """
 from triton.backends.compiler import GPUTarget
@@ -48,7 +48,7 @@ def accept_both(undo: ExitStack) -> None:
     is_new = "constants" in lacking
 
     def construct(
-        original: Callable[..., None], source: object, /, fn: Any, signature: Any, *args: Any, **kwargs: Any
+        original: Callable[..., None], source: object, /, fn: JitFunction, signature: Any, *args: Any, **kwargs: Any
     ) -> None:
         taken = _keywords.take(polyfill, kwargs, lacking)
         if taken:
@@ -70,7 +70,12 @@ def accept_both(undo: ExitStack) -> None:
 
 
 def _name_if_refused(
-    original: Callable[..., None], source: object, fn: Any, signature: Any, args: tuple[Any, ...], kwargs: Arguments
+    original: Callable[..., None],
+    source: object,
+    fn: JitFunction,
+    signature: Any,
+    args: tuple[Any, ...],
+    kwargs: Arguments,
 ) -> None:
     """3.2 has the old keyword, and already refuses positions in place of names."""
     try:
@@ -83,7 +88,7 @@ def _name_if_refused(
         original(source, fn, _by_name(fn, signature), *args, **named)
 
 
-def _by_name(function: Any, values: Mapping[Any, Any]) -> Arguments:
+def _by_name(function: JitFunction, values: Mapping[Any, Any]) -> Arguments:
     """Return a mapping by the names of a function's parameters, from one by names, positions or paths of one step."""
     named = {}
     for key, value in values.items():

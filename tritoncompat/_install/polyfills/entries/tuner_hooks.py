@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import functools
-import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from typing import Any
 
@@ -13,7 +12,7 @@ from triton.runtime.autotuner import Autotuner
 from tritoncompat._install.polyfills import callers
 from tritoncompat._install.polyfills.entries import _keywords
 from tritoncompat._install.polyfills.entry import Polyfill, Sample
-from tritoncompat._triton.protocols import Arguments, Hook
+from tritoncompat._triton.protocols import Arguments, Hook, TunerLike
 from tritoncompat._triton.tuner import stock
 
 _SAMPLE = """
@@ -46,13 +45,15 @@ polyfill = Polyfill(
 class _Arguments(dict[Any, Any]):
     """A launch's arguments by name. A position or a slice counts among those that it was given by position."""
 
+    def __init__(self, named: Arguments, positional: Collection[str]) -> None:
+        super().__init__(named)
+        self._positional = tuple(named[name] for name in positional)
+
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, int | slice) or callers.has_fallback(KeyError if isinstance(key, int) else TypeError):
             return super().__getitem__(key)
         polyfill.note_use()
-        # The launch's keywords follow the positional arguments, and `kernel[grid]` puts the grid first among them.
-        positional = itertools.takewhile(lambda item: item[0] != "grid", self.items())
-        return tuple(value for _, value in positional)[key]
+        return self._positional[key]
 
 
 @polyfill.on_install
@@ -63,19 +64,23 @@ def pass_both_forms(undo: ExitStack) -> None:
         nonlocal in_force
         in_force = False
 
-    def with_positions(hook: Hook) -> Hook:
+    def with_positions(tuner: TunerLike, hook: Hook) -> Hook:
         @functools.wraps(hook)
         def call(arguments: Arguments, *args: object, **kwargs: object) -> object:
-            return hook(_Arguments(arguments) if in_force else arguments, *args, **kwargs)
+            if in_force:
+                # A copy of the tuner shares its hooks, and then only the order of the parameters is known.
+                positional = tuner.nargs or tuner.arg_names
+                arguments = _Arguments(arguments, [name for name in positional if name in arguments])
+            return hook(arguments, *args, **kwargs)
 
         return call
 
-    def construct(original: Callable[..., None], tuner: Any, /, *args: Any, **kwargs: Any) -> None:
+    def construct(original: Callable[..., None], tuner: TunerLike, /, *args: object, **kwargs: object) -> None:
         original(tuner, *args, **kwargs)
         if getattr(tuner, "user_defined_pre_hook", False):
-            tuner.pre_hook = with_positions(tuner.pre_hook)
+            tuner.pre_hook = with_positions(tuner, tuner.pre_hook)
         if getattr(tuner, "user_defined_post_hook", False):
-            tuner.post_hook = with_positions(tuner.post_hook)
+            tuner.post_hook = with_positions(tuner, tuner.post_hook)
 
     undo.callback(stop)
     _keywords.intercept(undo, [Autotuner], "__init__", construct)
