@@ -129,6 +129,7 @@ def test_a_launch_with_a_fallback_for_an_option_keeps_it(warm_gpu):
     assert [launch.num_warps for launch in warm_gpu.launched] == [8]
 
 
+@pytest.mark.skipif(BUILD == "fb", reason="its `kernel[grid]` has steps of its own")
 def test_a_tuned_launch_takes_a_stream_and_a_foreign_option(warm_gpu):
     with tc.install():
         tuned = triton.autotune([triton.Config({"SCALE": 2}), triton.Config({"SCALE": 3})], [])(user_code(SCALE))
@@ -283,7 +284,7 @@ def kernel(x, out):
 
 @pytest.mark.parametrize("source", [HOST_COPY, EXPERIMENTAL_COPY], ids=["stable", "experimental"])
 def test_descriptors_of_the_other_api_use_tma_where_the_build_has_it(source):
-    if since(3, 4) == (source is HOST_COPY):
+    if hasattr(tl, "make_tensor_descriptor" if source is HOST_COPY else "_experimental_descriptor_load"):
         pytest.skip("this API is Triton's own")
     with stand_in.gpu("sm_90"), tc.install():
         compiled = user_code(source)(torch.ones(64, 64), torch.ones(64, 64))
@@ -298,7 +299,7 @@ def test_a_host_descriptor_of_a_misaligned_tensor_is_refused():
             launch(torch.ones(64, 65), torch.ones(64, 64))
 
 
-@pytest.mark.skipif(not since(3, 4), reason="the functions are Triton's own, and need a GPU")
+@pytest.mark.skipif(not since(3, 4) or BUILD == "fb", reason="the functions are Triton's own, and need a GPU")
 @pytest.mark.parametrize("destination", [torch.Tensor.data_ptr, torch.Tensor.numpy])
 def test_a_raw_descriptor_starts_with_its_tensors_address_as_a_real_one_does(destination):
     from triton.backends.nvidia.driver import CudaUtils

@@ -40,7 +40,7 @@ def _fill(destination: Any, address: int, rows: int, columns: int, element_size:
     if address % _ALIGNMENT:
         raise RuntimeError(f"A descriptor's tensor must be 16-byte aligned, and starts at {address:#x}.")
     record = _Record.from_address(destination) if isinstance(destination, int) else _Record.from_buffer(destination)
-    record[:] = _Record(address, rows, columns)[:]  # the other words are zero
+    ctypes.memmove(record, _Record(address, rows, columns), DESCRIPTOR_BYTES)  # the other words are zero
 
 
 def _in_kernels(function: Callable[..., object]) -> KernelFunction:

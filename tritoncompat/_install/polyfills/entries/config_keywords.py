@@ -42,9 +42,9 @@ polyfill = Polyfill(
             """
             def result():
                 config = triton.Config({"N": 8}, 2, num_consumer_groups=2, enable_warp_specialization=True)
-                return config.kwargs, config.num_warps, config.num_consumer_groups, config.reg_dec_producer
+                return config.kwargs, config.num_warps, config.enable_warp_specialization, config.reg_dec_producer
             """,
-            expected=({"N": 8}, 2, 2, 0),
+            expected=({"N": 8}, 2, True, 0),
         )
     ],
 )
@@ -65,7 +65,7 @@ def accept_hints(undo: ExitStack) -> None:
 
     _keywords.intercept(undo, [triton.Config], "__init__", construct)
     _members.supply(
-        undo, polyfill, triton.Config, {name: functools.partial(_hint, name) for name in hints_and_override}
+        undo, polyfill, triton.Config, {name: functools.partial(_hint, name) for name in [*_HINTS, "ir_override"]}
     )
 
 

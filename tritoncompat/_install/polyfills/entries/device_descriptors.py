@@ -10,6 +10,7 @@ import triton.language as tl
 from tritoncompat._install.polyfills import names
 from tritoncompat._install.polyfills.entry import Polyfill, Rename, Sample
 from tritoncompat._install.polyfills.site import Site
+from tritoncompat._triton.rebinding import parameters
 
 _FUNCTIONS = ("make_tensor_descriptor", "load_tensor_descriptor", "store_tensor_descriptor")
 _CLASS = "tensor_descriptor"
@@ -31,6 +32,8 @@ def launch(x, out):
     out.fill_(-1)
     kernel[(1,)](x, out, 12)
 """
+# Meta's fork passes its interpreter an argument for a descriptor's store that the interpreter does not take.
+INTERPRETER_CAN_STORE = _CLASS not in vars(tl) or "store_reduce" not in parameters(tl.tensor_descriptor.store)
 _GIVEN = list(range(256))
 _EXPECTED = [value + 191 for value in range(192)] + [-1] * 64
 
@@ -55,6 +58,7 @@ polyfill = Polyfill(
             ),
             _GIVEN,
             _EXPECTED,
+            interpreted=INTERPRETER_CAN_STORE,
         ),
         Sample(
             _SAMPLE.format(
@@ -62,6 +66,7 @@ polyfill = Polyfill(
             ),
             _GIVEN,
             _EXPECTED,
+            interpreted=INTERPRETER_CAN_STORE,
             min_capability=90,  # where it is native
         ),
     ],

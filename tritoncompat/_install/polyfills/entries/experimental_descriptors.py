@@ -159,6 +159,8 @@ def _with_either_destination(name: str) -> property:
     """Return a property that adapts the native function, which the driver's utilities keep in their own dict."""
 
     def get(utils: object) -> Callable[..., None]:
+        if name not in vars(utils):
+            raise AttributeError(f"{type(utils).__name__!r} object has no attribute {name!r}")
         return functools.partial(_fill_either, vars(utils)[name])
 
     def put(utils: object, native: object) -> None:

@@ -15,6 +15,7 @@ from triton.runtime.jit import JITFunction, KernelInterface
 from tritoncompat._base.patching import wrap
 from tritoncompat._install.polyfills import names
 from tritoncompat._install.polyfills.entries._tensor_descriptor import TensorDescriptor
+from tritoncompat._install.polyfills.entries.device_descriptors import INTERPRETER_CAN_STORE
 from tritoncompat._install.polyfills.entry import Polyfill, Sample
 from tritoncompat._shim.host.descriptors import scratch_allocator
 from tritoncompat._triton import kernels
@@ -55,8 +56,8 @@ polyfill = Polyfill(
     supplies=[_MODULE, f"{_MODULE}.TensorDescriptor"],
     symptoms=[r"No module named 'triton\.tools\.tensor_descriptor'"],
     samples=[
-        Sample(_SAMPLE.format(decorator="", rows=", ROWS=8"), _GIVEN, _EXPECTED),
-        Sample(_SAMPLE.format(decorator=_TUNER, rows=""), _GIVEN, _EXPECTED),
+        Sample(_SAMPLE.format(decorator="", rows=", ROWS=8"), _GIVEN, _EXPECTED, interpreted=INTERPRETER_CAN_STORE),
+        Sample(_SAMPLE.format(decorator=_TUNER, rows=""), _GIVEN, _EXPECTED, interpreted=INTERPRETER_CAN_STORE),
     ],
 )
 

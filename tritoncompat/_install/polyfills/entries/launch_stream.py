@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
@@ -25,6 +26,7 @@ def kernel(x_ptr, out_ptr):
 """
 
 
+@functools.cache  # the entry's own patch would change the answer
 def _only_forwards_to_run() -> bool:
     """Say whether `kernel[grid]` is just a function that calls `run`, so that ours can stand in for it."""
     code = KernelInterface.__getitem__.__code__
@@ -47,6 +49,7 @@ def launch(x, out):
             given=[1, 2, 3, 4],
             expected=[2, 4, 6, 8],
             interpreted=False,
+            applies=_only_forwards_to_run,
         ),
         # The side stream fills `x` late, so a launch on any other stream would read zeros.
         HostSample(
@@ -67,6 +70,7 @@ def result():
 """,
             expected=[6, 6, 6, 6],
             needs_gpu=True,
+            applies=_only_forwards_to_run,
         ),
     ],
 )
