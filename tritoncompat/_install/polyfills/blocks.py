@@ -1,4 +1,4 @@
-"""Move elements about a block with only what every release has: broadcasts, reshapes and sums of integers."""
+"""Move elements about a block with only what every release has: broadcasts, reshapes and reductions of integers."""
 
 from __future__ import annotations
 
@@ -25,10 +25,12 @@ def positions(site: Site, size: int, axis: int, rank: int) -> Any:
 def pick(site: Site, block: Any, is_chosen: Any, axis: int) -> Any:
     """Reduce a block along an axis to the one element for which `is_chosen` is true.
 
-    It adds up bits, since a sum of floats would change a negative zero or a NaN.
+    It takes the greatest of the elements' bits, since a reduction of floats would change a negative zero or a NaN.
     """
-    chosen = stock(site, tl.where, is_chosen, _to_bits(site, block), 0)
-    return _from_bits(site, stock(site, tl.sum, chosen, axis), block.dtype)
+    bits = _to_bits(site, block)
+    lowest = -(2 ** (bits.dtype.int_bitwidth - 1))
+    chosen = stock(site, tl.where, is_chosen, bits, lowest)
+    return _from_bits(site, stock(site, tl.max, chosen, axis), block.dtype)
 
 
 def leading(site: Site, block: Any, axis: int, count: int) -> Any:

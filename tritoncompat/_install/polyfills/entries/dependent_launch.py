@@ -57,7 +57,6 @@ polyfill = Polyfill(
             """,
             given=[1, 2, 3, 4],
             expected=[2, 3, 4, 5],
-            interpreted=False,  # where Triton has them, its interpreter does not
             min_capability=90,
         )
     ],
@@ -81,7 +80,9 @@ def supply(site: Site, owner: object, name: str) -> object:
 
 @polyfill.on_failed_call
 def replace_broken(site: Site, call: Call, error: Exception) -> object:
+    """No release's interpreter can run them either."""
     for name in _NAMES:
-        if call.function is _tritons(name) and _is_needed():
+        own = _tritons(name)
+        if own is not None and call.function is own and (site.generator is None or _is_needed()):
             return site.call(_ours(name), *call.args, **call.kwargs)
     return NotImplemented

@@ -24,6 +24,9 @@ polyfill = Polyfill(
                 x = tl.load(x_ptr + offsets)
                 tl.device_assert(x > 0, "not positive", mask=offsets < 3)
                 tl.store(out_ptr + offsets, x + 1)
+
+            def launch(x, out):
+                kernel[(1,)](x, out)  # only a launch turns the debug mode on, without which 3.1 skips the call
             """,
             given=[1, 2, 3, -4],
             expected=[2, 3, 4, -3],

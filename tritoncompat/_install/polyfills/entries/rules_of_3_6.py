@@ -71,5 +71,20 @@ polyfill = dialect(
             expected_type="i32",
             interpreted=False,
         ),
+        Sample(
+            """
+            @triton.jit
+            def kernel(x_ptr, out_ptr):
+                total = tl.zeros([2], tl.bfloat16)
+                places = tl.arange(0, 2)[:, None] * 2 + tl.arange(0, 2)[None, :]
+                for _ in range(2):
+                    total += tl.sum(tl.load(x_ptr + places), 1) * 0.5
+                tl.store(out_ptr + tl.arange(0, 2), total)
+            """,
+            given=[1.0, 2.0, 4.0, 8.0],
+            expected=[3.0, 12.0],
+            given_type="bf16",
+            interpreted=False,
+        ),
     ],
 )

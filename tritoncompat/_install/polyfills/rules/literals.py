@@ -6,6 +6,7 @@ Arithmetic and `tl.where` changed in 3.2. Comparisons and the functions of sever
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -58,8 +59,10 @@ def _kind(dtype: Any) -> int:
 
 def _rules_differ(number: Number, dtype: Any) -> bool:
     own = operands.own_type(number)
-    if dtype.is_ptr() or own == tl.int1 or _kind(own) > _kind(dtype):
+    if dtype.is_ptr() or _kind(own) > _kind(dtype):
         return False
+    if own == tl.int1:
+        return bool(dtype == tl.bfloat16)  # which becomes fp32 beside any other type
     if dtype == tl.float32:
         return bool(own == tl.float64)
     return not (own == tl.int32 and dtype in (tl.int32, tl.int64))
@@ -137,3 +140,15 @@ def _divide_rounding_up(site: Site, call: Call) -> object:
         return NotImplemented
     raised = site.operate(ast.Sub, site.operate(ast.Add, given["x"], given["div"]), 1)
     return site.operate(ast.FloorDiv, raised, given["div"])
+
+
+@typed_in_functions.on_call
+@weak_in_functions.on_call
+def _take_extremum(site: Site, call: Call) -> object:
+    """From 3.6 Python's `max` is a builtin of its own, whose calls of `tl.maximum` no hook would see."""
+    for name, function in (("builtin_max", tl.maximum), ("builtin_min", tl.minimum)):
+        if operands.is_call_of(call, name) and len(call.args) > 1:
+            dtypes = [dtype for dtype in map(dtype_of, call.args) if dtype is not None]
+            if any(dtype not in (tl.int32, tl.int64, tl.float32) for dtype in dtypes):
+                return functools.reduce(functools.partial(site.call, function, **call.kwargs), call.args)
+    return NotImplemented
