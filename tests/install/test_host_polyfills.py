@@ -144,9 +144,10 @@ def test_a_compiled_kernels_launcher_gets_what_a_plain_launch_gives_it(warm_gpu)
     x = torch.ones(1)
     with tc.install():
         compiled = user_code(SCALE)[(1,)](x, 2, 5)
-        compiled[1, 1, 1](x, 5)
-        compiled[1, 1, 1](x, 2, 5)
-    assert calls == [(x, 2, 5) if since(3, 3) else (x, 5)] * 3
+        native, other = ((x, 2, 5), (x, 5)) if since(3, 3) else ((x, 5), (x, 2, 5))
+        for arguments in (other, other, native, native):
+            compiled[1, 1, 1](*arguments)
+    assert calls == [native] * 5
 
 
 def test_the_timer_of_a_subclass_decides_its_winner(warm_gpu):
@@ -309,3 +310,9 @@ def test_a_raw_descriptor_starts_with_its_tensors_address_as_a_real_one_does(des
     with tc.install():
         object.__new__(CudaUtils).fill_2d_tma_descriptor(x.data_ptr(), 12, 32, 16, 32, 4, destination(content))
     assert content.view(torch.int64).tolist() == [x.data_ptr(), 12, 32] + [0] * 13
+
+
+def test_a_launch_for_amd_takes_zero_stages():
+    with stand_in.gpu("gfx942") as gpu, tc.install():
+        user_code(SCALE)[(1,)](torch.ones(1), 2, 5, num_stages=0)
+    assert gpu.launched[-1].num_stages == (2 if BUILD in ("3.2", "3.3") else 0)

@@ -1,17 +1,15 @@
-"""What `triton.tools.tensor_descriptor` offers, for a Triton that lacks it."""
+"""The class of `triton.tools.tensor_descriptor`, for a Triton that lacks it."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import triton.language as tl
 
 from tritoncompat._shim.tracing import is_fake
-
-__all__ = ["TensorDescriptor"]
 
 _ALIGNMENT = 16
 
@@ -26,15 +24,10 @@ class TensorDescriptor:
     block_shape: Sequence[int]
     padding: str = "zero"
 
-    before_use: ClassVar[list[Callable[[], None]]] = []
-    """What prepares Triton's launches for descriptors. It is called when one is made, so no other program pays."""
-
     def __post_init__(self) -> None:
         # Programs catch Triton's AssertionError, to fall back on plain pointers.
         if problem := self._problem():
             raise AssertionError(f"This tensor cannot have a descriptor: {problem}.")
-        for prepare in self.before_use:
-            prepare()
 
     def _problem(self) -> str | None:
         rank = len(self.shape)

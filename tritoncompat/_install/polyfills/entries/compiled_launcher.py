@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
 
@@ -26,8 +27,8 @@ def launch(x, out):
 
 polyfill = Polyfill(
     name="compiled-launcher",
-    summary="A compiled kernel's `compiled[grid](...)` takes its arguments with the constexprs or without them. "
-    "`compiled.run` takes only this release's form.",
+    summary="A compiled kernel's `compiled[grid](...)` takes its arguments with the constexprs or without them, as "
+    "long as a program keeps to one form for each kernel. `compiled.run` takes only this release's form.",
     needed=lambda: True,  # each release takes only one form
     symptoms=[r"function takes exactly \d+ arguments \(\d+ given\)"],
     samples=[
@@ -40,18 +41,26 @@ polyfill = Polyfill(
 @polyfill.on_install
 def accept_both_forms(undo: ExitStack) -> None:
     stock = CompiledKernel.__getitem__
+    # The identities of the kernels that were launched in this release's form. A program is written for one form, so
+    # their launches need no further look.
+    native: set[int] = set()
 
     @functools.wraps(stock)
     def with_grid(compiled: CompiledKernelLike, grid: object) -> Callable[..., object]:
-        run = stock(compiled, grid)
+        run: Callable[..., object] = stock(compiled, grid)
+        if id(compiled) in native or not hasattr(compiled.src, "fn"):  # one compiled from IR has no constexprs
+            return run
 
         def launch(*args: object, **kwargs: object) -> object:
             # The signature lists just the arguments that this release's launcher takes.
             if len(args) != len(compiled.src.signature):
                 args = _in_native_form(compiled.src, args)
+            elif id(compiled) not in native:
+                native.add(id(compiled))
+                weakref.finalize(compiled, native.discard, id(compiled))
             return run(*args, **kwargs)
 
-        return launch if hasattr(compiled.src, "fn") else run  # one that was compiled from IR has no constexprs
+        return launch
 
     replace(undo, CompiledKernel, "__getitem__", with_grid)
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import math
 from contextlib import ExitStack
 
 import triton.language as tl
 
 from tritoncompat._install.polyfills import names
 from tritoncompat._install.polyfills.entry import Polyfill, Rename, Sample
-from tritoncompat._install.polyfills.site import Site
+from tritoncompat._install.polyfills.site import Call, Site
 from tritoncompat._triton.rebinding import parameters
 
 _FUNCTIONS = ("make_tensor_descriptor", "load_tensor_descriptor", "store_tensor_descriptor")
@@ -69,6 +70,22 @@ polyfill = Polyfill(
             interpreted=INTERPRETER_CAN_STORE,
             min_capability=90,  # where it is native
         ),
+        Sample(
+            """
+            @triton.jit
+            def kernel(x_ptr, out_ptr):
+                source = tl.make_tensor_descriptor(x_ptr, [1, 4], [16, 1], [1, 8], padding_option="nan")
+                tl.store(out_ptr + tl.arange(0, 8)[None, :], source.load([0, 0]))
+
+            def launch(x, out):
+                import torch
+
+                triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device=x.device))
+                kernel[(1,)](x, out)
+            """,
+            given=list(range(16)),
+            expected=[0, 1, 2, 3] + [math.nan] * 4,
+        ),
     ],
 )
 
@@ -88,6 +105,17 @@ def _value(name: str) -> object:
 @polyfill.on_missing_attribute
 def supply_in_kernels(site: Site, owner: object, name: str) -> object:
     return _value(name) if name in _NAMES and (owner is tl or owner is tl.core) else NotImplemented
+
+
+@polyfill.on_failed_call
+def pad(site: Site, call: Call, error: Exception) -> object:
+    """3.4 has the stable function, and not yet its `padding_option`."""
+    is_refused = isinstance(error, TypeError) and "unexpected keyword argument 'padding_option'" in str(error)
+    if not is_refused or call.function is not vars(tl).get("make_tensor_descriptor"):
+        return NotImplemented
+    from tritoncompat import language
+
+    return site.call(language.make_tensor_descriptor, *call.args, **call.kwargs)
 
 
 @polyfill.on_install

@@ -14,6 +14,7 @@ from triton.runtime.jit import JITFunction, KernelInterface
 
 from tritoncompat._base.patching import wrap
 from tritoncompat._install.polyfills import names
+from tritoncompat._install.polyfills.entries import _tensor_descriptor_module
 from tritoncompat._install.polyfills.entries._tensor_descriptor import TensorDescriptor
 from tritoncompat._install.polyfills.entries.device_descriptors import INTERPRETER_CAN_STORE
 from tritoncompat._install.polyfills.entry import Polyfill, Sample
@@ -63,7 +64,7 @@ polyfill = Polyfill(
 
 
 class _Launches:
-    """Sends each launch that has a descriptor to a widened kernel, once the program has made a descriptor."""
+    """Sends each launch that has a descriptor to a widened kernel, from the first call of `watch`."""
 
     def __init__(self, undo: ExitStack) -> None:
         self._undo = undo
@@ -146,7 +147,6 @@ def _interpret(original: Callable[..., object], executor: Any, /, *args: object,
 
 @polyfill.on_install
 def supply_module(undo: ExitStack) -> None:
-    launches = _Launches(undo.enter_context(ExitStack()))  # `undo` is emptied before a descriptor is made
-    TensorDescriptor.before_use.append(launches.watch)
-    undo.callback(TensorDescriptor.before_use.remove, launches.watch)
-    names.supply_module(undo, polyfill, _MODULE, TensorDescriptor.__module__)
+    launches = _Launches(undo.enter_context(ExitStack()))  # `undo` is emptied before the class is taken
+    _tensor_descriptor_module.when_taken(undo, launches.watch)
+    names.supply_module(undo, polyfill, _MODULE, _tensor_descriptor_module.__name__)

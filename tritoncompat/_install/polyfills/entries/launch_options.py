@@ -60,7 +60,8 @@ def launch(x, out):
 polyfill = Polyfill(
     name="launch-options",
     summary="A launch drops the hints of other releases and vendors, such as `launch_pdl`, `waves_per_eu` and "
-    "`cluster_dims`, and takes None for the default `num_warps` and `num_stages`. A typo still raises, and so does an "
+    "`cluster_dims`, and takes None for the default `num_warps` and `num_stages`, as on AMD it takes 0 stages. "
+    "A typo still raises, and so does an "
     "option that would change the result, such as `launch_cooperative_grid=True`.",
     needed=lambda: True,  # no backend has the other vendors' options
     symptoms=[rf"Keyword argument ({'|'.join(sorted(_HINTS))}) was specified but unrecognised"],
@@ -117,6 +118,9 @@ def _parse_options(original: Callable[[Any, Arguments], Any], backend: object, g
 def _with_default_counts(parse: Callable[[Any, Arguments], Any], backend: object, given: Arguments) -> Any:
     """Parse the options. Where this backend does not read a count of None as its default, leave that count out."""
     unset = [name for name in _COUNTS if name in given and given[name] is None]
+    if given.get("num_stages") == 0 and _refuses_zero_stages(backend):
+        polyfill.note_use()
+        return parse(backend, {name: value for name, value in given.items() if name not in (*unset, "num_stages")})
     if not unset:
         return parse(backend, given)
     try:
@@ -127,6 +131,12 @@ def _with_default_counts(parse: Callable[[Any, Arguments], Any], backend: object
         pass
     polyfill.note_use()
     return parse(backend, {name: value for name, value in given.items() if name not in unset})
+
+
+def _refuses_zero_stages(backend: object) -> bool:
+    """Say whether this is an AMD backend that asserts against `num_stages=0`, which once turned its pipeliner on."""
+    lowering = getattr(getattr(type(backend), "make_ttgir", None), "__code__", None)
+    return lowering is not None and any("num_stages == 0" in str(constant) for constant in lowering.co_consts)
 
 
 def _variables_of_launch(keywords: Arguments) -> Arguments | None:
