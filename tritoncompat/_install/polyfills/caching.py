@@ -26,7 +26,8 @@ from tritoncompat._base import patching
 from tritoncompat._install.polyfills import usage
 from tritoncompat._shim.language.builtin import source_digest
 from tritoncompat._triton import knobs
-from tritoncompat._triton.compile import keys
+from tritoncompat._triton.compile import contents, keys
+from tritoncompat._triton.protocols import CacheManager, JitFunction, SourceLike
 
 GROUP_PREFIX = "polyfilled."
 
@@ -41,7 +42,7 @@ Group = Mapping[str, str]
 class _Compile:
     """A compile, from the moment that it has looked in the cache. `uses` is None unless it needed polyfills."""
 
-    manager: object
+    manager: CacheManager
     uses: set[usage.Use] | None = None
     is_cacheable: bool = True
 
@@ -64,6 +65,11 @@ def digest() -> str:
             if file.name.endswith(".py"):
                 hasher.update(file.read_bytes())
     return hasher.hexdigest()
+
+
+def digest_with(kernel: JitFunction) -> str:
+    """Return a digest of the polyfills, and of all that a kernel reads."""
+    return hashlib.sha256((digest() + contents.Description(kernel).text).encode()).hexdigest()[:32]
 
 
 def keep_apart(undo: ExitStack) -> None:
@@ -98,7 +104,7 @@ def is_keeping_apart() -> bool:
     return "polyfills_digest" in vars(ASTSource)
 
 
-def mark_as_polyfilled(source: Any, uses: set[usage.Use]) -> None:
+def mark_as_polyfilled(source: SourceLike, uses: set[usage.Use]) -> None:
     """Record that the compile which this thread is making has needed polyfills."""
     if _thread.compile is not None:
         _thread.compile.uses = uses
@@ -118,7 +124,7 @@ def kernel_tables(function: Any) -> Iterator[dict[object, Any]]:
         yield from getattr(function, "cache", {}).values()
 
 
-def _is_all_in_key(source: Any) -> bool:
+def _is_all_in_key(source: SourceLike) -> bool:
     """Say whether the key has every value that the kernel reads. It lacks them while IR is dumped or overridden."""
     omission = keys.omission(source)
     if omission is None:
@@ -128,7 +134,7 @@ def _is_all_in_key(source: Any) -> bool:
     return omission.complete and not is_dumping and not is_overriding
 
 
-def _get_group(original: Callable[[object, str], Group | None], manager: object, name: str) -> Group | None:
+def _get_group(original: Callable[[object, str], Group | None], manager: CacheManager, name: str) -> Group | None:
     if name.startswith(GROUP_PREFIX):  # a subclass is passing our call on
         return original(manager, name)
     group = original(manager, name) or _polyfilled(original(manager, GROUP_PREFIX + name), name)
@@ -150,7 +156,9 @@ def _polyfilled(group: Group | None, name: str) -> Group | None:
     return group
 
 
-def _put_group(original: Callable[[object, str, Group], object], manager: Any, name: str, group: Group) -> object:
+def _put_group(
+    original: Callable[[object, str, Group], object], manager: CacheManager, name: str, group: Group
+) -> object:
     compile = _thread.compile
     if compile is None or compile.manager is not manager or compile.uses is None or name not in group:
         return original(manager, name, group)

@@ -57,7 +57,8 @@ class CompilerSite(Dispatcher):
         self._values[node] = value
 
     def stock_visit(self, node: ast.AST) -> Any:
-        return self._expressions.get(type(node), self._visit_as_triton)(node)
+        visitor = self._expressions.get(type(node))
+        return self._visit_as_triton(node) if visitor is None else visitor(node)
 
     def stock_attribute(self, owner: object, name: str) -> Any:
         with self._scope():
@@ -98,7 +99,7 @@ class CompilerSite(Dispatcher):
     def _call_as_triton(self, call: Call) -> Any:
         current = self.generator.cur_node
         with self._scope():
-            args = [self._node_for(_as_operand(value)) for value in call.args]
+            args: list[ast.expr] = [self._node_for(_as_operand(value)) for value in call.args]
             keywords = [ast.keyword(name, self._node_for(_as_operand(value))) for name, value in call.kwargs.items()]
             function = self._node_for(call.function)
             node = self._here(ast.Call(function, args, [self._here(keyword) for keyword in keywords]))

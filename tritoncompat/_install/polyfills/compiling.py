@@ -9,7 +9,7 @@ import ast
 import functools
 import hashlib
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
@@ -21,11 +21,12 @@ from tritoncompat._install.polyfills import attempts, caching, catalogue, usage
 from tritoncompat._install.polyfills.compiler_site import CompilerSite
 from tritoncompat._install.polyfills.dispatch import is_users, root_cause
 from tritoncompat._shim.language.builtin import plain
-from tritoncompat._triton.compile import keys
+from tritoncompat._triton.compile import contents
+from tritoncompat._triton.protocols import JitFunction, SourceLike
 
 _Result = TypeVar("_Result")
 
-_uses_by_function: weakref.WeakKeyDictionary[Callable[..., object], set[usage.Use]] = weakref.WeakKeyDictionary()
+_uses_by_function: weakref.WeakKeyDictionary[object, set[usage.Use]] = weakref.WeakKeyDictionary()
 
 
 def hook_generators(undo: ExitStack) -> None:
@@ -59,19 +60,19 @@ def retry_refused_kernels(undo: ExitStack) -> None:
     undo.callback(_uses_by_function.clear)
 
 
-def uses_of(kernel: Any) -> set[usage.Use]:
+def uses_of(kernel: JitFunction) -> set[usage.Use]:
     """Return the uses that the front end has made for a jitted function, in this process."""
     return _uses_by_function.get(kernel.fn, set())
 
 
-def _hash(original: Callable[[Any], str], source: Any) -> str:
+def _hash(original: Callable[[SourceLike], str], source: SourceLike) -> str:
     """Stock Triton may have a wrong binary of a distrusted kernel in the cache, so that gets another key."""
     caching.remember(source.fn)
     key = original(source)
     return hashlib.sha256(f"{key}-distrusted".encode()).hexdigest() if is_distrusted(source) else key
 
 
-def _make_ir(original: Callable[..., _Result], source: Any, /, *args: object, **kwargs: object) -> _Result:
+def _make_ir(original: Callable[..., _Result], source: SourceLike, /, *args: object, **kwargs: object) -> _Result:
     make = functools.partial(original, source, *args, **kwargs)
     stock_error = None
     if not is_distrusted(source):
@@ -94,12 +95,9 @@ def _make_ir(original: Callable[..., _Result], source: Any, /, *args: object, **
     return module
 
 
-def is_distrusted(source: Any) -> bool:
+def is_distrusted(source: SourceLike) -> bool:
     """Say whether stock Triton may compile the kernel of an `ASTSource` wrongly, or abort on it."""
-    helpers = [value for value in map(plain, source.constants.values()) if keys.is_jitted(value)]
-    seen: set[int] = set()
-    functions = [each for function in (source.fn, *helpers) for each in _users_functions(function, seen)]
-    return any(is_source_distrusted(function.src) for function in functions)
+    return any(is_source_distrusted(function.src) for function in functions_of(source))
 
 
 @functools.lru_cache(1024)
@@ -113,15 +111,23 @@ def is_source_distrusted(text: str) -> bool:
     return False
 
 
-def _users_functions(function: Any, seen: set[int]) -> Iterator[Any]:
-    """Yield a jitted function and all that it calls, as far as they are the user's."""
-    if id(function) in seen or not is_users(function.fn):
-        return
-    seen.add(id(function))
-    yield function
-    for _, value in keys.outside_values(function.fn, keys.compiled(function.src)):
-        if keys.is_jitted(value):
-            yield from _users_functions(value, seen)
+def functions_of(source: SourceLike) -> list[JitFunction]:
+    """Return the user's functions that a compile may reach, also through its constexpr arguments."""
+    helpers = [value for value in map(plain, source.constants.values()) if contents.is_jitted(value)]
+    return users_functions(source.fn, *helpers)
+
+
+def users_functions(*starts: JitFunction) -> list[JitFunction]:
+    """Return these jitted functions and all that they call, as far as they are the user's."""
+    found: dict[int, JitFunction] = {}
+    unread = list(starts)
+    while unread:
+        function = unread.pop()
+        if id(function) not in found and is_users(function.fn):
+            found[id(function)] = function
+            values = contents.outside_values(function.fn, contents.compiled(function.src))
+            unread += [value for _, value in values if contents.is_jitted(value)]
+    return list(found.values())
 
 
 def _definition(text: str) -> ast.FunctionDef:

@@ -32,7 +32,7 @@ def of_compile(request: CompileRequest) -> list[Polyfill]:
         except Exception:
             return []
     used = {use.polyfill for use in uses}
-    return [polyfill for polyfill in catalogue.entries() if polyfill.name in used]
+    return [polyfill for polyfill in catalogue.entries() if polyfill.name in used and not polyfill.is_correction]
 
 
 def of_error(error: BaseException | str) -> list[Polyfill]:
@@ -46,9 +46,9 @@ def advice(polyfills: Sequence[Polyfill]) -> str:
     """Return a sentence that says which commands cure a failure, or "" if there are no entries."""
     if not polyfills:
         return ""
-    names = ", ".join(polyfill.name for polyfill in polyfills)
-    # A dialect has no rewrite, and only comes along with the forms that have failed.
+    # A dialect has no rewrite. Beside other entries, it has only come along with the forms that failed.
     forms = [polyfill for polyfill in polyfills if not polyfill.last_resort]
+    names = ", ".join(polyfill.name for polyfill in forms or polyfills)
     if forms and all(polyfill.rewrites for polyfill in forms):
         return f"`tritoncompat run` fills this in ({names}), and `tritoncompat scan --fix` can rewrite it."
     return f"`tritoncompat run` fills this in ({names})."

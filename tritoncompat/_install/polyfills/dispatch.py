@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import abc
-from types import FunctionType
 from typing import Any
 
 from triton.errors import TritonError
 
 from tritoncompat._install.polyfills import usage
 from tritoncompat._install.polyfills.attempts import Attempt, HookList
-from tritoncompat._install.polyfills.site import Call, Operation, Operator, Unchanged
+from tritoncompat._install.polyfills.site import Call, Operation, Operator, PythonFunction, Unchanged
 
 
-def is_users(function: FunctionType) -> bool:
+def is_users(function: PythonFunction) -> bool:
     """Say whether a function is outside Triton and this library. Triton's own keep the rules they were written for."""
     return usage.package_of(function.__module__ or "") not in ("triton", "tritoncompat")
 
@@ -30,7 +29,7 @@ def root_cause(error: Exception) -> Exception:
 class Dispatcher(abc.ABC):
     """The part of a `Site` that asks the hooks. A subclass says what Triton itself does."""
 
-    def __init__(self, attempt: Attempt, function: FunctionType) -> None:
+    def __init__(self, attempt: Attempt, function: PythonFunction) -> None:
         self.function = function
         self._attempt = attempt
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import ExitStack
 
-from tritoncompat._install.polyfills import caching, catalogue, compiling, interpreting
+from tritoncompat._install.polyfills import caching, catalogue, compiling, inductor, interpreting
 
 
 def switch_on(undo: ExitStack) -> None:
@@ -18,6 +18,7 @@ def switch_on(undo: ExitStack) -> None:
     compiling.retry_refused_kernels(undo)
     caching.keep_apart(undo)
     interpreting.retry_failed_launches(undo)
+    inductor.follow(undo)
 
 
 def is_on() -> bool:

@@ -156,6 +156,8 @@ class Polyfill:
     """Says whether stock Triton may compile a function wrongly, or abort on it. Its hooks then apply from the start."""
     mentions: str = ""
     """A word that the source of every distrusted function holds. It spares other functions the probe."""
+    is_correction: bool = False
+    """Whether it changes what stock Triton takes without an error. That goes without saying where it `distrusts`."""
     hooks: Hooks = field(default_factory=Hooks, init=False, repr=False)
     _is_needed: bool | None = field(default=None, init=False, repr=False)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Mapping
 from dataclasses import dataclass
-from types import FunctionType
+from types import CellType, CodeType
 from typing import Any, Protocol
 
 Operator = type[ast.operator] | type[ast.cmpop] | type[ast.Subscript]
@@ -36,11 +36,26 @@ class Unchanged:
     value: object
 
 
+class PythonFunction(Protocol):
+    """A function that was made by `def`."""
+
+    __module__: str
+
+    @property
+    def __code__(self) -> CodeType: ...
+
+    @property
+    def __globals__(self) -> dict[str, Any]: ...
+
+    @property
+    def __closure__(self) -> tuple[CellType, ...] | None: ...
+
+
 class Site(Protocol):
     """One of the user's functions, while it is compiled or interpreted. Values are Triton's, which has no types."""
 
     @property
-    def function(self) -> FunctionType:
+    def function(self) -> PythonFunction:
         """The Python function under the `@triton.jit`."""
 
     @property

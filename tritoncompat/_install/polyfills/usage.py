@@ -63,7 +63,9 @@ def apart() -> Iterator[set[Use]]:
 
 
 def package_of(module: str) -> str:
-    """Return the top-level package of the module with this name."""
+    """Return the top-level package of the module with this name. Inductor's copies of kernels get "torch.compile"."""
+    if module.startswith("torch._inductor.runtime.compile_tasks."):
+        return "torch.compile"
     return module.partition(".")[0]
 
 

@@ -6,7 +6,7 @@ import argparse
 
 from tritoncompat._tools.layout import options
 
-SUMMARY = "run a program on its GPU, with our tuner in place of Triton's and launches that overflow lowered"
+SUMMARY = "run a program on its GPU, with polyfills for other Triton releases, our tuner, and rescues of launches"
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -27,6 +27,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--launches", type=options.path, metavar="FILE", help="compile this list's launches ahead, and add to it"
     )
+    parser.add_argument("--no-polyfills", action="store_true", help="do not fill in what this Triton lacks")
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -40,4 +41,5 @@ def execute(args: argparse.Namespace) -> int:
         frozen=args.frozen,
         bundle=args.bundle,
         launches=args.launches,
+        polyfills=not args.no_polyfills,
     )

@@ -25,7 +25,7 @@ def run(
     frozen: bool,
     bundle: str | None,
     launches: str | None,
-    polyfills: bool = True,
+    polyfills: bool,
 ) -> NoReturn:
     """Bad input is found here, before the program has done any work."""
     require_triton()

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import inspect
 import sys
-from types import FunctionType
 
 import triton.language as tl
 
-from tritoncompat._install.polyfills.site import Site
+from tritoncompat._install.polyfills.site import PythonFunction, Site
 
 
 def value_of(site: Site, name: str) -> object:
     """Return a global in the form that a kernel can use, or `NotImplemented` if no release lets a kernel read it."""
     scope = site.generator.gscope
-    if name not in scope or inspect.isroutine(scope[name]):
+    if name not in scope or name in site.function.__code__.co_freevars or inspect.isroutine(scope[name]):
         return NotImplemented
     return as_constant(scope[name])
 
@@ -29,7 +28,7 @@ def as_constant(value: object) -> object:
     return value
 
 
-def is_annotated(function: FunctionType, name: str) -> bool:
+def is_annotated(function: PythonFunction, name: str) -> bool:
     """Say whether the function's module has `name: tl.constexpr`."""
     annotations = function.__globals__.get("__annotations__")
     if annotations is None and function.__module__ in sys.modules:  # from Python 3.14 they are made on demand

@@ -44,10 +44,8 @@ def wrap_hasher(undo: ExitStack, method: str, around: Callable[..., object]) -> 
     if method not in vars(DependenciesFinder):
         return
     patching.wrap(undo, DependenciesFinder, method, around)
-    owner = next(kind for kind in JITFunction.__mro__ if "cache_key" in vars(kind))
-    original = vars(owner)["cache_key"].fget
 
-    def cache_key(function: Any) -> object:
+    def cache_key(original: Callable[[object], str], function: Any) -> object:
         hashing = _thread.hashing
         if hashing and id(function) in _mended:
             _mark_as_mended()
@@ -59,7 +57,7 @@ def wrap_hasher(undo: ExitStack, method: str, around: Callable[..., object]) -> 
         finally:
             hashing.pop()
 
-    patching.replace(undo, owner, "cache_key", property(cache_key))
+    patching.wrap_property(undo, JITFunction, "cache_key", cache_key)
     undo.callback(_forget_mended_functions)
 
 

@@ -48,6 +48,7 @@ polyfill = Polyfill(
     summary="A branch that is not compiled, such as one under a false constexpr, may name a missing attribute.",
     needed=lambda: _hashing.refuses(_PROBE),
     samples=[_SAMPLE],
+    supplies=["form:dead_branch"],
 )
 
 

@@ -50,6 +50,7 @@ polyfill = Polyfill(
     ),
     needed=lambda: _key_with(1.0) == _key_with(2.0),
     samples=[_SAMPLE],
+    is_correction=True,
 )
 
 

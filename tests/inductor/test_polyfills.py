@@ -1,0 +1,59 @@
+"""A kernel for another Triton release under torch.compile, which copies its source for its workers."""
+
+import json
+
+from tests.inductor.test_check import HEAD
+from tests.support import programs
+
+PROGRAM = """
+import enum, math
+from torch._inductor import async_compile, config
+from tests.support.inductor import outcome
+
+SCALE = 2.5
+SHAPE = (16,)
+
+class Limits:
+    LOW = 3
+
+@triton.jit
+def shifted(x):
+    return x + Limits.LOW + math.pi
+
+@triton.jit
+def old(x, y):
+    offsets = tl.arange(0, SHAPE[0])
+    tl.store(y + offsets, tl.math.tanh(shifted(tl.load(x + offsets)) * SCALE))
+
+def region(x):
+    y = torch.empty_like(x)
+    old[(1,)](x, y)
+    return y
+
+def step():
+    torch.compile(region, fullgraph=True)(rand(16, dtype=torch.float32))
+
+def refuse_work(*args, **kwargs):
+    raise AssertionError("a worker has no polyfills")
+
+def step_with_workers():
+    pool = async_compile.AsyncCompile
+    pool.use_process_pool = classmethod(lambda kind: config.compile_threads > 1)
+    pool.process_pool = pool.get_worker_pool = staticmethod(refuse_work)
+    with config.patch(compile_threads=2, fx_graph_cache=False):
+        step()
+
+outcomes = [outcome(step)[0], outcome(step, installed=True)[0], outcome(step)[0]]
+outcomes.append(outcome(step_with_workers, installed=True)[0])
+json.dump(outcomes, open("outcomes.json", "w"))
+"""
+
+
+def test_it_compiles_under_install_and_a_later_stock_compile_still_fails(tmp_path):
+    path = programs.write(tmp_path, HEAD, PROGRAM)
+    _, data = programs.check(path, cwd=tmp_path, options=["--writable", "."], reruns=False)
+    assert data["targets"]["sm_86"]["stopped"] == [], data["targets"]["sm_86"]["output"]
+    stock, installed, stock_again, with_workers = json.loads((tmp_path / "outcomes.json").read_text())
+    assert (installed, with_workers) == ("", "")
+    assert "SHAPE" in stock
+    assert "SHAPE" in stock_again
