@@ -26,7 +26,7 @@ from tritoncompat._base import patching
 from tritoncompat._install.polyfills import usage
 from tritoncompat._shim.language.builtin import source_digest
 from tritoncompat._triton import knobs
-from tritoncompat._triton.compile import contents, keys
+from tritoncompat._triton.compile import keys
 from tritoncompat._triton.protocols import CacheManager, JitFunction, SourceLike
 
 GROUP_PREFIX = "polyfilled."
@@ -69,7 +69,7 @@ def digest() -> str:
 
 def digest_with(kernel: JitFunction) -> str:
     """Return a digest of the polyfills, and of all that a kernel reads."""
-    return hashlib.sha256((digest() + contents.Description(kernel).text).encode()).hexdigest()[:32]
+    return hashlib.sha256((digest() + keys.Description(kernel).text).encode()).hexdigest()[:32]
 
 
 def keep_apart(undo: ExitStack) -> None:

@@ -21,7 +21,7 @@ from tritoncompat._install.polyfills import attempts, caching, catalogue, usage
 from tritoncompat._install.polyfills.compiler_site import CompilerSite
 from tritoncompat._install.polyfills.dispatch import is_users, root_cause
 from tritoncompat._shim.language.builtin import plain
-from tritoncompat._triton.compile import contents
+from tritoncompat._triton.compile import keys
 from tritoncompat._triton.protocols import JitFunction, SourceLike
 
 _Result = TypeVar("_Result")
@@ -113,7 +113,7 @@ def is_source_distrusted(text: str) -> bool:
 
 def functions_of(source: SourceLike) -> list[JitFunction]:
     """Return the user's functions that a compile may reach, also through its constexpr arguments."""
-    helpers = [value for value in map(plain, source.constants.values()) if contents.is_jitted(value)]
+    helpers = [value for value in map(plain, source.constants.values()) if keys.is_jitted(value)]
     return users_functions(source.fn, *helpers)
 
 
@@ -125,8 +125,8 @@ def users_functions(*starts: JitFunction) -> list[JitFunction]:
         function = unread.pop()
         if id(function) not in found and is_users(function.fn):
             found[id(function)] = function
-            values = contents.outside_values(function.fn, contents.compiled(function.src))
-            unread += [value for _, value in values if contents.is_jitted(value)]
+            values = keys.outside_values(function.fn, keys.compiled(function.src))
+            unread += [value for _, value in values if keys.is_jitted(value)]
     return list(found.values())
 
 

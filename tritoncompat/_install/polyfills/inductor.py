@@ -21,7 +21,7 @@ from types import ModuleType
 from tritoncompat._base import patching
 from tritoncompat._base.imports import ImportWatch
 from tritoncompat._install.polyfills import caching, compiling, usage
-from tritoncompat._triton.compile import contents
+from tritoncompat._triton.compile import keys
 from tritoncompat._triton.protocols import JitFunction
 from tritoncompat.errors import UnsupportedError
 
@@ -97,7 +97,7 @@ def _missing_globals(kernel: JitFunction, text: str) -> Iterator[str]:
     owners: dict[str, dict[str, object]] = {}
     for function in compiling.users_functions(kernel):
         scope = function.fn.__globals__
-        for name, *_ in contents.reads(contents.compiled(function.src)):
+        for name, *_ in keys.reads(keys.compiled(function.src)):
             if name not in scope:
                 continue
             first = owners.setdefault(name, scope)
@@ -112,7 +112,7 @@ def _missing_globals(kernel: JitFunction, text: str) -> Iterator[str]:
 
 
 def _differ(one: object, other: object) -> bool:
-    return one is not other and contents.Description(one).text != contents.Description(other).text
+    return one is not other and keys.Description(one).text != keys.Description(other).text
 
 
 def _names_bound_in(text: str) -> Iterator[str]:

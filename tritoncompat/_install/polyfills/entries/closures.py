@@ -15,7 +15,7 @@ from tritoncompat._base import patching
 from tritoncompat._install.polyfills import compiling
 from tritoncompat._install.polyfills.entry import Polyfill, Sample
 from tritoncompat._install.polyfills.site import PythonFunction, Site
-from tritoncompat._triton.compile import contents
+from tritoncompat._triton.compile import keys
 from tritoncompat._triton.protocols import SourceLike
 
 _SAMPLE = Sample(
@@ -61,7 +61,7 @@ def hash_captured_helpers(undo: ExitStack) -> None:
         captured = [value for each in compiling.functions_of(source) for value in _variables(each.fn).values()]
         helpers = [value for value in captured if isinstance(value, JITFunction) or tl.core.is_builtin(value)]
         key = original(source)
-        return hashlib.sha256((key + contents.Description(helpers).text).encode()).hexdigest() if helpers else key
+        return hashlib.sha256((key + keys.Description(helpers).text).encode()).hexdigest() if helpers else key
 
     patching.wrap(undo, ASTSource, "hash", hash_source)
 
