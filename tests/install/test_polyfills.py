@@ -129,13 +129,14 @@ def test_a_polyfilled_kernel_is_cached_for_install_and_not_for_stock(gpu, monkey
     with tc.install():
         first = launched[(1,)](X, X)
     for kernel in (launched, new_kernel(source)):
-        with pytest.raises(CompilationError, match="tanh"):
+        with pytest.raises((CompilationError, AttributeError), match="tanh"):  # old hashers raise the second
             kernel[(1,)](X, X)
 
     forbid_compiling(monkeypatch)
     with tc.install(), usage.apart() as uses:
         assert new_kernel(source)[(1,)](X, X).asm["cubin"] == first.asm["cubin"]
     assert usage.Use("moved-math", launched.fn.__module__) in uses
+    assert "dead-names" not in names(uses)
 
     monkeypatch.setattr(caching, "digest", lambda: "of a later release of this library")
     with tc.install(), pytest.raises(CompilationError):
@@ -169,13 +170,13 @@ class OwnManager(triton.runtime.cache.CacheManager):
 
 @pytest.mark.skipif(not since(3, 4), reason="older releases remember the class for good")
 def test_a_cache_manager_of_the_users_keeps_them_apart_too(gpu, monkeypatch, tmp_path):
-    source = SCALED.format(0).replace("* SCALE", "+ tl.math.tanh(1.0)")
+    source = SCALED.format(0).replace("* SCALE", "+ tl.libdevice.tanh(1.0)")
     monkeypatch.setattr(OwnManager, "root", tmp_path, raising=False)
     monkeypatch.setenv("TRITON_CACHE_MANAGER", f"{__name__}:OwnManager")
     with tc.install():
         new_kernel(source)[(1,)](X, X)
     assert [path.name for path in tmp_path.glob("*/*.group")] == ["polyfilled.kernel.json.group"]
-    with pytest.raises(CompilationError, match="tanh"):
+    with pytest.raises((CompilationError, AttributeError), match="libdevice"):
         new_kernel(source)[(1,)](X, X)
 
 

@@ -143,29 +143,32 @@ def _get_group(original: Callable[[object, str], Group | None], manager: CacheMa
 
 
 def _polyfilled(group: Group | None, name: str) -> Group | None:
-    """Return the group if these very polyfills have made it, and note its uses."""
-    if not group or name not in group:
-        return None
+    """Return a polyfilled group as Triton expects one, and note its uses. Return None if other code has made it."""
+    files = dict(group or {})
     try:
-        record = json.loads(Path(group[name]).read_text())[_FIELD]
+        files[name] = files.pop(GROUP_PREFIX + name)
+        record = json.loads(Path(files[name]).read_text())[_FIELD]
     except (OSError, ValueError, KeyError):
         return None  # it is compiled again, as Triton does with a damaged group
     if record["digest"] != digest():
         return None
     usage.note_all(usage.Use(*pair) for pair in record["uses"])
-    return group
+    return files
 
 
 def _put_group(
-    original: Callable[[object, str, Group], object], manager: CacheManager, name: str, group: Group
+    original: Callable[[object, str, Group], object], manager: CacheManager, name: str, group: dict[str, str]
 ) -> object:
+    """A group is named after the file of its metadata, so that file gets the prefix too."""
     compile = _thread.compile
     if compile is None or compile.manager is not manager or compile.uses is None or name not in group:
         return original(manager, name, group)
     metadata = json.loads(Path(group[name]).read_text())
     metadata[_FIELD] = {"digest": digest() if compile.is_cacheable else "", "uses": sorted(compile.uses)}
-    path = manager.put(json.dumps(metadata), name, binary=False)
-    return original(manager, GROUP_PREFIX + name, {**group, name: path})
+    # Triton goes on to load the kernel from this very dict.
+    group[name] = manager.put(json.dumps(metadata), GROUP_PREFIX + name, binary=False)
+    renamed = {GROUP_PREFIX + name if each == name else each: path for each, path in group.items()}
+    return original(manager, GROUP_PREFIX + name, renamed)
 
 
 def _forget_polyfilled_kernels() -> None:

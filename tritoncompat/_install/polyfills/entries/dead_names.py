@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ast
+import fnmatch
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
+from tritoncompat._install.polyfills import catalogue
 from tritoncompat._install.polyfills.entries import _hashing
 from tritoncompat._install.polyfills.entry import Polyfill, Sample
 
@@ -59,8 +61,17 @@ def skip_missing_attributes(undo: ExitStack) -> None:
     def visit_attribute(original: Callable[[Any, ast.Attribute], object], finder: Any, node: ast.Attribute) -> object:
         try:
             return original(finder, node)
-        except AttributeError:
-            _hashing.note_use(polyfill, finder)
+        except AttributeError as error:
+            _hashing.note_use(_supplier(error.obj, node.attr) or polyfill, finder)
             return None
 
     _hashing.wrap_hasher(undo, "visit_Attribute", visit_attribute)
+
+
+def _supplier(owner: object, name: str) -> Polyfill | None:
+    """Return the entry that fills this name in. The branch is then most likely live, and the use is that entry's."""
+    dotted = f"{getattr(owner, '__name__', '')}.{name}"
+    for entry in catalogue.entries():
+        if any(fnmatch.fnmatchcase(dotted, pattern) for pattern in entry.supplies):
+            return entry
+    return None
