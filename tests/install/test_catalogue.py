@@ -1,6 +1,8 @@
 """Every sample of every polyfill, on this build. tests/gpu/test_polyfills.py launches the same samples."""
 
 import json
+import warnings
+from pathlib import Path
 
 import pytest
 
@@ -73,10 +75,15 @@ def test_interpreted_result(name, interpreted):
     assert interpreted[name] == samples.expected(samples.ALL[name])
 
 
-@pytest.mark.once
-def test_entries_have_their_own_names_and_imply_only_dialects():
+def test_every_entry_loads_and_installs_under_a_name_of_its_own():
+    with warnings.catch_warnings(record=True) as given:
+        warnings.simplefilter("always")
+        tc.install()
+        tc.uninstall()
+    assert [str(each.message) for each in given if " is off" in str(each.message)] == []
     entries = catalogue.entries()
-    assert len({polyfill.name for polyfill in entries}) == len(entries)
+    modules = list(Path(catalogue.__file__).with_name("entries").glob("[!_]*.py"))
+    assert len({polyfill.name for polyfill in entries}) == len(modules)
     for polyfill in entries:
         assert polyfill.summary.endswith(".")
         assert polyfill.distrusts is None or polyfill.mentions

@@ -17,6 +17,7 @@ import tritoncompat as tc
 from tests.install import page
 from tests.support import processes, programs
 from tests.support.build import since
+from tritoncompat._base import patching
 from tritoncompat._install.polyfills import caching, catalogue, cures, probes, usage
 from tritoncompat._install.polyfills.entry import Polyfill, Sample
 from tritoncompat._triton.compile.binding import CompileRequest
@@ -311,6 +312,23 @@ def test_a_form_that_cannot_be_filled_in_gets_a_note(warm_gpu):
         pytest.raises(CompilationError, match=r"kernel has `pair = .*lacks tuples in variables.*Use one"),
     ):
         new_kernel(source)[(1,)](X, X)
+
+
+def test_an_entry_that_a_new_triton_breaks_is_off_alone(monkeypatch):
+    entry = Polyfill(name="outdated", summary="", needed=lambda: True)
+
+    @entry.on_install
+    def patch(undo):
+        patching.replace(undo, triton, "half_done", True)
+        patching.wrap(undo, triton, "renamed_since", print)
+
+    entries = (entry, *catalogue.entries())
+    monkeypatch.setattr(catalogue, "entries", lambda: entries)
+    with pytest.warns(RuntimeWarning, match="The polyfill outdated is off.*renamed_since"):
+        installed = tc.install()
+    with installed:
+        assert not hasattr(triton, "half_done")
+        assert "2.5" in front_end(SCALED.format(2.5))
 
 
 def test_cures_of_failures_on_stock():

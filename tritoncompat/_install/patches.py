@@ -5,9 +5,8 @@ from __future__ import annotations
 import functools
 import inspect
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from typing import Any
 
 import triton
 import triton.testing
@@ -20,16 +19,16 @@ from triton.runtime.jit import JITFunction
 from tritoncompat._base.messages import did_you_mean, warn
 from tritoncompat._base.patching import replace, wrap
 from tritoncompat._triton import kernels
-from tritoncompat._triton.compile import binding, bundled, listener
+from tritoncompat._triton.compile import bundled, listener
 from tritoncompat._triton.compile.binding import rebound_compile
-from tritoncompat._triton.protocols import Arguments, Kernel
+from tritoncompat._triton.protocols import Arguments, CacheManager, CompiledKernelLike, JitFunction, Kernel, TunerLike
 from tritoncompat._triton.tuner import stock, timing
 
 
-def tuners(undo: ExitStack, adopt: Callable[[Any], None]) -> None:
+def tuners(undo: ExitStack, adopt: Callable[[TunerLike], None]) -> None:
     """Hand every `Autotuner` to `adopt`: a new one when it is made, and one that exists already when it launches."""
 
-    def construct(original: Callable[..., None], tuner: Any, /, *args: Any, **kwargs: Any) -> None:
+    def construct(original: Callable[..., None], tuner: TunerLike, /, *args: object, **kwargs: object) -> None:
         given = inspect.signature(original).bind(tuner, *args, **kwargs)
         arguments = given.arguments
         arguments["key"] = _without_stale_names(arguments["key"], arguments["arg_names"], arguments["fn"])
@@ -37,18 +36,20 @@ def tuners(undo: ExitStack, adopt: Callable[[Any], None]) -> None:
         stock.use_default_hooks(tuner, arguments.get("pre_hook"), arguments.get("post_hook"))
         adopt(tuner)
 
-    def look_up(tuner: Any, name: str) -> Any:
+    def look_up(tuner: TunerLike, name: str) -> object:
+        # A tuner without `base_fn` is still being constructed. Once adopted, it has our class, which skips this hook.
         if name in ("run", "warmup") and "base_fn" in vars(tuner):
-            adopt(tuner)  # our class has the plain look-up again
+            adopt(tuner)
         return object.__getattribute__(tuner, name)
 
     wrap(undo, Autotuner, "__init__", construct)
     replace(undo, Autotuner, "__getattribute__", look_up)
 
 
-def _without_stale_names(key: Any, arguments: Any, kernel: Kernel) -> Any:
+def _without_stale_names(key: Sequence[str] | None, arguments: Sequence[str], kernel: Kernel) -> Sequence[str] | None:
+    """Drop from a tuner's key the names that are no arguments, on which some releases raise and others do not."""
     stale = [name for name in key or () if name not in arguments]
-    if not stale:
+    if key is None or not stale:
         return key
     warn(
         f"The autotune key of {kernels.name_of(kernel)} names {', '.join(map(repr, stale))}, which is no argument of "
@@ -60,7 +61,7 @@ def _without_stale_names(key: Any, arguments: Any, kernel: Kernel) -> Any:
 def default_timer(undo: ExitStack) -> None:
     """Have Triton's `do_bench` answer from the race, when a user's timer hands it one of our launches unchanged."""
 
-    def do_bench(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def do_bench(original: Callable[..., object], *args: object, **kwargs: object) -> object:
         if len(args) == 1 and isinstance(args[0], timing.RaceEntry) and kwargs == {"quantiles": args[0].quantiles}:
             return args[0].result()
         return original(*args, **kwargs)
@@ -69,26 +70,31 @@ def default_timer(undo: ExitStack) -> None:
     replace(undo, triton.testing.do_bench, timing.ANSWERS_FROM_RACE, triton.testing.do_bench)
 
 
-def compiles(undo: ExitStack, around: Callable[..., Any]) -> None:
-    """Have each launch that misses its kernel call `around(compile, source, target=, options=)` for `compile`."""
-    binding.keep_stock_members()
+def compiles(undo: ExitStack, around: Callable[..., object]) -> None:
+    """Have each launch that has to compile call `around(compile, source, target=, options=)` in place of `compile`."""
 
-    def read(function: Any) -> Callable[..., Any]:
+    def get_compile(function: JitFunction) -> Callable[..., object]:
         compile = vars(function).get("compile") or triton.compile
+        # Our worker has told the compile listener already, which must not hear of the same kernel as a cache hit.
         if compile is triton.compile and (names := listener.without_repeats()):
             compile = rebound_compile(names) or compile
         return functools.partial(around, compile)
 
-    replace(undo, JITFunction, "compile", property(read, lambda function, value: vars(function).update(compile=value)))
+    def set_compile(function: JitFunction, compile: object) -> None:
+        vars(function)["compile"] = compile
+
+    # Triton keeps `compile` on each instance. A property of the class goes before that.
+    replace(undo, JITFunction, "compile", property(get_compile, set_compile))
 
 
-def overflows(undo: ExitStack, replacement: Callable[[Any], Any | None]) -> bool:
-    """When a kernel does not load, load the one that `replacement` gives in its place. Return whether that can be had.
+def overflows(undo: ExitStack, replacement: Callable[[CompiledKernelLike], CompiledKernelLike | None]) -> bool:
+    """When a kernel does not load, load the one that `replacement` gives in its place.
 
-    Triton keeps the kernel object for later launches, so they cost nothing more.
+    Triton keeps the kernel object for later launches, so they cost nothing more. Return False on a Triton whose loading
+    cannot be watched.
     """
 
-    def load(original: Callable[[Any], Any], compiled: Any) -> Any:
+    def load(original: Callable[[CompiledKernelLike], object], compiled: CompiledKernelLike) -> object:
         try:
             return original(compiled)
         except OutOfResources as error:
@@ -106,11 +112,11 @@ def overflows(undo: ExitStack, replacement: Callable[[Any], Any | None]) -> bool
     return "_init_handles" in vars(CompiledKernel)
 
 
-def launches(undo: ExitStack, launched: Callable[[Kernel, object, tuple[Any, ...], Arguments], None]) -> None:
+def launches(undo: ExitStack, launched: Callable[[Kernel, object, tuple[object, ...], Arguments], None]) -> None:
     """Tell `launched` of each launch of a jitted function: its kernel, or None if it failed, and its arguments."""
-    binding.keep_stock_members()
 
-    def run(original: Callable[..., Any], function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    # Not through `run_hook`, whose record of each launch would take longer than the check that it is listed already.
+    def run(original: Callable[..., object], function: JitFunction, /, *args: object, **kwargs: object) -> object:
         compiled = None
         try:
             compiled = original(function, *args, **kwargs)
@@ -129,9 +135,11 @@ def kernel_keys(undo: ExitStack) -> None:
 def cache_misses(undo: ExitStack) -> None:
     """Have Triton's cache look in the bundle for what it lacks."""
 
-    def find(original: Callable[[Any, str], Any], manager: Any, name: str) -> Any:
+    def find(original: Callable[[CacheManager, str], object], manager: CacheManager, name: str) -> object:
         found = original(manager, name)
-        return original(manager, name) if not found and bundled.supply(manager, name) else found
+        if not found and bundled.supply(manager, name):
+            return original(manager, name)
+        return found
 
     for manager in (cache.FileCacheManager, cache.RemoteCacheManager):
         wrap(undo, manager, "get_group", find)

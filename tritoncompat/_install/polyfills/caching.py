@@ -14,7 +14,6 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -32,23 +31,18 @@ from tritoncompat._triton.protocols import CacheManager, JitFunction, SourceLike
 GROUP_PREFIX = "polyfilled."
 
 _FIELD = "tritoncompat_polyfills"
-"""The field of a kernel's metadata that has the digest of the polyfills, and their uses."""
+"""The field of a kernel's metadata that has the digest of the polyfills, and their uses.
+
+Until the kernel is stored, its cache manager holds that record in an attribute of the same name.
+"""
 
 Group = Mapping[str, str]
 """The path of each of a kernel's files, by its name."""
 
 
-@dataclass
-class _Compile:
-    """A compile, from the moment that it has looked in the cache. `uses` is None unless it needed polyfills."""
-
-    manager: CacheManager
-    uses: set[usage.Use] | None = None
-    is_cacheable: bool = True
-
-
 class _ThreadState(threading.local):
-    compile: _Compile | None = None
+    manager: CacheManager | None = None
+    """The manager of the compile that has last looked in the cache."""
 
 
 _thread = _ThreadState()
@@ -88,7 +82,6 @@ def keep_apart(undo: ExitStack) -> None:
     def get_cache_manager(original: Callable[[str], object], key: str) -> object:
         manager = original(key)
         watch(type(manager))  # TRITON_CACHE_MANAGER may name any class
-        _thread.compile = None
         return manager
 
     watch(cache.FileCacheManager)
@@ -104,11 +97,17 @@ def is_keeping_apart() -> bool:
     return "polyfills_digest" in vars(ASTSource)
 
 
-def mark_as_polyfilled(source: SourceLike, uses: set[usage.Use]) -> None:
-    """Record that the compile which this thread is making has needed polyfills."""
-    if _thread.compile is not None:
-        _thread.compile.uses = uses
-        _thread.compile.is_cacheable = _is_all_in_key(source)
+def take_manager() -> CacheManager | None:
+    """Return the cache manager of the compile whose front end is starting. A front end that runs alone has none."""
+    manager = _thread.manager
+    _thread.manager = None
+    return manager
+
+
+def mark_as_polyfilled(manager: CacheManager, source: SourceLike, uses: set[usage.Use]) -> None:
+    """Record that the kernel which this manager is about to store has needed polyfills."""
+    # Without a digest it is stored, since Triton loads it from there, and never found again.
+    vars(manager)[_FIELD] = {"digest": digest() if _is_all_in_key(source) else "", "uses": sorted(uses)}
 
 
 def remember(function: object) -> None:
@@ -138,7 +137,7 @@ def _get_group(original: Callable[[object, str], Group | None], manager: CacheMa
     if name.startswith(GROUP_PREFIX):  # a subclass is passing our call on
         return original(manager, name)
     group = original(manager, name) or _polyfilled(original(manager, GROUP_PREFIX + name), name)
-    _thread.compile = _Compile(manager)
+    _thread.manager = manager
     return group
 
 
@@ -160,11 +159,10 @@ def _put_group(
     original: Callable[[object, str, Group], object], manager: CacheManager, name: str, group: dict[str, str]
 ) -> object:
     """A group is named after the file of its metadata, so that file gets the prefix too."""
-    compile = _thread.compile
-    if compile is None or compile.manager is not manager or compile.uses is None or name not in group:
+    record = getattr(manager, _FIELD, None)
+    if record is None or name not in group or name.startswith(GROUP_PREFIX):
         return original(manager, name, group)
-    metadata = json.loads(Path(group[name]).read_text())
-    metadata[_FIELD] = {"digest": digest() if compile.is_cacheable else "", "uses": sorted(compile.uses)}
+    metadata = {**json.loads(Path(group[name]).read_text()), _FIELD: record}
     # Triton goes on to load the kernel from this very dict.
     group[name] = manager.put(json.dumps(metadata), GROUP_PREFIX + name, binary=False)
     renamed = {GROUP_PREFIX + name if each == name else each: path for each, path in group.items()}

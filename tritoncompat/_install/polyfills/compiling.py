@@ -74,6 +74,7 @@ def _hash(original: Callable[[SourceLike], str], source: SourceLike) -> str:
 
 def _make_ir(original: Callable[..., _Result], source: SourceLike, /, *args: object, **kwargs: object) -> _Result:
     make = functools.partial(original, source, *args, **kwargs)
+    manager = caching.take_manager()
     stock_error = None
     if not is_distrusted(source):
         try:
@@ -89,7 +90,8 @@ def _make_ir(original: Callable[..., _Result], source: SourceLike, /, *args: obj
     except Exception as error:
         _add_notes(error)
         raise
-    caching.mark_as_polyfilled(source, uses)
+    if manager is not None:
+        caching.mark_as_polyfilled(manager, source, uses)
     usage.note_all(uses)
     _uses_by_function.setdefault(source.fn.fn, set()).update(uses)
     return module

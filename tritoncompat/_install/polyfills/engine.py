@@ -1,10 +1,22 @@
-"""Switch the polyfills on."""
+"""Switch the polyfills on.
+
+| Module | Job |
+| --- | --- |
+| `entry`, `site`, `catalogue`, `entries/` | What an entry is, what its hooks see, and all of them |
+| `attempts`, `dispatch` | Try a refused kernel again, and ask the hooks |
+| `compiling`, `compiler_site` | The same in Triton's compiler |
+| `interpreting`, `inductor` | In Triton's interpreter, and under `torch.compile` |
+| `caching` | Keep polyfilled kernels from stock Triton |
+| `names`, `callers` | Supply names and modules to host code |
+| `probes`, `usage`, `cures` | Ask what is needed, record what was used, and tell what would help |
+"""
 
 from __future__ import annotations
 
 from contextlib import ExitStack
 
 from tritoncompat._install.polyfills import caching, catalogue, compiling, inductor, interpreting
+from tritoncompat._install.polyfills.entry import unless_broken
 
 
 def switch_on(undo: ExitStack) -> None:
@@ -12,11 +24,16 @@ def switch_on(undo: ExitStack) -> None:
     # All probes go first, since one entry's patches could change the answer of another's.
     patching = [polyfill for polyfill in catalogue.entries() if polyfill.hooks.install and polyfill.is_needed()]
     for polyfill in patching:
-        for hook in polyfill.hooks.install:
-            hook(undo)
+        # The entry keeps this stack, and may add to it when a module is imported later.
+        own = undo.enter_context(ExitStack())
+        with unless_broken(f"The polyfill {polyfill.name}"), ExitStack() as on_failure:
+            on_failure.callback(own.close)
+            for hook in polyfill.hooks.install:
+                hook(own)
+            on_failure.pop_all()
+    caching.keep_apart(undo)
     compiling.hook_generators(undo)
     compiling.retry_refused_kernels(undo)
-    caching.keep_apart(undo)
     interpreting.retry_failed_launches(undo)
     inductor.follow(undo)
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from tritoncompat._base import messages
 from tritoncompat._install.polyfills import usage
 from tritoncompat._install.polyfills.site import Call, Operation, Site
 
@@ -57,6 +59,22 @@ class ScanRule:
 
 
 Rewrite = Rename | DropKeyword | RenameKeyword | ScanRule
+
+
+@contextlib.contextmanager
+def unless_broken(subject: str) -> Iterator[None]:
+    """Turn an error of this block into a warning that the subject is off.
+
+    Polyfills lean on Triton's internals. One that a new release has broken must stop neither the others nor a program
+    that does not need it.
+    """
+    try:
+        yield
+    except Exception as error:
+        messages.warn(
+            f"{subject} is off, since this Triton differs from the ones that tritoncompat knows: "
+            f"{messages.summary(error)}. Please report this, with the output of `tritoncompat report`."
+        )
 
 
 def _always() -> bool:
@@ -164,8 +182,11 @@ class Polyfill:
     def is_needed(self) -> bool:
         """Run the probe, once. The answer is kept, since the entry's own patches would change it."""
         if self._is_needed is None:
-            with usage.apart():  # a probe's sample may use other entries
-                self._is_needed = bool(self.needed())
+            is_needed = False
+            # A probe's sample may use other entries, and those uses are not the program's.
+            with unless_broken(f"The polyfill {self.name}"), usage.apart():
+                is_needed = bool(self.needed())
+            self._is_needed = is_needed
         return self._is_needed
 
     def note_use(self) -> None:

@@ -24,6 +24,7 @@ from tritoncompat._base import patching
 from tritoncompat._base.imports import ImportWatch
 from tritoncompat._install.polyfills import attempts, compiling, usage
 from tritoncompat._install.polyfills.dispatch import Dispatcher, is_users
+from tritoncompat._install.polyfills.entry import unless_broken
 from tritoncompat._install.polyfills.site import Call, Operation, Operator
 from tritoncompat._triton.compile import keys
 
@@ -60,7 +61,8 @@ def retry_failed_launches(undo: ExitStack) -> None:
     patched = undo.enter_context(ExitStack())  # the import may come after `undo` has been handed on
 
     def patch(name: str) -> None:
-        patching.wrap(patched, sys.modules[name].GridExecutor, "__call__", _launch)
+        with unless_broken("Filling in for the interpreter"):
+            patching.wrap(patched, sys.modules[name].GridExecutor, "__call__", _launch)
 
     if _INTERPRETER in sys.modules:
         patch(_INTERPRETER)

@@ -27,7 +27,7 @@ def run(
     launches: str | None,
     polyfills: bool,
 ) -> NoReturn:
-    """Bad input is found here, before the program has done any work."""
+    """Check the options, before the program has done any work, and then replace this process with the program."""
     require_triton()
     command = children.command_line(program)
     settings.budget(budget)
@@ -42,13 +42,14 @@ def run(
     launches = launches or settings.launches()
     if launches is not None and not launch_list.at(launches).read():
         files.check_writable(launches)
+
     paths = {"winners": winners, "bundle": bundle, "launches": launches}
+    # The program may change its folder before it imports Triton, so all paths are made absolute.
     options: dict[str, object] = {name: path and os.path.abspath(path) for name, path in paths.items()}
     options.update(verify=verify, budget=budget, frozen=frozen, polyfills=polyfills)
     options[summary.OPTION] = summary.option()
     if sys.stdout is not None:
         sys.stdout.flush()
     environment = children.environment(children.RUN, options)
-    # The program may change its folder before these are read.
     environment.update({name: os.path.abspath(path) for name, path in settings.paths().items()})
     os.execve(sys.executable, command, environment)

@@ -41,7 +41,10 @@ def start() -> None:
 
 
 def _watch_listed_modules(path: str) -> None:
-    """`install` has a watch of its own, but that misses the module which imports Triton."""
+    """Have the kernels of a launch list compiled as their modules are imported.
+
+    `install` has a watch of its own, but that starts too late for the module which imports Triton.
+    """
     from tritoncompat._autotune.launch_lists import launch_list
 
     def imported(name: str) -> None:
