@@ -40,7 +40,6 @@ PACKAGES = [
     Package("sageattention", "1.0.6", 2024, "sage_attention"),
     Package("torchao", "0.7.0", 2024, "torchao_galore"),
     Package("cut-cross-entropy", "25.1.1", 2025, "cut_loss"),
-    Package("gemlite", "0.4.4", 2025, "gemlite_linear"),
     Package("conch-triton-kernels", "1.3", 2025, "conch_paged_attention"),
     Package("torch-optimi", "0.3.3", 2025, "optimi_step"),
     Package("fla-core", "0.4.2", 2026, "fla_gla"),
