@@ -1,5 +1,7 @@
 """Which files `scan` reads, and which it may rewrite."""
 
+import os
+
 import pytest
 
 from tests.support import build
@@ -51,3 +53,31 @@ def test_a_file_that_is_named_is_scanned_whatever_is_excluded(project):
 def test_excluding_everything_and_an_empty_pattern_are_errors(project, exclude, message):
     with pytest.raises(InputError, match=message):
         files_with_findings(["."], exclude)
+
+
+def make_read_only(file):
+    file.chmod(0o444)
+
+
+def give_a_hard_link(file):
+    os.link(file, file.with_name("in the cache"))
+
+
+@pytest.mark.parametrize(("protect", "reason"), [(make_read_only, "read-only"), (give_a_hard_link, "2 hard links")])
+def test_fix_leaves_a_protected_file_and_goes_on_to_the_next(tmp_path, protect, reason):
+    protected = tmp_path / "a.py"
+    for file in (protected, tmp_path / "b.py"):
+        file.write_text(MOVED)
+    protect(protected)
+    before = protected.stat()
+
+    data, _ = command.scan([str(tmp_path)], [], fix=True, diff=False)
+    (skipped,) = data["skipped"]
+    assert skipped["file"] == str(protected)
+    assert reason in skipped["reason"]
+    assert (protected.read_text(), protected.stat().st_ino) == (MOVED, before.st_ino)
+    assert data["fixed"] == 1
+    assert [finding["file"] for finding in data["findings"]] == [str(protected)]
+
+    _, patch = command.scan([str(protected)], [], fix=False, diff=True)
+    assert b"+libdevice.tanh" in patch

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from tritoncompat._tools.scan.conditions import Guard, Level
 from tritoncompat._tools.scan.guards import last_name
-from tritoncompat._tools.scan.uses import Alias, Import, parts
+from tritoncompat._tools.scan.uses import Alias, Import, module_of, parts
 
 _USUAL_NAMES = {"tl": "triton.language:", "triton": "triton:"}
 
@@ -16,11 +16,12 @@ _USUAL_NAMES = {"tl": "triton.language:", "triton": "triton:"}
 def tritons_path(statement: Import, name: ast.alias) -> str | None:
     """Return what one name of an import statement loads from Triton, as "module:attribute"."""
     path = f"{name.name}:" if isinstance(statement, ast.Import) else f"{statement.module or ''}:{name.name}"
-    return path.rstrip("*") if parts(path)[0] == "triton" and not getattr(statement, "level", 0) else None
+    is_relative = isinstance(statement, ast.ImportFrom) and statement.level > 0
+    return path.rstrip("*") if parts(path)[0] == "triton" and not is_relative else None
 
 
 class Aliases:
-    """`scope` has the aliases of the scope at hand. Whoever walks the tree exchanges it."""
+    """The aliases of one file. `scope` has those of the current scope, and the walker of the tree swaps it."""
 
     def __init__(self, tree: ast.Module) -> None:
         self._tree = tree
@@ -34,6 +35,7 @@ class Aliases:
             self.scope[name] = replace(self.scope[name], guarded=True)
 
     def resolve(self, node: ast.AST) -> tuple[str, Alias] | None:
+        """Return the name in Triton that an expression stands for, and the alias that it starts with."""
         names = []
         while type(node) is ast.Attribute:
             names.append(node.attr)
@@ -49,8 +51,9 @@ class Aliases:
 
     def note_import(self, statement: Import, name: ast.alias, guard: Guard) -> bool:
         """Bind one name of an import statement. Return whether it can have to do with Triton."""
-        module = getattr(statement, "module", None) or ""
-        bound, path = name.asname or name.name.partition(".")[0], tritons_path(statement, name)
+        module = module_of(statement)
+        bound = name.asname or name.name.partition(".")[0]
+        path = tritons_path(statement, name)
         if bound == "*":
             self._import_all(statement, module if path else None)
         elif path and isinstance(statement, ast.Import):
@@ -73,7 +76,7 @@ class Aliases:
         self.scope[name] = Alias(path, guard.level is Level.HOST, (*others, node))
 
     def _import_all(self, node: Import, module: str | None) -> None:
-        """`module` is None for one that is not Triton's, from which only the usual names can be guessed."""
+        """Bind the names of a star import. `module` is None if it is not Triton's, which may still export `tl`."""
         if module is None:
             for name, path in _USUAL_NAMES.items():
                 self.scope.setdefault(name, Alias(path, False, (node,)))
@@ -95,14 +98,16 @@ def _is_star(statement: Import) -> bool:
 
 
 def _unbound_names(tree: ast.Module) -> set[str]:
+    """Return the public names that a file reads and never binds, which only a star import can supply."""
     read: set[str] = set()
     bound = set(dir(builtins))
     for node in ast.walk(tree):
         if isinstance(node, ast.Name):
             (read if isinstance(node.ctx, ast.Load) else bound).add(node.id)
-        else:
-            names = (
-                getattr(node, field, None) for field in ("name", "asname", "arg" if isinstance(node, ast.arg) else "")
-            )
-            bound.update(name.partition(".")[0] for name in names if isinstance(name, str))
+        elif isinstance(node, ast.arg):
+            bound.add(node.arg)
+        elif isinstance(node, ast.alias):
+            bound.update(filter(None, (node.name.partition(".")[0], node.asname)))
+        elif isinstance(name := getattr(node, "name", None), str):  # a function, a class, an `except` or a `case`
+            bound.add(name)
     return {name for name in read - bound if not name.startswith("_")}

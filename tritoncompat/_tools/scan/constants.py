@@ -10,11 +10,13 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
 from tritoncompat._tools.scan.guards import last_name
+from tritoncompat._tools.scan.uses import items_of, owner_of
 
 T = TypeVar("T")
 Kind = Literal["plain", "annotated", "imported", "other"]
 Assignment = ast.Assign | ast.AnnAssign
 
+_MOST_REEXPORTS = 10
 _GIVE_PLAIN_VALUES = ("int", "float", "bool", "str", "len", "min", "max", "abs", "round", "getenv")
 _LIMIT_OF_A_TYPE = re.compile(r"torch\.[fi]info\(.*\)\.\w+")
 _FOREIGN_MODULES = ("torch", "np", "numpy")
@@ -24,9 +26,10 @@ _CONTAINERS = (ast.Tuple, ast.List, ast.Set, ast.Dict, ast.ListComp, ast.SetComp
 
 @dataclass
 class Global:
-    """An imported one has the file that it comes from, without a suffix and perhaps only the end of that path.
+    """What is known of one global of a module, with the `statements` that bind it.
 
-    It `is_literal` if the source alone gives its value, so that every run has the same.
+    The `origin` of an imported one is its file, as `file_of` gives it, and its name there. It `is_literal` if
+    the source alone gives its value, so that every run has the same.
     """
 
     kind: Kind
@@ -37,6 +40,7 @@ class Global:
 
 
 def globals_of(path: str, tree: ast.Module) -> dict[str, Global]:
+    """Return the globals that the statements of a module bind, by name."""
     found: dict[str, Global] = {}
 
     def add(name: str, new: Global, statement: ast.stmt) -> None:
@@ -57,9 +61,7 @@ def globals_of(path: str, tree: ast.Module) -> dict[str, Global]:
                     statement,
                 )
         elif isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value is not None:
-            is_annotated = (
-                "constexpr" in ast.unparse(statement.annotation) if isinstance(statement, ast.AnnAssign) else False
-            )
+            is_annotated = isinstance(statement, ast.AnnAssign) and "constexpr" in ast.unparse(statement.annotation)
             for name, value in _pairs(statement):
                 is_scalar = _is_scalar(value, found)
                 if is_scalar or _is_foreign(value, found):
@@ -73,7 +75,7 @@ def globals_of(path: str, tree: ast.Module) -> dict[str, Global]:
 
 
 def module_statements(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
-    """Those that run in the module's own scope."""
+    """Yield the statements that run in the module's own scope, also those in branches and loops."""
     for statement in body:
         yield statement
         if not isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
@@ -84,7 +86,7 @@ def module_statements(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
 
 def at_its_origin(name: Global, modules: Mapping[str, Mapping[str, Global]]) -> Global:
     """Follow imports through the scanned files, by their absolute paths. An annotation does not come along."""
-    for _ in range(10):
+    for _ in range(_MOST_REEXPORTS):
         if name.kind != "imported":
             kind = "plain" if name.kind == "annotated" else name.kind
             return Global(kind, is_scalar=name.is_scalar, is_literal=name.is_literal)
@@ -110,19 +112,20 @@ def file_of(path: str, statement: ast.ImportFrom) -> str:
 
 
 def _pairs(statement: Assignment) -> Iterator[tuple[str, ast.expr]]:
+    """Yield each name that a statement assigns, with its value. A name stands for a value that cannot be told."""
     assert statement.value is not None
     for target in statement.targets if isinstance(statement, ast.Assign) else [statement.target]:
         if isinstance(target, ast.Name):
             yield target.id, statement.value
         elif isinstance(target, ast.Tuple):
-            values = getattr(statement.value, "elts", [])
+            values = items_of(statement.value)
             for index, name in enumerate(target.elts):
                 if isinstance(name, ast.Name):
                     yield name.id, values[index] if len(values) == len(target.elts) else name
 
 
 def _is_scalar(value: ast.expr, known: Mapping[str, Global]) -> bool:
-    """Whether it is sure to be one of Python's numbers or strings, and no constexpr, dtype or kernel."""
+    """Say whether a value is sure to be one of Python's numbers or strings, and no constexpr, dtype or kernel."""
     if isinstance(value, ast.Constant | ast.JoinedStr):
         return True
     if isinstance(value, ast.Name):
@@ -130,7 +133,7 @@ def _is_scalar(value: ast.expr, known: Mapping[str, Global]) -> bool:
     if isinstance(value, ast.Attribute):
         return last_name(value.value) == "math" or bool(_LIMIT_OF_A_TYPE.fullmatch(ast.unparse(value)))
     if isinstance(value, ast.Call):
-        owner = last_name(getattr(value.func, "value", value.func))
+        owner = last_name(owner_of(value.func))
         return last_name(value.func) in _GIVE_PLAIN_VALUES or owner in ("math", "environ")
     if isinstance(value, ast.IfExp):
         return _is_scalar(value.body, known) and _is_scalar(value.orelse, known)
@@ -142,7 +145,7 @@ def _is_scalar(value: ast.expr, known: Mapping[str, Global]) -> bool:
 
 
 def _is_literal(value: ast.expr, known: Mapping[str, Global]) -> bool:
-    """Whether it is worked out from literals alone, by operators, Python's own functions and `math`."""
+    """Say whether a value is worked out from literals alone, by operators, Python's own functions and `math`."""
     if _LIMIT_OF_A_TYPE.fullmatch(ast.unparse(value)):
         return not any(isinstance(node, ast.Name) and node.id != "torch" for node in ast.walk(value))
     if isinstance(value, ast.Name):
@@ -150,12 +153,12 @@ def _is_literal(value: ast.expr, known: Mapping[str, Global]) -> bool:
         return known[value.id].is_literal if value.id in known else is_pure
     if isinstance(value, ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp):
         return False
-    keywords = [keyword.value for keyword in getattr(value, "keywords", ())]
+    keywords = [keyword.value for keyword in value.keywords] if isinstance(value, ast.Call) else []
     return all(_is_literal(part, known) for part in (*_operands(value), *keywords))
 
 
 def _is_foreign(value: ast.expr, known: Mapping[str, Global]) -> bool:
-    """Whether it is sure to be no object of Triton's: a container, or what a well-known module gives."""
+    """Say whether a value is sure to be no object of Triton's: a container, or what a well-known module gives."""
     if isinstance(value, _CONTAINERS):
         return True
     if isinstance(value, _OPERATIONS):

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from tritoncompat._tools.scan.guards import last_name
+from tritoncompat._tools.scan.uses import module_of, owner_of
 
 _SETTERS = ("setattr", "delattr", "__setattr__", "patch", "object", "exec")
 _FIND_A_MODULE = ("import_module", "__import__", "importorskip", "resolve_name", "multiple", "dict", "get")
@@ -18,8 +19,9 @@ _READING_METHODS = ("get", "keys", "values", "items", "copy")
 
 @dataclass
 class Effects:
-    """`assigned` are attributes that it sets on anything but `self`, and `patched` those that it sets on Triton.
+    """What one file may do to the attributes of modules, each with a line number.
 
+    `assigned` are the attributes that it sets on anything but `self`, and `patched` those that it sets on Triton.
     A module is `passed_on` if it is used as a value, as in `setattr(module, name, 1)` or `vars(module)`.
     The file `opens_own` globals as a dictionary, or `opens_any` module's by way of a function or a frame.
     Modules go by the last part of their names.
@@ -34,6 +36,7 @@ class Effects:
 
 
 def effects_of(tree: ast.Module) -> Effects:
+    """Read the effects of a file from its syntax tree."""
     edges = [(node, parent) for parent in ast.walk(tree) for node in ast.iter_child_nodes(parent) if node._fields]
     reader = _Reader()
     for node, parent in edges:
@@ -55,7 +58,7 @@ class _Reader:
         self._imports: dict[str, list[str]] = {}
 
     def note_import(self, alias: ast.alias, statement: ast.AST) -> None:
-        path = [*filter(None, (getattr(statement, "module", None) or "").split(".")), *alias.name.split(".")]
+        path = [*filter(None, module_of(statement).split(".")), *alias.name.split(".")]
         self.effects.imported.update(path)
         if isinstance(statement, ast.Import) and not alias.asname:
             path = path[:1]
@@ -75,7 +78,8 @@ class _Reader:
                 effects.passed_on.setdefault(path[-1], node.lineno)
 
     def note_call(self, call: ast.Call, parent: ast.AST) -> None:
-        effects, name = self.effects, last_name(call.func)
+        effects = self.effects
+        name = last_name(call.func)
         is_builtin = isinstance(call.func, ast.Name)
         gives_own = is_builtin and name in ("globals", "locals", "vars") and not call.args
         if (gives_own and not _only_reads(parent, call)) or (is_builtin and name == "exec" and len(call.args) == 1):
@@ -90,7 +94,7 @@ class _Reader:
                     self._note_assignment(call.args[0], word)
         elif name in _LOAD_A_FILE:
             self.note_lookup(call)
-        elif name in _FIND_A_MODULE and (name != "get" or last_name(getattr(call.func, "value", call)) == "modules"):
+        elif name in _FIND_A_MODULE and (name != "get" or last_name(owner_of(call.func)) == "modules"):
             self.note_lookup(call.args[0])
 
     def note_lookup(self, key: ast.expr) -> None:
@@ -122,6 +126,7 @@ class _Reader:
 
 
 def _only_reads(parent: ast.AST, node: ast.expr) -> bool:
+    """Say whether `parent` is sure to leave the object that `node` gives as it is."""
     if isinstance(parent, ast.Call):
         return parent.func is node or last_name(parent.func) in _ONLY_READ
     if isinstance(parent, ast.Subscript):
@@ -130,6 +135,7 @@ def _only_reads(parent: ast.AST, node: ast.expr) -> bool:
 
 
 def _texts(*roots: ast.expr) -> Iterator[str]:
+    """Yield the string literals in some expressions."""
     for root in roots:
         for node in ast.walk(root):
             if isinstance(node, ast.Constant) and isinstance(node.value, str):

@@ -5,34 +5,63 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from tritoncompat._tools.scan import guards
 from tritoncompat._tools.scan.aliases import Aliases, tritons_path
 from tritoncompat._tools.scan.conditions import FREE, OPAQUE, All, Condition, Guard, Level, Not
 from tritoncompat._tools.scan.guards import last_name
-from tritoncompat._tools.scan.uses import Alias, Found, Function, Import, Kernel, Tuner, Use, parts
+from tritoncompat._tools.scan.uses import (
+    Alias,
+    FileUses,
+    Function,
+    Import,
+    Kernel,
+    Tuner,
+    Use,
+    decorator_function,
+    module_of,
+    parts,
+)
 
 
-def find(tree: ast.Module, watched: Collection[str], *, tells_vendors: bool) -> Found:
-    """`watched` are the globals whose reads in kernels are wanted. Tests of the vendor are read only on demand."""
+def find(tree: ast.Module, watched: Collection[str], *, tells_vendors: bool) -> FileUses:
+    """Return a file's uses of Triton, with each read of the `watched` globals in its kernels.
+
+    Tests of the GPU's vendor count as guards only with `tells_vendors`.
+    """
     finder = _Finder(tree, watched, tells_vendors)
     finder.block(tree.body, Guard())
-    for function, scope, guard, outer in finder.deferred:  # it grows meanwhile, by nested functions
-        finder.function_body(function, scope, guard, outer)
+    for deferred in finder.deferred:  # it grows meanwhile, by nested functions
+        finder.function_body(*deferred)
     found = finder.found
     if patched := finder.patched:
         found.uses = [use for use in found.uses if not any(parts(use.path)[: len(path)] == path for path in patched)]
     return found
 
 
+class _Deferred(NamedTuple):
+    """A function whose body is walked after its module's, since it sees names that are bound below it."""
+
+    function: Function | ast.Lambda
+    scope: dict[str, Alias]
+    guard: Guard
+    outer: Kernel | None
+
+
+_Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+
+
 class _Finder:
+    """The state of one walk. `_kernel` is the jitted function that the walk is in, if any."""
+
     def __init__(self, tree: ast.Module, watched: Collection[str], tells_vendors: bool) -> None:
-        self.found = Found()
+        self.found = FileUses()
         self.patched: list[list[str]] = []  # names that the file itself sets on Triton
-        self.deferred: list[tuple[Function | ast.Lambda, dict[str, Alias], Guard, Kernel | None]] = []
-        self._watched, self._names = watched, Aliases(tree)
-        self._tests = guards.Tests(self._path, self.found.tested_paths, tells_vendors=tells_vendors)
+        self.deferred: list[_Deferred] = []
+        self._watched = watched
+        self._names = Aliases(tree)
+        self._tests = guards.ConditionReader(self._path, self.found.tested_paths, tells_vendors=tells_vendors)
         self._kernel: Kernel | None = None
         self._defined: dict[str, Function] = {}
         self._jitted: set[Function] = set()
@@ -56,19 +85,18 @@ class _Finder:
             if type(statement) is ast.Assert or type(statement) is ast.If:
                 guard = self._tests.after(statement, guard)
 
-    def visit(self, node: Any, guard: Guard) -> None:
-        # The time of a scan is spent here, hence no NodeVisitor.
-        kind = type(node)
-        if kind is ast.Name:
+    def visit(self, node: ast.AST, guard: Guard) -> None:
+        # The time of a scan is spent here, hence `type(node) is` and no NodeVisitor.
+        if type(node) is ast.Name:
             if node.id in self._names.scope and type(node.ctx) is not ast.Load:
                 self._names.unbind(node.id, guard)
             elif self._kernel is not None and node.id in self._watched:
                 self._kernel.marks.append((node, guard))
-        elif kind is ast.BinOp:
+        elif type(node) is ast.BinOp:
             self.visit(node.left, guard)
             self.visit(node.right, guard)
-        elif kind is not ast.Constant:
-            _HANDLERS.get(kind, _Finder._children)(self, node, guard)
+        elif type(node) is not ast.Constant:
+            _HANDLERS.get(type(node), _Finder._children)(self, node, guard)
 
     def _children(self, node: ast.AST, guard: Guard) -> None:
         for name in node._fields:
@@ -87,20 +115,20 @@ class _Finder:
         found = self._names.resolve(node)
         return found[0] if found else None
 
-    def _attribute(self, node: Any, guard: Guard, call: ast.Call | None = None) -> None:
+    def _attribute(self, node: ast.expr, guard: Guard, call: ast.Call | None = None) -> None:
         if (found := self._names.resolve(node)) is None:
             if type(node) is ast.Attribute:
                 self._mark_attribute(node, guard)
             while type(node) is ast.Attribute:
                 node = node.value
-            return self.visit(node, guard)
+            self.visit(node, guard)
+            return
         path, alias = found
-        if type(node.ctx) is ast.Store:
+        if type(node) is ast.Attribute and type(node.ctx) is ast.Store:
             self.patched.append(parts(path))
         elif not (alias.guarded and path == alias.path):
             known = 0 if alias.is_unchecked else len(parts(alias.path))
             self.found.uses.append(Use(path, known, node, call, guard, alias.imports))
-        return None
 
     def _mark_attribute(self, node: ast.Attribute, guard: Guard) -> None:
         if node.attr == "src" and type(node.ctx) is ast.Store:
@@ -124,8 +152,9 @@ class _Finder:
             self.visit(keyword.value, guard)
 
     def _note_decorating(self, call: ast.Call, guard: Guard) -> None:
-        """A decorator that is applied by a call, as in `triton.autotune(...)(triton.jit(kernel))`."""
-        name, between = call.args[0], []
+        """Note a decorator that is applied by a call, as in `triton.autotune(...)(triton.jit(kernel))`."""
+        name = call.args[0]
+        between = []
         while type(name) is ast.Call and len(name.args) == 1:
             between.append(name.func)
             name = name.args[0]
@@ -158,7 +187,8 @@ class _Finder:
 
     def _import(self, node: Import, guard: Guard) -> None:
         for name in node.names:
-            self._lazy_annotations |= getattr(node, "module", "") == "__future__" and name.name == "annotations"
+            if module_of(node) == "__future__" and name.name == "annotations":
+                self._lazy_annotations = True
             if path := tritons_path(node, name):
                 self.found.uses.append(Use(path, 0, name, None, guard, (node,)))
             if not self._names.note_import(node, name, guard):
@@ -177,21 +207,21 @@ class _Finder:
         if not isinstance(node, ast.Lambda):
             self._note_definition(node, guard)
             guard = replace(guard, level=Level.NONE)
-        self.deferred.append((node, self._names.scope, guard, self._kernel))
+        self.deferred.append(_Deferred(node, self._names.scope, guard, self._kernel))
 
     def _is_tritons_jit(self, decorator: ast.expr) -> bool:
-        """CuTe, Numba and JAX have a `jit` too."""
-        function = getattr(decorator, "func", decorator)
-        return self._names.own_name(function) == "jit" and bool(
-            self._names.resolve(function) or "triton" in ast.unparse(function)
-        )
+        """Tell Triton's `jit` from those of CuTe, Numba and JAX."""
+        function = decorator_function(decorator)
+        if self._names.own_name(function) != "jit":
+            return False
+        return self._names.resolve(function) is not None or "triton" in ast.unparse(function)
 
     def _is_tuner(self, call: ast.Call) -> bool:
         return self._names.own_name(call.func).endswith("autotune")
 
     def _note_tuner(self, call: ast.Call, tuned: Function | ast.Name, between: list[ast.expr], guard: Guard) -> None:
         is_known = bool(self._path(call.func)) or ast.unparse(call.func) in ("tc.autotune", "tritoncompat.autotune")
-        is_direct = all(self._path(getattr(decorator, "func", decorator)) for decorator in between)
+        is_direct = all(self._path(decorator_function(decorator)) for decorator in between)
         self.found.tuners.append(Tuner(call, tuned, guard, is_known and is_direct))
 
     def _note_definition(self, node: Function, guard: Guard) -> None:
@@ -200,6 +230,7 @@ class _Finder:
         for index, decorator in enumerate(node.decorator_list):
             if isinstance(decorator, ast.Call) and self._is_tuner(decorator) and node in self._jitted:
                 self._note_tuner(decorator, node, node.decorator_list[index + 1 :], guard)
+        # A host function that returns a test of Triton is a guard wherever it is called.
         last = node.body[-1]
         if (
             isinstance(last, ast.Return)
@@ -210,19 +241,21 @@ class _Finder:
             self._tests.flags[node.name] = OPAQUE
 
     def _class(self, node: ast.ClassDef, guard: Guard) -> None:
-        outer, first = self._names.scope, len(self.deferred)
+        outer = self._names.scope
+        first = len(self.deferred)
         self._names.scope = dict(outer)
         self._children(node, guard)
         self._names.scope = outer  # methods do not see the class's names
-        self.deferred[first:] = [(function, outer, its, kernel) for function, _, its, kernel in self.deferred[first:]]
+        self.deferred[first:] = [method._replace(scope=outer) for method in self.deferred[first:]]
 
-    def _comprehension(self, node: Any, guard: Guard) -> None:
-        outer, self._names.scope = self._names.scope, dict(self._names.scope)
+    def _comprehension(self, node: _Comprehension, guard: Guard) -> None:
+        outer = self._names.scope
+        self._names.scope = dict(outer)
         for loop in node.generators:
             self._children(loop, guard)
             for test in loop.ifs:
-                guard = self._tests.branches(test, guard)[0]
-        for result in (node.key, node.value) if type(node) is ast.DictComp else (node.elt,):
+                guard, _ = self._tests.branches(test, guard)
+        for result in (node.key, node.value) if isinstance(node, ast.DictComp) else (node.elt,):
             self.visit(result, guard)
         self._names.scope = outer
 
@@ -234,9 +267,11 @@ class _Finder:
     def _boolean(self, node: ast.BoolOp, guard: Guard) -> None:
         for value in node.values:
             self.visit(value, guard)
-            guard = self._tests.branches(value, guard)[isinstance(node.op, ast.Or)]
+            if_true, if_false = self._tests.branches(value, guard)
+            guard = if_false if isinstance(node.op, ast.Or) else if_true
 
     def _try(self, node: ast.Try, guard: Guard) -> None:
+        """Treat the names that a `try` uses as tests: what follows them runs only if they exist."""
         caught = any(handler.type is None or guards.catches(handler.type) for handler in node.handlers)
         inside = replace(guard, level=Level.HOST) if caught else guard
         got_through = FREE
@@ -260,6 +295,7 @@ class _Finder:
         self._children(node, replace(guard, level=Level.HOST) if caught else guard)
 
 
+# Each handler takes the type of node under which it is listed, which a dict's type cannot say.
 _HANDLERS: dict[type, Callable[[_Finder, Any, Guard], None]] = {
     ast.Attribute: _Finder._attribute,
     ast.Subscript: _Finder._subscript,

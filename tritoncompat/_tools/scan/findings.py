@@ -1,34 +1,32 @@
-"""What in a tree of Python files breaks on this Triton. The files are parsed, never imported."""
+"""Find what breaks on this Triton in a tree of Python files. The files are parsed, never imported."""
 
 from __future__ import annotations
 
 import ast
 import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from tritoncompat._tools.scan import constants, finder, name_rules, pointers, sources, tuner_rules, uses
-from tritoncompat._tools.scan.edits import Edit, Editor, Fix, Left
+from tritoncompat._tools.scan import constants, finder, name_rules, pointers, sources, tuner_rules
+from tritoncompat._tools.scan.edits import Edit, Editor, Fix, NoFix
 from tritoncompat._tools.scan.exclusions import Exclusions
-from tritoncompat._tools.scan.installed import Installed
+from tritoncompat._tools.scan.installed import InstalledTriton
 from tritoncompat._tools.scan.language_rules import LanguageRules
 from tritoncompat._tools.scan.name_fixes import NameFixes
+from tritoncompat._tools.scan.output import Finding, FixJson, Span
 from tritoncompat._tools.scan.problems import File, Problem
 from tritoncompat._tools.scan.project import Project
 from tritoncompat._tools.scan.scopes import Scopes
 from tritoncompat._tools.scan.sources import Place, Source
+from tritoncompat._tools.scan.uses import FileUses
 from tritoncompat._triton.targets import Target
 from tritoncompat.errors import InputError
-
-Finding = dict[str, Any]
-"""The JSON that docs/reference/scan.md describes."""
 
 
 @dataclass(frozen=True)
 class Repair:
-    """The edits that mend `count` findings in one file. Its kernels then read copies of the `copied` globals."""
+    """The edits that fix `count` findings in one file. Its kernels then read copies of the `copied` globals."""
 
     source: Source
     edits: list[Edit]
@@ -38,6 +36,8 @@ class Repair:
 
 @dataclass(frozen=True)
 class Scan:
+    """The result of a scan. `triton` is the installed version, and `files` the count of files that were looked at."""
+
     triton: str
     files: int
     findings: list[Finding]
@@ -45,122 +45,148 @@ class Scan:
     project: Project
 
 
+@dataclass(frozen=True)
+class _Parsed:
+    """What can be learnt from one file without looking at any other."""
+
+    source: Source
+    globals: dict[str, constants.Global]
+    found: FileUses
+
+
 def scan(paths: Sequence[str], targets: Sequence[Target] = (), exclude: Sequence[str] = ()) -> Scan:
-    """A name that exists counts as broken if it fails for any of `targets` or, with none, for both vendors."""
-    names = list(dict.fromkeys(file for path in paths for file in sources.files_in(path, Exclusions(exclude))))
-    findings: list[Finding] = []
-    read = list(_read(names, findings, tells_vendors=bool(targets)))
-    project = Project([source for source, _, _ in read])
-    files = [_file(*each, project) for each in read]
-    by_path = {os.path.abspath(file.source.path): file for file in files}
-    build = Installed(_paths(files), targets)
+    """Scan files and folders. A name counts as broken if it fails for one of `targets` or, with none, on all GPUs."""
+    exclusions = Exclusions(exclude)
+    names = list(dict.fromkeys(file for path in paths for file in sources.files_in(path, exclusions)))
+    parsed, findings = _parse_all(names, tells_vendors=bool(targets))
+    project = Project([each.source for each in parsed])
+    files = [_file(each, project) for each in parsed]
+    build = InstalledTriton(_dotted_names(files), targets)
     if not names:
-        raise InputError(f"There is no Python file or notebook in {', '.join(paths)}, so nothing was scanned.")
-    takes_block_pointer = _block_pointer_accesses(files, build)
-    language, repairs = LanguageRules(files, build, project), []
+        outside = " outside --exclude" if exclude else ""
+        raise InputError(f"There is no Python file or notebook in {', '.join(paths)}{outside}, so nothing was scanned.")
+
+    by_path = {os.path.abspath(file.source.path): file for file in files}
+    block_pointer_accesses = _block_pointer_accesses(files, build)
+    language_rules = LanguageRules(files, build, project)
+    repairs = []
     for file in files:
-        source = file.source
-        found = [
-            *name_rules.problems(file, build, NameFixes(file, build, project, by_path), takes_block_pointer),
-            *language.problems(file),
+        name_fixes = NameFixes(file, build, project, by_path)
+        problems = [
+            *name_rules.NameRules(file, build, name_fixes, block_pointer_accesses).problems(),
+            *language_rules.problems(file),
             *tuner_rules.problems(file, build),
         ]
-        problems = [
-            problem
-            for problem in found
-            if not source.is_silenced(problem.node) and not source.is_silenced(problem.call or problem.node)
-        ]
-        findings += [_finding(source, problem) for problem in problems]
-        if source.cells is None and (fixes := [problem.fix for problem in problems if isinstance(problem.fix, Fix)]):
+        problems = [problem for problem in problems if not _is_silenced(problem, file.source)]
+        findings += [_finding(file.source, problem) for problem in problems]
+        fixes = [problem.fix for problem in problems if isinstance(problem.fix, Fix)]
+        if fixes and file.source.cells is None:
             copied = sorted({fix.copied for fix in fixes if fix.copied})
-            repairs.append(Repair(source, file.editor.all_edits(fixes), len(fixes), copied))
+            repairs.append(Repair(file.source, file.editor.all_edits(fixes), len(fixes), copied))
     findings.sort(key=lambda finding: (finding["file"], finding["cell"] or 0, finding["line"], finding["column"]))
     return Scan(build.version, len(names), findings, repairs, project)
 
 
-def _read(
-    names: Sequence[str], findings: list[Finding], *, tells_vendors: bool
-) -> Iterator[tuple[Source, dict[str, constants.Global], uses.Found]]:
-    """A file that cannot be read becomes a finding."""
+def _parse_all(names: Sequence[str], *, tells_vendors: bool) -> tuple[list[_Parsed], list[Finding]]:
+    """Return the files that can be read, and a finding for each file or cell of a notebook that cannot."""
+    parsed = []
+    findings = []
     for name in names:
         try:
-            source = sources.read(name)
-            names_in_it = constants.globals_of(name, source.tree)
-            watched = {name for name, each in names_in_it.items() if each.kind != "other"}
-            is_relevant = "triton" in source.text or "tl." in source.text
-            found = finder.find(source.tree, watched, tells_vendors=tells_vendors) if is_relevant else uses.Found()
+            file = _parse(name, tells_vendors=tells_vendors)
         except SyntaxError as error:
-            findings.append(_unreadable(name, f"does not parse: {error.msg}", error.lineno, error.offset))
+            place = Place(error.lineno or 1, error.offset or 1)
+            findings.append(_unreadable(name, f"does not parse: {error.msg}", place))
         except sources.UNREADABLE as error:
-            findings.append(_unreadable(name, f"was not scanned: {error}"))
+            findings.append(_unreadable(name, f"was not scanned: {error}", Place(1, 1)))
         else:
-            for broken in source.broken:
-                cell, before = source.cell_of(broken.lineno or 1)
-                line = (broken.lineno or 1) - before
-                findings.append(
-                    _unreadable(name, f"does not parse: {broken.msg}", line, broken.offset) | {"cell": cell}
-                )
-            yield source, names_in_it, found
+            parsed.append(file)
+            findings += [_broken_cell(file.source, error) for error in file.source.broken]
+    return parsed, findings
 
 
-def _file(source: Source, names: dict[str, constants.Global], found: uses.Found, project: Project) -> File:
+def _parse(name: str, *, tells_vendors: bool) -> _Parsed:
+    source = sources.read(name)
+    module_globals = constants.globals_of(name, source.tree)
+    if "triton" not in source.text and "tl." not in source.text:
+        return _Parsed(source, module_globals, FileUses())
+    watched = {variable for variable, value in module_globals.items() if value.kind != "other"}
+    return _Parsed(source, module_globals, finder.find(source.tree, watched, tells_vendors=tells_vendors))
+
+
+def _file(parsed: _Parsed, project: Project) -> File:
+    source = parsed.source
     scopes = Scopes(source.tree)
     exports_all = functools.cache(lambda: project.exports_all(source))
-    return File(source, names, found, scopes, Editor(source, scopes, exports_all))
+    return File(source, parsed.globals, parsed.found, scopes, Editor(source, scopes, exports_all))
 
 
-def _paths(files: Sequence[File]) -> set[str]:
+def _dotted_names(files: Sequence[File]) -> set[str]:
+    """Return each name in Triton that the files use or test for."""
     paths: set[str] = set()
-    for found in (file.found for file in files):
-        paths.update(
-            path for use in {use.path: use for use in found.uses}.values() for path in name_rules.paths_to_look_up(use)
-        )
-        paths.update(found.tested_paths)
+    for file in files:
+        paths.update(use.path for use in file.found.uses)
+        paths.update(file.found.tested_paths)
     return paths
 
 
-def _block_pointer_accesses(files: Sequence[File], build: Installed) -> set[ast.Call]:
+def _block_pointer_accesses(files: Sequence[File], build: InstalledTriton) -> set[ast.Call]:
+    """Return the calls that are given a block pointer, if this Triton has none."""
     makers = [kernel.node for file in files if "make_block_ptr" in file.source.text for kernel in file.found.kernels]
     if not makers or not build.failure("block_pointer"):
         return set()
     return pointers.accesses(files, makers)
 
 
+def _is_silenced(problem: Problem, source: Source) -> bool:
+    return source.is_silenced(problem.node) or (problem.call is not None and source.is_silenced(problem.call))
+
+
 def _finding(source: Source, problem: Problem) -> Finding:
-    start, end = source.start(problem.node), source.end(problem.node)
-    cell, before = source.cell_of(start.line)
-    fix = Left("notebooks are not rewritten") if problem.fix and cell is not None else problem.fix
+    start = source.start(problem.node)
+    end = source.end(problem.node)
+    cell, lines_before = source.cell_of(start.line)
+    fix = problem.fix
+    if fix is not None and cell is not None:
+        fix = NoFix("notebooks are not rewritten")
     return {
         "file": source.path,
         "cell": cell,
-        **_span(Place(start.line - before, start.column), Place(end.line - before, end.column)),
+        **_span(Place(start.line - lines_before, start.column), Place(end.line - lines_before, end.column)),
         "kind": problem.kind,
         "cause": problem.cause,
         "replacement": problem.replacement,
-        "fix": _as_json(fix) if isinstance(fix, Fix) else None,
-        "reason": fix.reason if isinstance(fix, Left) else None,
+        "fix": _fix_as_json(fix) if isinstance(fix, Fix) else None,
+        "reason": fix.reason if isinstance(fix, NoFix) else None,
+        "run_cures": problem.run_cures,
     }
 
 
-def _unreadable(path: str, cause: str, line: int | None = None, column: int | None = None) -> Finding:
-    place = Place(line or 1, column or 1)
+def _broken_cell(source: Source, error: SyntaxError) -> Finding:
+    line = error.lineno or 1
+    cell, lines_before = source.cell_of(line)
+    return _unreadable(source.path, f"does not parse: {error.msg}", Place(line - lines_before, error.offset or 1), cell)
+
+
+def _unreadable(path: str, cause: str, place: Place, cell: int | None = None) -> Finding:
     return {
         "file": path,
-        "cell": None,
+        "cell": cell,
         **_span(place, place),
         "kind": "unreadable",
         "cause": cause,
         "replacement": None,
         "fix": None,
         "reason": None,
+        "run_cures": False,
     }
 
 
-def _span(start: Place, end: Place) -> dict[str, int]:
+def _span(start: Place, end: Place) -> Span:
     return {"line": start.line, "column": start.column, "end_line": end.line, "end_column": end.column}
 
 
-def _as_json(fix: Fix) -> dict[str, Any]:
+def _fix_as_json(fix: Fix) -> FixJson:
     return {
         "edits": [{**_span(edit.start, edit.end), "text": edit.text} for edit in fix.edits],
         "imports": sorted({f"from {need.module} import {need.clause}" for need in fix.needs}),

@@ -11,40 +11,44 @@ import functools
 from collections import defaultdict
 
 from tritoncompat._tools.scan.aliases import tritons_path
-from tritoncompat._tools.scan.edits import Fix, Left
+from tritoncompat._tools.scan.edits import Fix, NoFix
 from tritoncompat._tools.scan.guards import last_name
 from tritoncompat._tools.scan.problems import File
 from tritoncompat._tools.scan.project import Project
-from tritoncompat._tools.scan.uses import Kernel, parts
+from tritoncompat._tools.scan.uses import Kernel, module_of, owner_of, parts
 
 
 class GlobalFixes:
-    """Makes them for one file."""
+    """Makes the fixes of globals for one file."""
 
     def __init__(self, file: File, project: Project) -> None:
-        self._file, self._project, self._scopes = file, project, file.scopes
+        self._file = file
+        self._project = project
+        self._scopes = file.scopes
         self._changes: dict[str, str] = {}
         self._shared: dict[str, Kernel | None] = {}
 
-    def fix(self, read: ast.Name, kernel: Kernel) -> Fix | Left:
-        name, file = read.id, self._file
+    def fix(self, read: ast.Name, kernel: Kernel) -> Fix | NoFix:
+        """Return the fix for one read of a global in a kernel, or the reason to leave it."""
+        name = read.id
+        file = self._file
         if kernel.node in file.found.also_on_host:
-            return Left(f"{kernel.node.name} may also run as plain Python")
+            return NoFix(f"{kernel.node.name} may also run as plain Python")
         if file.source.between(file.source.start(read), file.source.end(read)) != name:
-            return Left("the place of the name in the text is not known")
+            return NoFix("the place of the name in the text is not known")
         if isinstance(self._scopes.links[read].parent, ast.Attribute):
-            return Left(f"a constexpr lacks the attributes of {name}")
+            return NoFix(f"a constexpr lacks the attributes of {name}")
         if any(self._is_pythons_math(parent) for parent, _ in self._scopes.ancestors(read)):
-            return Left("some releases cannot pass a constexpr to Python's math")
+            return NoFix("some releases cannot pass a constexpr to Python's math")
         if name not in self._changes:
             self._changes[name] = self._change(name)
         if self._changes[name]:
-            return Left(f"{self._changes[name]}, and a constexpr copy would not follow")
+            return NoFix(f"{self._changes[name]}, and a constexpr copy would not follow")
         first = self._first_reader(name)
         if first is None or first.node.lineno > kernel.node.lineno:
             first = kernel
             if obstacle := self._obstacle(name, kernel):
-                return Left(obstacle)
+                return NoFix(obstacle)
         copy = file.editor.free_name(f"{name}_CONSTEXPR", f"{name}_CONSTEXPR")
         definition = file.editor.before(self._holder(first), f"{copy} = {self._language(first)}.constexpr({name})")
         return Fix([file.editor.replacing(read, copy), definition], copied=name)
@@ -52,9 +56,9 @@ class GlobalFixes:
     def _is_pythons_math(self, node: ast.AST) -> bool:
         if not isinstance(node, ast.Call):
             return False
-        bindings = self._scopes.bindings(last_name(getattr(node.func, "value", node.func)))
-        statements = [(each, self._scopes.statement_of(each)) for each in bindings if isinstance(each, ast.alias)]
-        return any(getattr(statement, "module", alias.name) == "math" for alias, statement in statements)
+        bindings = self._scopes.bindings(last_name(owner_of(node.func)))
+        aliases = [binding for binding in bindings if isinstance(binding, ast.alias)]
+        return any((module_of(self._scopes.statement_of(alias)) or alias.name) == "math" for alias in aliases)
 
     def _change(self, name: str) -> str:
         """Say what gives a global a value, other than a plain statement of its own module."""
@@ -78,7 +82,9 @@ class GlobalFixes:
 
     def _obstacle(self, name: str, kernel: Kernel) -> str:
         """Say why no copy can be made right before a kernel's definition."""
-        scopes, holder, statements = self._scopes, self._holder(kernel), self._file.globals[name].statements
+        scopes = self._scopes
+        holder = self._holder(kernel)
+        statements = self._file.globals[name].statements
         if (last := max(each.lineno for each in statements)) > holder.lineno:
             return f"line {last} assigns {name} after the kernel is defined"
         stars = (scopes.statement_of(star).lineno for star in scopes.bindings("*"))
@@ -101,7 +107,10 @@ class GlobalFixes:
         return ""
 
     def _is_imported(self, name: str, kernel: Kernel) -> bool:
-        scopes, holder, imports = self._scopes, self._holder(kernel), kernel.scope[name].imports
+        """Say whether an alias is sure to have been imported from Triton where a kernel is defined."""
+        scopes = self._scopes
+        holder = self._holder(kernel)
+        imports = kernel.scope[name].imports
         if not imports or not all(any(tritons_path(each, alias) for alias in each.names) for each in imports):
             return False  # a project's shim may supply a placeholder, and a star import nothing
         lines = [scopes.statement_of(node).lineno for node in scopes.bindings(name)]
@@ -117,6 +126,7 @@ class GlobalFixes:
         return {scopes.links[each] for each in beside} == {scopes.links[each] for each in imports}
 
     def _has_no_substitute(self, name: str) -> bool:
+        """Say whether a global is bound in one way only, apart from a None for a missing package."""
         statements = map(self._scopes.statement_of, self._scopes.bindings(name))
         return len({ast.unparse(each) for each in statements if not self._file.assigns_none(each)}) == 1
 
@@ -130,6 +140,7 @@ class GlobalFixes:
 
     @functools.cached_property
     def _readers(self) -> dict[str, list[Kernel]]:
+        """The kernels that read each global, from the top of the file down."""
         found = defaultdict(list)
         for kernel in sorted(self._file.found.kernels, key=lambda kernel: kernel.node.lineno):
             for name in {mark.id for mark, _ in kernel.marks if isinstance(mark, ast.Name)}:

@@ -44,7 +44,7 @@ _COMPARISONS: dict[type, Callable[..., bool]] = {
 }
 
 
-class Tests:
+class ConditionReader:
     """Reads the tests of one file. `resolve` gives the dotted name in Triton that an expression stands for.
 
     The names that its conditions will ask the build about are added to `asked`. Tests of the vendor are
@@ -52,13 +52,16 @@ class Tests:
     """
 
     def __init__(self, resolve: Callable[[ast.AST], str | None], asked: set[str], *, tells_vendors: bool) -> None:
-        self._resolve, self._asked, self._tells_vendors = resolve, asked, tells_vendors
+        self._resolve = resolve
+        self._asked = asked
+        self._tells_vendors = tells_vendors
         self.flags: dict[str, Condition] = {}
         self.imported: set[str] = set()
         self._versions: dict[str, ast.expr] = {}
         self.in_kernel = False
 
     def exists(self, path: str) -> Condition:
+        """Return the condition that a name in Triton exists."""
         if path.rstrip(":").replace(":", ".") in ("triton", "triton.language"):
             return INSTALLED
         self._asked.add(path)
@@ -81,16 +84,17 @@ class Tests:
     def after(self, statement: ast.Assert | ast.If, guard: Guard) -> Guard:
         """Return the guard for the rest of a block, as after `assert hasattr(...)` or `if not hasattr(...): return`."""
         if isinstance(statement, ast.Assert):
-            return guard.under(self.read(statement.test), insists=True)
+            return guard.under(self.read(statement.test), is_asserted=True)
         for branch, goes_on_if in ((statement.body, False), (statement.orelse, True)):
             if branch and _leaves(branch[-1]):
                 condition = self.read(statement.test)
                 if condition is not FREE and not goes_on_if:
                     condition = Not(condition)
-                guard = guard.under(condition, insists=isinstance(branch[-1], ast.Raise))
+                guard = guard.under(condition, is_asserted=isinstance(branch[-1], ast.Raise))
         return guard
 
     def note_assignment(self, name: str, value: ast.expr, guard: Guard) -> None:
+        """Remember a variable that holds the outcome of a test, or Triton's version."""
         if isinstance(value, ast.Constant):
             if guard.level is Level.HOST and guard.conditions and value.value is True:
                 self.flags[name] = guard.conditions[-1]
@@ -102,6 +106,7 @@ class Tests:
                 self._versions[name] = value
 
     def read(self, node: ast.AST) -> Condition:
+        """Return what the truth of an expression says about Triton."""
         if isinstance(node, ast.Constant):
             return FREE
         if isinstance(node, ast.Name):
@@ -118,6 +123,7 @@ class Tests:
         return known or (OPAQUE if any(self.read(part).asks_triton for part in _operands(node)) else FREE)
 
     def _by_name(self, name: str, is_imported: bool) -> Condition:
+        """Guess from its name alone what a flag or a function tests."""
         if _PRESENCE.fullmatch(name):
             return INSTALLED
         if _RELEASE.search(name) or (
@@ -139,7 +145,8 @@ class Tests:
     def _call(self, node: ast.AST) -> Condition | None:
         if not isinstance(node, ast.Call):
             return None
-        name, texts = last_name(node.func), [_text(argument) for argument in node.args]
+        name = last_name(node.func)
+        texts = [_text(argument) for argument in node.args]
         owner = self._resolve(node.args[0]) if node.args else None
         if name == "hasattr" and len(texts) == 2 and owner and texts[1]:
             return self.exists(f"{owner}.{texts[1]}".replace(":.", ":"))
@@ -159,7 +166,9 @@ class Tests:
     def _comparison(self, node: ast.AST) -> Condition | None:
         if not isinstance(node, ast.Compare) or len(node.ops) != 1:
             return None
-        (sign,), left, (right,) = node.ops, node.left, node.comparators
+        sign = node.ops[0]
+        left = node.left
+        right = node.comparators[0]
         if isinstance(sign, ast.Is | ast.IsNot) and isinstance(right, ast.Constant) and right.value is None:
             path = self._resolve(left)
             present = self.exists(path) if path else self.read(left)
@@ -175,7 +184,7 @@ class Tests:
         return None
 
     def _is_version(self, node: ast.AST) -> bool:
-        """Whether this is made from Triton's version."""
+        """Say whether an expression is made from Triton's version."""
         if isinstance(node, ast.Name):
             return node.id in self._versions
         if isinstance(node, ast.Attribute) and node.attr == "__version__":
@@ -191,17 +200,22 @@ def _asks_vendor(test: ast.AST) -> bool:
 
 
 def catches(node: ast.AST) -> bool:
+    """Say whether an expression names an error that a missing name or keyword would raise."""
     return any(last_name(part) in _CATCHES for part in ast.walk(node))
 
 
 def _leaves(last: ast.stmt) -> bool:
+    """Say whether a branch that ends in this statement never reaches the code below it."""
     if isinstance(last, ast.Expr) and isinstance(last.value, ast.Call):
         return last_name(last.value.func) in ("skip", "exit")
     return isinstance(last, _LEAVES)
 
 
 def last_name(node: ast.AST) -> str:
-    return str(getattr(node, "attr", None) or getattr(node, "id", ""))
+    """Return `b` of both `a.b` and `b`, and "" for any other node."""
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    return node.id if isinstance(node, ast.Name) else ""
 
 
 def _text(node: ast.AST) -> str:
@@ -209,7 +223,7 @@ def _text(node: ast.AST) -> str:
 
 
 def _operands(node: ast.AST) -> Iterator[ast.AST]:
-    """Lists and the like are data, which no test comes out of, and they may be long."""
+    """Yield the parts of an expression that may be tests. Lists and the like are data, and may be long."""
     if isinstance(node, ast.List | ast.Dict | ast.ListComp | ast.Lambda):
         return iter(())
     return (child for child in ast.iter_child_nodes(node) if child._fields)

@@ -10,113 +10,157 @@ from tritoncompat._base.messages import did_you_mean
 from tritoncompat._shim.probes.catalogue import FEATURES
 from tritoncompat._tools.scan.conditions import Level
 from tritoncompat._tools.scan.edits import LANGUAGE
-from tritoncompat._tools.scan.installed import Installed
-from tritoncompat._tools.scan.name_fixes import LIBDEVICE, MOVED_MATH, NameFixes, ours
+from tritoncompat._tools.scan.installed import InstalledTriton
+from tritoncompat._tools.scan.name_fixes import LIBDEVICE, NameFixes
 from tritoncompat._tools.scan.problems import File, Problem
 from tritoncompat._tools.scan.uses import Use, parts
 
-_DESCRIPTORS = f"{LANGUAGE}.make_tensor_descriptor"
-
-# What to use where a person must do it, by a pattern for the dotted name, which ends in "(" for a keyword's problem.
+# What to use where no rewrite is exact, so that a person must do it. The keys are patterns for the dotted name, which
+# ends in "(" when the problem is one of its keywords.
 _ADVICE = {
-    r"\.(\w+_reinterpret_tensor_descriptor|experimental_descriptor)\b": _DESCRIPTORS,
-    r"\.experimental_device_tensormap_create\w+": _DESCRIPTORS,
+    r"\.tools\.(tensor|experimental)_descriptor\b": "tritoncompat.tensor_descriptor",
+    r"\._experimental_reinterpret_tensor_descriptor\b": f"{LANGUAGE}.make_tensor_descriptor",
+    r"\.experimental_device_tensormap_create\w+": f"{LANGUAGE}.make_tensor_descriptor",
     r"\._experimental_descriptor_load\b": f"{LANGUAGE}.load_tensor_descriptor",
     r"\._experimental_descriptor_store\b": f"{LANGUAGE}.store_tensor_descriptor",
-    r"\.tools\.tensor_descriptor\b": _DESCRIPTORS,
     r"\.language\.gather\b": f"{LANGUAGE}.gather, under tritoncompat.supports('gather')",
-    r"\.language\.(libdevice\b|math\.\w+$)": f"{LANGUAGE}.libdevice",
     r"\.set_allocator\b": "tritoncompat.scratch_allocator",
     r"\.Config\(": "tritoncompat.Config",
     r"\.autotune\(": "tritoncompat.autotune",
 }
 _FEATURE_OF = {name: feature.name for feature in FEATURES.values() for name in feature.names}
-_ASSEMBLY = {
-    "cuda": (
-        "PTX",
-        re.compile(r"\b[a-z]\w*(\.\w+)*\.(pred|b?f\d\d\w*|[bsu]\d\d?\w*|e\dm\d\w*|sync|cta|gl|sys|wait)\b"),
-    ),
-    "hip": ("AMD assembly", re.compile(r"\b(v|s|ds|buffer|global)_\w+")),
+
+# For each backend: what its assembly is called, and a pattern for one of its instructions.
+_ASSEMBLY_NAMES = {"cuda": "PTX", "hip": "AMD assembly"}
+_INSTRUCTIONS = {
+    "cuda": re.compile(r"\b[a-z]\w*(\.\w+)*\.(pred|b?f\d\d\w*|[bsu]\d\d?\w*|e\dm\d\w*|sync|cta|gl|sys|wait)\b"),
+    "hip": re.compile(r"\b(v|s|ds|buffer|global)_\w+"),
 }
 
 
-def paths_to_look_up(use: Use) -> Iterator[str]:
-    yield use.path
-    if moved := MOVED_MATH.fullmatch(use.dotted):
-        yield f"{LIBDEVICE}:{moved[1]}"
+class NameRules:
+    """Judges each use of a name in one file. `block_pointer_accesses` are the calls that get a block pointer."""
 
+    def __init__(
+        self, file: File, build: InstalledTriton, fixes: NameFixes, block_pointer_accesses: Collection[ast.Call]
+    ) -> None:
+        self._file = file
+        self._build = build
+        self._polyfills = build.polyfills
+        self._fixes = fixes
+        self._block_pointer_accesses = block_pointer_accesses
 
-def problems(
-    file: File, build: Installed, fixes: NameFixes, takes_block_pointer: Collection[ast.Call]
-) -> Iterator[Problem]:
-    for use in (use for use in file.found.uses if use.guard.lets_through(build)):
-        known, is_open = build.names[use.path], use.guard.level is Level.NONE
-        if "missing" in known:
-            if known["missing"] >= use.known and (is_open or build.checks_dead_branches):
-                name = ".".join(parts(use.path)[: known["missing"] + 1])
-                cause = f"{name} does not exist in this Triton.{known['hint']}"
-                yield Problem(use.node, "missing", cause, _advice(use), fixes.fix(use))
-        elif use.call is not None and is_open:
-            yield from _of_call(use, use.call, file, build, fixes, takes_block_pointer)
+    def problems(self) -> Iterator[Problem]:
+        for use in self._file.found.uses:
+            if not use.guard.lets_through(self._build):
+                continue
+            if not self._build.has(use.path):
+                yield from self._missing_name(use)
+            elif use.call is not None and use.guard.level is Level.NONE:
+                yield from self._broken_function(use, use.call)
+                yield from self._bad_keywords(use, use.call)
+                yield from self._block_pointer_access(use, use.call)
 
+    def _missing_name(self, use: Use) -> Iterator[Problem]:
+        facts = self._build.names[use.path]
+        if facts["missing"] < use.known:
+            return  # the import or assignment that bound the alias has its own finding
+        if use.guard.level is not Level.NONE and not self._build.checks_dead_branches:
+            return
+        name = ".".join(parts(use.path)[: facts["missing"] + 1])
+        cause = f"{name} does not exist in this Triton.{facts['hint']}"
+        # What is left of a kernel's guard is a branch that only Triton's hashing looks into, and `run` sees to that.
+        is_in_dead_branch = use.guard.level is Level.IN_KERNEL and self._polyfills.supplies_form("dead_branch")
+        run_cures = is_in_dead_branch or self._polyfills.supplies_name(use.dotted)
+        yield Problem(use.node, "missing", cause, self._advice(use), self._fixes.fix(use), run_cures=run_cures)
 
-def _of_call(
-    use: Use, call: ast.Call, file: File, build: Installed, fixes: NameFixes, takes_block_pointer: Collection[ast.Call]
-) -> Iterator[Problem]:
-    name, known = use.dotted, build.names[use.path]
-    feature = _FEATURE_OF.get(parts(use.path)[-1])
-    if feature and (failure := build.failure(feature)):
-        yield Problem(use.node, "broken", f"{name} exists, but {failure}", _advice(use), fixes.fix(use))
-    elif not use.guard.asks_vendor:
-        yield from _of_vendor(use, call, file, build)
-    unknown = [each for each in call.keywords if each.arg and each.arg not in known.get("keywords", [each.arg])]
-    for keyword in unknown:
-        hint = did_you_mean(str(keyword.arg), known["keywords"], cutoff=0.8)
-        cause = f"{name} has no parameter {keyword.arg!r} in this Triton.{hint}"
-        yield Problem(keyword, "keyword", cause, _advice(use, "("), fixes.fix(use), use.node)
-    for keyword in call.keywords:
-        if keyword.arg in known.get("dropped", ()):
-            cause = f"{name} takes {keyword.arg!r} in this Triton, and ignores it."
-            yield Problem(keyword, "broken", cause, _advice(use, "("), call=use.node)
-    if not unknown and call in takes_block_pointer and ours(use) in ("load", "store") and not _is_masked(call):
-        yield Problem(
-            use.node, "broken", f"{name} takes no block pointer in this Triton.", _advice(use), fixes.fix(use)
-        )
+    def _broken_function(self, use: Use, call: ast.Call) -> Iterator[Problem]:
+        feature = _FEATURE_OF.get(parts(use.path)[-1])
+        failure = self._build.failure(feature) if feature else ""
+        if failure:
+            cause = f"{use.dotted} exists, but {failure}"
+            run_cures = self._polyfills.supplies_name(use.dotted)
+            yield Problem(use.node, "broken", cause, self._advice(use), self._fixes.fix(use), run_cures=run_cures)
+        elif not use.guard.asks_vendor:
+            yield from self._other_vendor(use, call)
+
+    def _bad_keywords(self, use: Use, call: ast.Call) -> Iterator[Problem]:
+        facts = self._build.names[use.path]
+        unknown = self._unknown_keywords(use, call)
+        for keyword in call.keywords:
+            name = str(keyword.arg)
+            if keyword in unknown:
+                hint = did_you_mean(name, facts["keywords"], cutoff=0.8)
+                cause = f"{use.dotted} has no parameter {name!r} in this Triton.{hint}"
+                fix = self._fixes.fix(use) or self._fixes.fix_keyword(use, keyword)
+                run_cures = self._polyfills.supplies_keyword(use.dotted, name)
+                yield Problem(keyword, "keyword", cause, self._advice(use, "("), fix, use.node, run_cures)
+            elif name in facts.get("dropped", ()):
+                cause = f"{use.dotted} takes {name!r} in this Triton, and ignores it."
+                yield Problem(keyword, "broken", cause, self._advice(use, "("), call=use.node)
+
+    def _unknown_keywords(self, use: Use, call: ast.Call) -> list[ast.keyword]:
+        accepted = self._build.names[use.path].get("keywords")
+        if accepted is None:
+            return []
+        return [keyword for keyword in call.keywords if keyword.arg is not None and keyword.arg not in accepted]
+
+    def _block_pointer_access(self, use: Use, call: ast.Call) -> Iterator[Problem]:
+        """Find a load or a store that has nothing wrong with it but its pointer."""
+        if call not in self._block_pointer_accesses or self._unknown_keywords(use, call) or _is_masked(call):
+            return
+        if self._fixes.new_name(use) in (f"{LANGUAGE}.load", f"{LANGUAGE}.store"):
+            cause = f"{use.dotted} takes no block pointer in this Triton."
+            run_cures = self._polyfills.supplies_name("triton.language.make_block_ptr")
+            yield Problem(use.node, "broken", cause, self._advice(use), self._fixes.fix(use), run_cures=run_cures)
+
+    def _other_vendor(self, use: Use, call: ast.Call) -> Iterator[Problem]:
+        if not self._build.targets:
+            return
+        vendor = self._build.names[use.path].get("vendor")
+        subject = f"{use.dotted} is for another vendor's GPUs"
+        if parts(use.path)[-1] == "inline_asm_elementwise":
+            text = _assembly_of(call, self._file)
+            vendor = next((backend for backend, pattern in _INSTRUCTIONS.items() if pattern.search(text)), None)
+            if vendor is not None:
+                subject = f"This inline assembly is {_ASSEMBLY_NAMES[vendor]}"
+        for target in self._build.targets:
+            if vendor not in (None, target.backend):
+                advice = LIBDEVICE if ".libdevice." in use.dotted else "a branch on the backend"
+                yield Problem(use.node, "vendor", f"{subject}, and does not compile for {target}.", advice)
+                return
+
+    def _advice(self, use: Use, suffix: str = "") -> str | None:
+        """Return what to use in the place of a name, if anything is known to serve."""
+        new = self._fixes.new_name(use)
+        if new is None:
+            return next((text for pattern, text in _ADVICE.items() if re.search(pattern, use.dotted + suffix)), None)
+        if new.startswith(LIBDEVICE):
+            return LIBDEVICE
+        return re.sub(r"^triton\.language\.", "tl.", new)
 
 
 def _is_masked(call: ast.Call) -> bool:
-    """Then its variable holds a plain pointer here, whatever it holds elsewhere."""
+    """Say whether a call has a mask. Then its variable holds a plain pointer here, whatever it holds elsewhere."""
     return any(keyword.arg == "mask" and not isinstance(keyword.value, ast.Constant) for keyword in call.keywords)
 
 
-def _of_vendor(use: Use, call: ast.Call, file: File, build: Installed) -> Iterator[Problem]:
-    for target in build.targets:
-        vendor, subject = build.names[use.path].get("vendor"), f"{use.dotted} is for another vendor's GPUs"
-        if parts(use.path)[-1] == "inline_asm_elementwise":
-            text = _assembly_of(call, file)
-            vendor = next((backend for backend, (_, pattern) in _ASSEMBLY.items() if pattern.search(text)), None)
-            subject = f"This inline assembly is {_ASSEMBLY[vendor][0]}" if vendor else ""
-        if vendor not in (None, target.backend):
-            advice = f"{LANGUAGE}.libdevice" if ".libdevice." in use.dotted else "a branch on the backend"
-            yield Problem(use.node, "vendor", f"{subject}, and does not compile for {target}.", advice)
-            return
-
-
 def _assembly_of(call: ast.Call, file: File) -> str:
-    """Its text, also if that is in a variable."""
+    """Return the text of a call's inline assembly, also if that is in a variable."""
     given: Sequence[ast.AST] = [*call.args[:1], *(keyword.value for keyword in call.keywords if keyword.arg == "asm")]
-    if given and isinstance(name := given[0], ast.Name):
-        scopes = file.scopes
-        statements = map(scopes.statement_of, scopes.bindings(name.id, scopes.scope_of(name.id, name)))
-        earlier = [
-            each for each in statements if isinstance(each, ast.Assign | ast.AnnAssign) and each.lineno < call.lineno
-        ]
-        given = sorted(earlier, key=lambda each: each.lineno)[-1:]
-    texts = (node.value for root in given for node in ast.walk(root) if isinstance(node, ast.Constant))
-    return "\n".join(text for text in texts if isinstance(text, str))
+    if given and isinstance(given[0], ast.Name):
+        given = _last_assignment(given[0], file)
+    values = [node.value for root in given for node in ast.walk(root) if isinstance(node, ast.Constant)]
+    return "\n".join(value for value in values if isinstance(value, str))
 
 
-def _advice(use: Use, suffix: str = "") -> str | None:
-    if same := ours(use):
-        return f"{LANGUAGE}.{same}"
-    return next((text for pattern, text in _ADVICE.items() if re.search(pattern, use.dotted + suffix)), None)
+def _last_assignment(variable: ast.Name, file: File) -> list[ast.stmt]:
+    """Return the nearest assignment above a read of a variable, in a list that is empty if there is none."""
+    scopes = file.scopes
+    bindings = scopes.bindings(variable.id, scopes.scope_of(variable.id, variable))
+    earlier = [
+        statement
+        for statement in map(scopes.statement_of, bindings)
+        if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.lineno < variable.lineno
+    ]
+    return [max(earlier, key=lambda statement: statement.lineno)] if earlier else []

@@ -10,6 +10,7 @@ from pathlib import Path
 
 
 def unified(path: str, old: bytes, new: bytes) -> bytes:
+    """Return the patch that turns a file's old bytes into its new ones."""
     name = _header(path)
     # To those tools only "\n" ends a line.
     lines = difflib.diff_bytes(
@@ -19,9 +20,11 @@ def unified(path: str, old: bytes, new: bytes) -> bytes:
 
 
 def _header(path: str) -> bytes:
-    """Both tools refuse an absolute path and a link, and end a bare name at its first space."""
-    real, here = Path(path).resolve(), Path.cwd().resolve()
+    """Spell a path for a patch's header. Both tools refuse an absolute path, and one through a symbolic link."""
+    real = Path(path).resolve()
+    here = Path.cwd().resolve()
     name = os.fsencode(real.relative_to(here).as_posix() if real.is_relative_to(here) else path)
     if re.search(rb'[\x00-\x1f"\\]|^ | $', name):
         return b'"%s"' % re.sub(rb'[\x00-\x1f"\\]', lambda found: b"\\%03o" % ord(found[0]), name)
-    return name + b"\t" * (b" " in name)
+    # Without a tab after it, a name ends at its first space.
+    return name + b"\t" if b" " in name else name

@@ -24,7 +24,10 @@ _Step = ast.Assign | ast.AnnAssign | ast.Call | ast.Return
 
 
 def accesses(files: Sequence[File], makers: Sequence[Function]) -> set[ast.Call]:
-    """The calls that get a block pointer first. `makers` are the kernels that may make one. Helpers go by name."""
+    """Return the calls whose first argument is a block pointer.
+
+    `makers` are the kernels that may make one. A helper is found by its name alone, in any of the files.
+    """
     flow = _Flow(files)
     flow.todo += makers
     while flow.todo:
@@ -41,11 +44,12 @@ class _Body:
         self._aliases = aliases
 
     def callee(self, call: ast.Call) -> str:
+        """Return the original name of the function that is called."""
         name = last_name(call.func)
         return self._aliases.get(name, name) if isinstance(call.func, ast.Name) else name
 
     def learn(self, name: str, positions: Positions) -> bool:
-        """Whether this is news."""
+        """Note that a variable holds block pointers at these positions. Return whether that was not known."""
         known = self.variables.get(name, _NONE)
         if positions <= known:
             return False
@@ -54,6 +58,8 @@ class _Body:
 
 
 class _Flow:
+    """Spreads what is known from kernel to kernel, until `todo` is empty. `calls` is the result."""
+
     def __init__(self, files: Sequence[File]) -> None:
         self._by_name: dict[str, list[Function]] = {}
         self._aliases: dict[Function, dict[str, str]] = {}
@@ -113,6 +119,7 @@ class _Flow:
                     self._assign(item, _POINTER, body)
 
     def _pass_on(self, call: ast.Call, body: _Body) -> None:
+        """Carry the block pointers among a call's arguments to the parameters of the helper that it calls."""
         by_position = [self._positions(value, body) for value in call.args]
         by_name = {each.arg: self._positions(each.value, body) for each in call.keywords if each.arg}
         if not any(by_position) and not any(by_name.values()):
@@ -128,6 +135,7 @@ class _Flow:
                     self.todo.append(helper)
 
     def _give_back(self, name: str, positions: Positions) -> None:
+        """Note that a helper returns block pointers, and have its callers looked at again."""
         if positions <= self._results.get(name, _NONE):
             return
         self._results[name] = positions | self._results.get(name, _NONE)
@@ -144,7 +152,7 @@ class _Flow:
 
 
 def _aliases_in(tree: ast.Module) -> dict[str, str]:
-    """The original name of each that the module has imported or assigned under another."""
+    """Return the original name of each function that the module has imported or assigned under another."""
     aliases = {}
     for statement in module_statements(tree.body):
         if isinstance(statement, ast.ImportFrom):

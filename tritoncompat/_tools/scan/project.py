@@ -13,9 +13,9 @@ from pathlib import Path
 
 from tritoncompat._tools.scan import sources
 from tritoncompat._tools.scan.effects import Effects, effects_of
+from tritoncompat._tools.scan.output import MOST_FILES, Searched
 from tritoncompat._tools.scan.sources import Source
 
-MOST_FILES = 20_000
 _MARKS_OF_A_ROOT = (".git", ".hg", "pyproject.toml", "setup.py", "setup.cfg")
 _INSTALLED = ("site-packages", "dist-packages")
 
@@ -50,7 +50,7 @@ class Project:
         self._patchers: dict[str, str] = {}
         self._is_partial = False
 
-    def searched(self) -> dict[str, object]:
+    def searched(self) -> Searched:
         """Return, as JSON, the outermost folders and whether there were too many files in them."""
         folders = [str(root) for root in self._roots if set(root.parents).isdisjoint(self._roots)]
         return {"folders": folders, "is_partial": self._is_partial}
@@ -64,7 +64,8 @@ class Project:
 
     def assigner(self, name: str, source: Source) -> str:
         """Say where a module's global may be assigned other than by its plain name, or return ""."""
-        module, own = module_name(source.path), os.path.abspath(source.path)
+        module = module_name(source.path)
+        own = os.path.abspath(source.path)
         for path, effects in self._files_with(lambda text: name in text or module in text, also=own):
             if effects is None:
                 if name in self._texts[path] and module in self._texts[path]:
@@ -73,8 +74,12 @@ class Project:
             if line := effects.assigned.get(name):
                 return f"{self._place(path, line)} assigns {name}"
             knows_it = path == own or module in effects.imported or name in self._texts[path]
-            lines = (effects.passed_on.get(module), path == own and effects.opens_own, knows_it and effects.opens_any)
-            if line := next(filter(None, lines), 0):
+            line = effects.passed_on.get(module, 0)
+            if not line and path == own:
+                line = effects.opens_own
+            if not line and knows_it:
+                line = effects.opens_any
+            if line:
                 return f"{self._place(path, line)} may assign any global of {module}"
         return ""
 
@@ -93,11 +98,13 @@ class Project:
 
     @functools.cached_property
     def _starred(self) -> set[str]:
+        """The modules that some file imports with `*`."""
         star = re.compile(r"from[\s\\]+[\w.]*?(\w+)[\s\\]+import[\s\\]*\*")
         return {module for text in self._texts.values() for module in star.findall(text)}
 
     @functools.cached_property
     def _texts(self) -> dict[str, str]:
+        """The text of each file of the project, by its absolute path."""
         texts = {path: source.text for path, source in self._scanned.items()}
         others = (path for root in self._roots for path in sources.files_in(str(root)) if path not in texts)
         for path in itertools.islice(others, MOST_FILES):
@@ -109,6 +116,7 @@ class Project:
         return texts
 
     def _files_with(self, has_words: Callable[[str], bool], also: str = "") -> Iterator[tuple[str, Effects | None]]:
+        """Yield each file whose text passes a test, with its effects. Those are None if it does not parse."""
         for path, text in self._texts.items():
             if path == also or has_words(text):
                 if path not in self._effects:
@@ -128,6 +136,7 @@ class Project:
 
 
 def _roots_of(top: Path) -> list[Path]:
+    """Return the folders in which code that uses an outermost package, or a lone file, is looked for."""
     if top.parent.name in _INSTALLED:
         return [top]
     here = Path.cwd()

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tritoncompat._tools.scan.guards import last_name
-from tritoncompat._tools.scan.uses import Function
+from tritoncompat._tools.scan.uses import Function, owner_of
 
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
@@ -22,14 +22,14 @@ class Link(NamedTuple):
 
 
 class Scopes:
-    """The tree is walked once, at the first question."""
+    """The variables of one file, by scope. The tree is walked once, at the first question."""
 
     def __init__(self, tree: ast.Module) -> None:
         self._tree = tree
 
     @functools.cached_property
     def links(self) -> dict[ast.AST, Link]:
-        """Has every node but the module, operators and contexts."""
+        """The parent of every node but the module, operators and contexts."""
         links: dict[ast.AST, Link] = {}
         todo: list[ast.AST] = [self._tree]
         for node in todo:
@@ -80,7 +80,7 @@ class Scopes:
 
     @functools.cached_property
     def names(self) -> set[str]:
-        """All that the file binds or reads, in any scope."""
+        """Every name that the file binds or reads, in any scope."""
         return {name for _, name in self._bindings} | {node.id for node in self.links if isinstance(node, ast.Name)}
 
     def calls_of(self, name: str) -> Sequence[ast.Call]:
@@ -91,7 +91,8 @@ class Scopes:
         """Say whether one of `statements` has run whenever `place` is reached."""
         blocks = set(self.ancestors(place))
         blocks |= {Link(owner, "body") for owner, field in blocks if isinstance(owner, ast.Try) and field == "orelse"}
-        sure, done = list(statements), set[Link]()
+        sure = list(statements)
+        done: set[Link] = set()
         for statement in sure:  # it grows by the compound statements that cannot end without one
             block = self.links[statement]
             if block in blocks and statement.lineno < place.lineno:
@@ -107,7 +108,7 @@ class Scopes:
         found = defaultdict(list)
         for node in self.links:
             if isinstance(node, ast.Call):
-                found[last_name(getattr(node.func, "value", node.func))].append(node)
+                found[last_name(owner_of(node.func))].append(node)
         return dict(found)
 
     @functools.cached_property
@@ -134,6 +135,7 @@ class Scopes:
 
 
 def _bound_by(node: ast.AST) -> str | None:
+    """Return the variable that a node binds or deletes, if any."""
     if isinstance(node, ast.Name):
         return None if isinstance(node.ctx, ast.Load) else node.id
     if isinstance(node, ast.alias):

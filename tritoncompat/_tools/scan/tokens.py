@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import bisect
 import io
 import tokenize
@@ -12,7 +13,7 @@ _LAYOUT = (tokenize.COMMENT, tokenize.NL, tokenize.INDENT, tokenize.DEDENT)
 
 
 class Tokens:
-    """`comments` has the lines on which a comment stands."""
+    """The tokens of one file. `comments` has the lines on which a comment stands."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
@@ -23,14 +24,21 @@ class Tokens:
 
     def span(self, node: Located) -> tuple[Place, Place]:
         """Return where an item of a list starts and ends, with the parentheses around it."""
-        start, end = self._source.start(node), self._source.end(node)
-        before, after = self._index(start) - 1, self._index(end)
+        start = self._source.start(node)
+        end = self._source.end(node)
+        if isinstance(node, ast.keyword):
+            return start, end  # any parentheses around it are the call's
+        before = self._index(start) - 1
+        after = self._index(end)
         while self._code[before].string == "(" and self._code[after].string == ")":
-            start, end = self._starts[before], Place(self._starts[after].line, self._starts[after].column + 1)
-            before, after = before - 1, after + 1
+            start = self._starts[before]
+            end = Place(self._starts[after].line, self._starts[after].column + 1)
+            before -= 1
+            after += 1
         return start, end
 
     def comma_after(self, end: Place) -> Place | None:
+        """Return the place of the comma that follows an item, if one does."""
         index = self._index(end)
         return self._starts[index] if self._code[index].string == "," else None
 
@@ -39,7 +47,8 @@ class Tokens:
         index = self._index(self._source.start(node))
         while index and self._code[index - 1].type != tokenize.NEWLINE:
             index -= 1
-        line, last_of_code = self._starts[index].line, self._starts[index - 1].line if index else 0
+        line = self._starts[index].line
+        last_of_code = self._starts[index - 1].line if index else 0
         while line - 1 > last_of_code and line - 1 in self.comments:
             line -= 1
         return line

@@ -15,21 +15,24 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 @dataclass(frozen=True)
 class Alias:
-    """`path` is "module:attribute.attribute". One that was bound under a guard may not be what runs.
-
-    Wherever one of its `imports` has run, Triton is installed. One that a project's shim supplies has none.
-    A name that only a star import can have bound `is_unchecked`: no import has failed if Triton lacks it.
-    """
+    """A variable that stands for a part of Triton."""
 
     path: str
+    """That part, as "module:attribute.attribute"."""
     guarded: bool
+    """Whether it was bound under a guard, so that it may hold something else when the code runs."""
     imports: tuple[Import, ...]
+    """Wherever one of these has run, Triton is installed. There are none if a project's own shim supplies it."""
     is_unchecked: bool = False
+    """Whether only a star import can have bound it, so that no import fails if Triton lacks it."""
 
 
 @dataclass(frozen=True)
 class Use:
-    """`known` leading parts of `path` came from an alias, and were judged where that was bound."""
+    """One mention of a name in Triton, with the `call` of it if it is called.
+
+    The first `known` parts of `path` came from an alias, and were judged where that was bound.
+    """
 
     path: str
     known: int
@@ -67,8 +70,12 @@ class Tuner:
 
 
 @dataclass
-class Found:
-    """A function that is jitted by a call, and not by a decorator, may run `also_on_host`."""
+class FileUses:
+    """All that the finder saw in one file.
+
+    A function that is jitted by a call, and not by a decorator, may run `also_on_host`. `tested_paths` are the names
+    for which the file's guards test.
+    """
 
     uses: list[Use] = field(default_factory=list)
     kernels: list[Kernel] = field(default_factory=list)
@@ -78,5 +85,26 @@ class Found:
     tested_paths: set[str] = field(default_factory=set)
 
 
+def items_of(node: ast.AST) -> list[ast.expr]:
+    """Return the items of a tuple, list or set that is written out. Any other node has none."""
+    return node.elts if isinstance(node, ast.Tuple | ast.List | ast.Set) else []
+
+
+def decorator_function(decorator: ast.expr) -> ast.expr:
+    """Return `f` of both `@f` and `@f(...)`."""
+    return decorator.func if isinstance(decorator, ast.Call) else decorator
+
+
+def owner_of(function: ast.expr) -> ast.expr:
+    """Return `a` of `a.b` and of `a[b]`, and any other expression as it is."""
+    return function.value if isinstance(function, ast.Attribute | ast.Subscript) else function
+
+
+def module_of(statement: ast.AST) -> str:
+    """Return the module after a `from`, or "" for any other statement and for `from . import`."""
+    return (statement.module or "") if isinstance(statement, ast.ImportFrom) else ""
+
+
 def parts(path: str) -> list[str]:
+    """Split "module:attribute.attribute" into its names."""
     return [part for part in re.split("[.:]", path) if part]
