@@ -18,6 +18,13 @@ def declare(parser: argparse.ArgumentParser) -> None:
     options.add_target(parser, default="only what breaks on every GPU")
     options.add_formats(parser)
     parser.add_argument("paths", nargs="+", metavar="PATH", help="a Python file or a notebook, or a folder of them")
+    parser.add_argument(
+        "--exclude",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="skip files and folders that match a name, a path or a glob, as in ruff; may be repeated",
+    )
     parser.add_argument("--fix", action="store_true", help="rewrite in place what can be shown to keep its meaning")
     parser.add_argument("--diff", action="store_true", help="print the edits of --fix as a patch, and write nothing")
 
@@ -27,7 +34,7 @@ def execute(args: argparse.Namespace) -> int:
     from tritoncompat._triton.targets import Target
 
     targets = [Target.parse(spelling) for spelling in args.target]
-    result, patch = command.scan(args.paths, targets, fix=args.fix, diff=args.diff)
+    result, patch = command.scan(args.paths, targets, fix=args.fix, diff=args.diff, exclude=args.exclude)
     # No secret is hidden in a patch: it must keep the file's own text, or it would not apply.
     if not args.diff:
         output.print_result(args, result, command.render)
