@@ -9,7 +9,7 @@ import functools
 import inspect
 import pkgutil
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TypedDict
 
 from tritoncompat._base.processes.child import Child
@@ -51,6 +51,8 @@ class Polyfills:
     def supplies_name(self, dotted: str) -> bool:
         """Say whether `run` fills in a dotted name, or a module that holds it."""
         parts = dotted.split(".")
+        if self.new_name(".".join(parts[:-1])) and not self.new_name(dotted):
+            return False  # the module has moved, and has no such member in its new place
         return any(".".join(parts[:length]) in self._supplied for length in range(1, len(parts) + 1))
 
     def supplies_keyword(self, function: str, keyword: str) -> bool:
@@ -92,27 +94,31 @@ def read_catalogue() -> _Tables:
 
     warnings.simplefilter("ignore")  # PYTHONWARNINGS=error must not turn a deprecation into a failed scan
     tables: _Tables = {"renames": {}, "keywords": {}, "supplied": []}
-    by_pattern: dict[str, NewName] = {}
     for entry in catalogue.entries():
-        renamed_by_pattern: dict[str, NewName] = {}
+        by_pattern: dict[str, NewName] = {}
+        by_name: dict[str, NewName] = {}
         for rewrite in entry.rewrites:
             if isinstance(rewrite, Rename):
-                table = renamed_by_pattern if rewrite.old.endswith(".*") else tables["renames"]
+                table = by_pattern if rewrite.old.endswith(".*") else by_name
                 table.update(_renames(rewrite.old, rewrite.new))
             elif isinstance(rewrite, DropKeyword):
                 tables["keywords"][f"{rewrite.function}({rewrite.keyword})"] = None
             elif isinstance(rewrite, RenameKeyword):
                 tables["keywords"][f"{rewrite.function}({rewrite.old})"] = rewrite.new
-        by_pattern.update(renamed_by_pattern)
+        # A rename of one name wins over a pattern that covers it.
+        tables["renames"] = by_pattern | tables["renames"] | by_name
         if entry.supplies and entry.is_needed():
-            for name in entry.supplies:
-                # A pattern alone would also claim misspelt names, so it counts only for those that lead somewhere.
-                if name.endswith(".*"):
-                    tables["supplied"] += [old for old in renamed_by_pattern if old.startswith(name[:-1])]
-                else:
-                    tables["supplied"].append(name)
-    tables["renames"] = by_pattern | tables["renames"]
+            tables["supplied"] += _spelt_out(entry.supplies, [*by_pattern, *by_name])
     return tables
+
+
+def _spelt_out(supplies: Sequence[str], renamed: Sequence[str]) -> Iterator[str]:
+    """Yield the names that an entry supplies. A pattern would also claim misspelt ones, so it covers only `renamed`."""
+    for name in supplies:
+        if name.endswith(".*"):
+            yield from (old for old in renamed if old.startswith(name[:-1]))
+        else:
+            yield name
 
 
 def _renames(old: str, new: str) -> Iterator[tuple[str, NewName]]:
