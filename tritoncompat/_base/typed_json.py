@@ -7,10 +7,10 @@ import enum
 import functools
 import types
 import typing
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
-from tritoncompat._base import files
+from tritoncompat._base import json_files
 from tritoncompat.errors import InputError
 
 T = TypeVar("T")
@@ -48,7 +48,7 @@ def convert(kind: type[T], data: object) -> T:
     >>> convert(dict[str, tuple[int, ...]], {"grid": [4, 1]})
     {'grid': (4, 1)}
     """
-    return typing.cast(T, _converter(kind)(data))
+    return typing.cast(T, _converter(typing.cast(Hashable, kind))(data))
 
 
 def convert_file(kind: type[T], data: object, path: str, cure: str) -> T:
@@ -59,9 +59,9 @@ def convert_file(kind: type[T], data: object, path: str, cure: str) -> T:
         raise InputError(f"{path} is damaged: {error}. {cure}") from None
 
 
-def read(kind: type[T], path: str, file_format: files.Format) -> T:
+def read(kind: type[T], path: str, file_format: json_files.Format) -> T:
     """Read a user's file as a value of `kind`."""
-    return convert_file(kind, files.read(path, file_format), path, file_format.cure)
+    return convert_file(kind, json_files.read(path, file_format), path, file_format.cure)
 
 
 @functools.cache

@@ -1,4 +1,5 @@
-"""The code that touches Triton's own classes and functions, split by concern.
+"""The adapter: all that the features need of Triton, in one form for every release.
 
-`knobs` works without Triton. The other modules import it as they load.
+The modules that describe GPUs, launches and results, and `install`, `knobs`, `driver` and `cache`, work without Triton.
+The others import it as they load. `_base/inventory/triton_names.py` lists the private names that they use.
 """

@@ -3,39 +3,60 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+
+from tritoncompat._base.inventory import triton_names
+from tritoncompat._base.messages import warn
+
+Allocator = Callable[[int, int, int | None], object]
+"""It takes a size, an alignment and a stream, and returns something that has a `data_ptr`."""
+
+_MODULE = "triton.runtime._allocation"
 
 _lock = threading.Lock()
-_users = 0
+_open_blocks = 0
 
 
-def current() -> Any:
-    """Return this thread's allocator, which raises if the program has set none. Before 3.3 there is no such thing."""
-    held = getattr(sys.modules.get("triton.runtime._allocation"), "_allocator", None)
-    return held.get() if hasattr(held, "get") else held  # type: ignore[union-attr]
+def current() -> Allocator | None:
+    """Return this thread's allocator, which raises if the program has set none. Before 3.3, return None."""
+    held = getattr(sys.modules.get(_MODULE), "_allocator", None)
+    # From 3.5 it is held in a context variable.
+    allocator: Allocator | None = held.get() if held is not None and hasattr(held, "get") else held
+    return allocator
 
 
 @contextlib.contextmanager
-def fallback_allocator(allocate: Callable[[int, int, Any], Any]) -> Iterator[None]:
+def fallback_allocator(allocate: Allocator) -> Iterator[None]:
     """In the block, Triton uses `allocate` if it has no allocator. The user's, set before or within, stays."""
-    global _users
-    module = sys.modules.get("triton.runtime._allocation")
-    if module is None:  # before 3.3 no kernel asks for memory
+    global _open_blocks
+    if "triton" not in sys.modules or not _can_be_replaced():
         yield
         return
-    # From 3.5 each thread has its own allocator. Before, all share one, which must stay until the last user leaves.
-    shared = not hasattr(module._allocator, "get")
+    module = sys.modules[_MODULE]
+    # From 3.5 each thread has its own allocator. Before, all share one, which must stay until the last block ends.
+    is_shared = not hasattr(module._allocator, "get")
     with _lock:
-        _users += 1
-        if missing := isinstance(current(), module.NullAllocator):
+        _open_blocks += 1
+        was_missing = isinstance(current(), module.NullAllocator)
+        if was_missing:
             module.set_allocator(allocate)
     try:
         yield
     finally:
         with _lock:
-            _users -= 1
-            if current() is allocate and (_users == 0 if shared else missing):
+            _open_blocks -= 1
+            should_remove = _open_blocks == 0 if is_shared else was_missing
+            if should_remove and current() is allocate:
                 module.set_allocator(getattr(module, "_NULL_ALLOCATOR", None) or module.NullAllocator())
+
+
+@functools.cache
+def _can_be_replaced() -> bool:
+    """Say whether we can tell that Triton has no allocator. Before 3.3 no kernel asks for memory."""
+    if notice := triton_names.ALLOCATOR.notice():
+        warn(notice)
+        return False
+    return _MODULE in sys.modules

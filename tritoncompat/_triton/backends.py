@@ -1,7 +1,4 @@
-"""Triton's compiler backends and their options.
-
-Names for the things that decide which binary a kernel becomes.
-"""
+"""Triton's compiler backends: their options, and the builds that decide which binary a kernel becomes."""
 
 from __future__ import annotations
 
@@ -13,7 +10,6 @@ import inspect
 import json
 import os
 import re
-from typing import Any
 
 import triton
 from triton._C import libtriton
@@ -24,41 +20,50 @@ from triton.runtime import driver
 
 from tritoncompat._base import files
 from tritoncompat._triton import knobs
+from tritoncompat._triton.protocols import Arguments, Backend, GpuTarget
 from tritoncompat._triton.targets import Target
 
 _KNOBS = getattr(triton, "knobs", None)  # from 3.4
 
 
-def gpu_target(target: Target) -> Any:
-    arch = json.loads(target.arch) if str(target.arch).startswith("{") else target.arch  # type: ignore[arg-type]
-    return GPUTarget(target.backend, arch, target.warp_size)
+def gpu_target(target: Target) -> GpuTarget:
+    """Return Triton's own form of a target."""
+    is_json = isinstance(target.arch, str) and target.arch.startswith("{")  # XPU's architecture is a dict
+    arch = json.loads(str(target.arch)) if is_json else target.arch
+    converted: GpuTarget = GPUTarget(target.backend, arch, target.warp_size)
+    return converted
+
+
+def backend_for(target: Target) -> Backend:
+    backend: Backend = make_backend(gpu_target(target))
+    return backend
 
 
 def has_backend(target: Target) -> bool:
     return any(backend.compiler.supports_target(gpu_target(target)) for backend in backends.values())
 
 
-def option_defaults(target: Target) -> dict[str, Any]:
-    """Each launch option with its effective default. The class's own defaults are not: `parse_options` changes them."""
-    options = make_backend(gpu_target(target)).parse_options({})
+def option_defaults(target: Target) -> Arguments:
+    """Return each launch option with its default, as `parse_options` sets it. The class's own defaults differ."""
+    options = backend_for(target).parse_options({})
     return {field.name: getattr(options, field.name) for field in dataclasses.fields(options)}
 
 
-def accepted_options(target: Target | None) -> dict[str, Any] | None:
-    """`option_defaults`, or with no target the interpreter's. None where this Triton has no backend to ask."""
+def accepted_options(target: Target | None) -> Arguments | None:
+    """Return `option_defaults`, or with no target the interpreter's. Return None if there is no backend to ask."""
     if target is None:
         return {"num_warps": 4, "num_stages": 1}
     return option_defaults(target) if has_backend(target) else None
 
 
 def is_interpreting() -> bool:
-    """Whether `triton.jit` makes interpreted kernels now. It is quick enough to ask at each launch."""
+    """Say whether `triton.jit` makes interpreted kernels now. It is quick enough to ask at each launch."""
     return os.environ.get("TRITON_INTERPRET") == "1" if _KNOBS is None else bool(_KNOBS.runtime.interpret)
 
 
 @functools.cache
 def option_names() -> frozenset[str]:
-    """The options of every backend that this Triton has."""
+    """Return the options of every backend that this Triton has."""
     # Up to 3.3 a backend's module is not in sys.modules.
     modules = [backend.compiler.parse_options.__globals__ for backend in backends.values()]
     classes = [value for module in modules for name, value in module.items() if name.endswith("Options")]
@@ -66,11 +71,23 @@ def option_names() -> frozenset[str]:
 
 
 def lowering_reads_stages(target: Target) -> bool:
-    """Whether `num_stages` can still change the code after TTGIR, as AMD's scheduling hints do from 3.3 to 3.7."""
-    backend = make_backend(gpu_target(target))
+    """Say whether `num_stages` can change the code after TTGIR, as AMD's scheduling hints do from 3.3 to 3.7."""
+    backend = backend_for(target)
     late = [name for name in dir(backend) if name.startswith("make_") and not name.endswith(("ttir", "ttgir"))]
     codes = [getattr(inspect.unwrap(getattr(backend, name)), "__code__", None) for name in late]
     return any(code is not None and "num_stages" in (*code.co_names, *code.co_consts) for code in codes)
+
+
+def driver_globals(target: Target) -> Arguments:
+    """Return the globals of the module that has the target's driver. Up to 3.3 it is not in `sys.modules`."""
+    backend = backends["amd" if target.backend == "hip" else "nvidia"]
+    names: Arguments = backend.driver.get_current_target.__globals__
+    return names
+
+
+def needs_launchers(target: Target) -> bool:
+    """Say whether the driver builds a C module for each signature, as it does up to 3.6."""
+    return target.backend in ("cuda", "hip") and "make_launcher" in driver_globals(target)
 
 
 @functools.cache
@@ -78,7 +95,7 @@ def warm_up(target: Target) -> None:
     """Do once, before any fork, the imports and look-ups that each worker's first compile would repeat."""
     import triton.compiler.code_generator
 
-    backend = make_backend(gpu_target(target))
+    backend = backend_for(target)
     if target.backend == "cuda":
         import triton.language.extra.cuda  # noqa: F401
 
@@ -92,12 +109,12 @@ def simulate(target: Target) -> None:
 
 
 class OfflineDriver:
-    """What a launch asks of the driver before it compiles."""
+    """A driver with no GPU, which answers what a launch asks before it compiles."""
 
     def __init__(self, target: Target) -> None:
         self._target = gpu_target(target)
 
-    def get_current_target(self) -> Any:
+    def get_current_target(self) -> GpuTarget:
         return self._target
 
     def get_current_device(self) -> int:
@@ -119,7 +136,7 @@ def files_key() -> str:
 
 @functools.cache
 def build_name() -> str:
-    """Such as "3.6.0 1a2b3c4d". The version is only for the reader, since forks reuse them."""
+    """Name this build, as in "3.6.0 1a2b3c4d". The version is only for the reader, since forks reuse them."""
     return f"{triton.__version__} {hashlib.sha256(files_key().encode()).hexdigest()[:8]}"
 
 
@@ -127,15 +144,15 @@ def toolchain(target: Target) -> str:
     """Name the builds of Triton and its assembler."""
     ptxas = None
     if target.backend == "cuda":
-        ptxas = re.search(r"\bV(\d+(\.\d+)+)", make_backend(gpu_target(target)).hash())
+        ptxas = re.search(r"\bV(\d+(\.\d+)+)", backend_for(target).hash())
     return f"Triton {build_name()}" + (f", ptxas {ptxas[1]}" if ptxas else "")
 
 
 def forget_toolchain(target: Target) -> None:
     """In a fork: have Triton look for its assembler again, as a new process would."""
-    backend = type(make_backend(gpu_target(target)))
+    backend = type(backend_for(target))
     for member in (*vars(backend).values(), *backend.parse_options.__globals__.values()):
-        if isinstance(member, functools._lru_cache_wrapper):
+        if hasattr(type(member), "cache_clear"):
             member.cache_clear()
 
 

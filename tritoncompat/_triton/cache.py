@@ -1,6 +1,7 @@
-"""Keep the cache, and the files in which processes meet, under a size limit. The oldest go first.
+"""This package's own cache of answers and figures, in memory and on disk.
 
-Answers kept in memory and on disk. A corrupt, read-only or full cache costs only time.
+It stays under a size limit, and what was used longest ago goes first. A corrupt, read-only or full cache costs only
+time.
 """
 
 from __future__ import annotations
@@ -30,84 +31,31 @@ _SHARE_OF_SHARED_FOLDERS = 16
 # A claim or a job's store that has been left alone for this long has served its purpose.
 _OUTDATED_SECONDS = 7 * 24 * 3600
 _IN_USE_SECONDS = 600
-
-
-def note_entry(folder: str, size: int) -> None:
-    """All processes add to one tally, of a byte for each block, so that the folder is seldom listed."""
-    limit, path = settings.cache_size(), os.path.join(folder, _TALLY)
-    with open(path, "ab", buffering=0) as tally:
-        is_first = tally.tell() == 0
-        tally.write(bytes(_blocks(size)))
-        if is_first or tally.tell() * _BLOCK > limit // 8:
-            tally.truncate(1)
-            _trim(folder, limit - limit // 8)
-
-
-def _trim(folder: str, most: int) -> None:
-    """The folder may hold files that are not ours."""
-    entries = []
-    for shard in (os.path.join(folder, name) for name in os.listdir(folder) if re.fullmatch("[0-9a-f]{2}", name)):
-        with contextlib.suppress(OSError), os.scandir(shard) as files:  # another process trims too
-            entries += [
-                (each.stat().st_mtime_ns, each.stat().st_size, each.path)
-                for each in files
-                if _ENTRY.fullmatch(each.name)
-            ]
-    kept = 0
-    for _, size, path in sorted(entries, reverse=True):
-        kept += _blocks(size) * _BLOCK
-        if kept > most:
-            with contextlib.suppress(OSError):
-                os.unlink(path)
-
-
-def shared_folder(name: str) -> str:
-    """Return a folder in Triton's cache in which processes meet. Each process trims it once."""
-    folder = os.path.join(knobs.cache_directory(), "tritoncompat", name)
-    _trim_shared(folder)
-    return folder
-
-
-@functools.cache
-def _trim_shared(folder: str) -> None:
-    """Removing a file that is still in use costs only work that is done twice."""
-    entries = []
-    with contextlib.suppress(OSError), os.scandir(folder) as found:
-        for each in found:
-            with contextlib.suppress(OSError):  # another process trims too
-                entries.append((time.time() - each.stat().st_mtime, each.path))
-    most = settings.cache_size() // _SHARE_OF_SHARED_FOLDERS // _BLOCK
-    for number, (age, path) in enumerate(sorted(entries)):
-        if age > _OUTDATED_SECONDS or (number >= most and age > _IN_USE_SECONDS):
-            with contextlib.suppress(OSError):
-                (shutil.rmtree if os.path.isdir(path) else os.unlink)(path)
-
-
-def _blocks(size: int) -> int:
-    return size // _BLOCK + 1
-
+_MEMORY_ENTRIES = 4096
 
 _log = logging.getLogger("tritoncompat")
-_MEMORY_ENTRIES = 4096
-_memory: dict[str, Any] = {}
+_memory: dict[str, object] = {}
 _lock = ForkSafeLock()
 
 
 def directory() -> str:
+    """Return the folder of the cache on disk."""
     chosen = settings.cache_directory()
     if chosen:
         return os.path.abspath(os.path.expanduser(chosen))
     triton = os.path.abspath(knobs.cache_directory())
     # ~/.triton/cache has the sibling ~/.triton/tritoncompat. The parent of any other folder may not be the user's.
-    return os.path.join(os.path.dirname(triton) if ".triton" in triton.split(os.sep)[-2:-1] else triton, "tritoncompat")
+    parent = os.path.dirname(triton)
+    return os.path.join(parent if os.path.basename(parent) == ".triton" else triton, "tritoncompat")
 
 
-def key(*parts: Any) -> str:
+def key(*parts: object) -> str:
+    """Return a digest of values that JSON can hold."""
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
 def build_key() -> str:
-    """Stands for everything outside a question that can change its answer: Triton, its settings and this library."""
+    """Return a key of all outside a question that can change its answer: Triton, its settings and this library."""
     path = str(install.locate().path)
     return key(
         files.package_digest(path),
@@ -119,7 +67,7 @@ def build_key() -> str:
 
 
 def get(name: str, *, memory: bool = True) -> Any:
-    """The value stored under a key, or None."""
+    """Return the value stored under a key, or None. With `memory`, one that is read from disk is kept in memory."""
     if (value := _memory.get(name)) is not None:
         return value
     try:
@@ -136,7 +84,8 @@ def get(name: str, *, memory: bool = True) -> Any:
     return value
 
 
-def put(name: str, value: Any, *, memory: bool = True, disk: bool = True) -> None:
+def put(name: str, value: object, *, memory: bool = True, disk: bool = True) -> None:
+    """Store a value that JSON can hold."""
     if memory:
         with _lock:
             _memory[name] = value
@@ -169,3 +118,64 @@ def claimed(name: str, timeout: float) -> Iterator[None]:
 
 def path_of(name: str) -> str:
     return os.path.join(directory(), name[:2], f"{name[2:]}.json")
+
+
+def shared_folder(name: str) -> str:
+    """Return a folder in Triton's cache in which processes meet. Each process trims it once."""
+    folder = os.path.join(knobs.cache_directory(), "tritoncompat", name)
+    _trim_shared(folder)
+    return folder
+
+
+def note_entry(folder: str, size: int) -> None:
+    """Count a new file of this size, and trim the cache whenever an eighth of its limit has been written.
+
+    All processes append to one tally, a byte for each block, so that the folder is seldom listed.
+    """
+    limit = settings.cache_size()
+    with open(os.path.join(folder, _TALLY), "ab", buffering=0) as tally:
+        is_first = tally.tell() == 0
+        tally.write(bytes(_blocks(size)))
+        if is_first or tally.tell() * _BLOCK > limit // 8:
+            tally.truncate(1)
+            _trim(folder, limit - limit // 8)
+
+
+def _trim(folder: str, most: int) -> None:
+    """Remove the oldest entries until the rest take at most this many bytes. Files that are not ours are left."""
+    entries = []
+    for shard in (os.path.join(folder, name) for name in os.listdir(folder) if re.fullmatch("[0-9a-f]{2}", name)):
+        with contextlib.suppress(OSError), os.scandir(shard) as found:  # another process trims too
+            entries += [
+                (each.stat().st_mtime_ns, each.stat().st_size, each.path)
+                for each in found
+                if _ENTRY.fullmatch(each.name)
+            ]
+    kept = 0
+    for _, size, path in sorted(entries, reverse=True):
+        kept += _blocks(size) * _BLOCK
+        if kept > most:
+            with contextlib.suppress(OSError):
+                os.unlink(path)
+
+
+@functools.cache
+def _trim_shared(folder: str) -> None:
+    """Remove what is outdated, or too much. Removing a file that is still in use only has some work done twice."""
+    entries = []
+    with contextlib.suppress(OSError), os.scandir(folder) as found:
+        for each in found:
+            with contextlib.suppress(OSError):  # another process trims too
+                entries.append((time.time() - each.stat().st_mtime, each.path))
+    most = settings.cache_size() // _SHARE_OF_SHARED_FOLDERS // _BLOCK
+    for number, (age, path) in enumerate(sorted(entries)):
+        if age > _OUTDATED_SECONDS or (number >= most and age > _IN_USE_SECONDS):
+            with contextlib.suppress(OSError):
+                if os.path.isdir(path):
+                    shutil.rmtree(path)
+                else:
+                    os.unlink(path)
+
+
+def _blocks(size: int) -> int:
+    return size // _BLOCK + 1

@@ -2,46 +2,47 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import os
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import astuple, dataclass
+from types import ModuleType
 from typing import Any
 
 from tritoncompat._base.messages import summary
-from tritoncompat._triton import install
+from tritoncompat._triton import install, libcuda
+from tritoncompat._triton.protocols import Driver
 from tritoncompat.errors import TargetError
-
-# CUdevice_attribute
-_WARP_SIZE, _MULTIPROCESSORS, _MAJOR, _MINOR, _SHARED_MEMORY_OPT_IN = 10, 16, 75, 76, 97
-_SHARED_MEMORY_OVERSIZED = 150
-_CUDA_NO_DEVICE, _CUDA_STUB_LIBRARY = 100, 34
 
 
 @dataclass(frozen=True)
 class Device:
+    """One live GPU. `shared_memory` is the most bytes that a block may use, and None is unknown."""
+
     index: int
     name: str
     backend: str
-    arch: Any
+    arch: object
     warp_size: int
     shared_memory: int | None
     multiprocessors: int | None
 
     @property
     def model(self) -> str:
-        """Such as "NVIDIA H100 80GB HBM3 (90)". Some drivers give many GPUs one name."""
+        """The name with the architecture, as in "NVIDIA H100 80GB HBM3 (90)". Some drivers give many GPUs one name."""
         return f"{self.name} ({str(self.arch).partition(':')[0]})"
 
     @functools.cached_property
     def kind(self) -> str:
-        """Equal for GPUs on which the same configs fit and win."""
+        """A text that is equal for GPUs on which the same configs fit and win."""
         return f"{self.name}, {self.arch}, {self.shared_memory}"
 
 
 _assumed: Device | None = None
+
+# The one memo of the current device: a `watch`, and the kind of GPU for which it holds.
+_current: tuple[Callable[[], bool], str] = (lambda: False, "")
 
 
 def assume(only: Device) -> None:
@@ -51,7 +52,7 @@ def assume(only: Device) -> None:
 
 
 def device(index: int | None = None) -> Device | None:
-    """One GPU, by default the current one. None on a machine that has none."""
+    """Return one GPU, by default the current one. Return None on a machine that has none."""
     if _assumed is not None:
         return _assumed
     if index is None and (running := running_driver()) is not None:
@@ -73,7 +74,7 @@ def first_device() -> list[object] | None:
 
 
 def devices() -> tuple[Device, ...]:
-    """Every GPU that this process sees.
+    """Return every GPU that this process sees.
 
     A driver that Triton already runs has the last word. Otherwise libcuda is asked directly, which needs no torch and
     no C compiler, and Triton's driver is started only for other vendors.
@@ -112,10 +113,6 @@ def watch() -> Callable[[], bool]:
     return lambda: is_same_driver() and read_index() == index
 
 
-# The one memo of the current device: a `watch`, and the kind of GPU for which it holds.
-_current: tuple[Callable[[], bool], str] = (lambda: False, "")
-
-
 def current_kind() -> str:
     """Return the `kind` of the GPU that a launch from this thread goes to, or "" if there is no GPU."""
     global _current
@@ -136,7 +133,7 @@ def _has_one_kind() -> bool:
 
 
 def _driver_slot() -> tuple[Mapping[str, object], str]:
-    """Return a dict and a key whose value changes when Triton's driver does."""
+    """Return the dict and the key under which Triton keeps its driver, or until it is imported those of its module."""
     module = sys.modules.get("triton.runtime.driver")
     slots = getattr(getattr(module, "__dict__", {}).get("driver"), "__dict__", None)
     if slots is None:
@@ -151,12 +148,15 @@ def _index_reader() -> Callable[[], int]:
         return _current_index
     read_index: Callable[[], int] = running.get_current_device
     torch = sys.modules.get("torch")
-    if torch is None or read_index is not torch.cuda.current_device or not torch.cuda.is_initialized():
-        return read_index
-    # Once CUDA is initialised, torch's function only passes the call on to this one.
-    if "_cuda_getDevice" in read_index.__code__.co_names:
+    # Once CUDA is initialised, torch's function only passes the call on to a private one.
+    if torch is not None and _is_torchs_current_device(read_index, torch) and torch.cuda.is_initialized():
         read_index = torch._C._cuda_getDevice
     return read_index
+
+
+def _is_torchs_current_device(function: object, torch: ModuleType) -> bool:
+    names = getattr(getattr(function, "__code__", None), "co_names", ())
+    return function is torch.cuda.current_device and "_cuda_getDevice" in names
 
 
 def _current_index() -> int:
@@ -166,25 +166,24 @@ def _current_index() -> int:
     return int(torch.cuda.current_device()) if torch and torch.cuda.is_initialized() else 0
 
 
-def running_driver() -> Any:
-    """Triton's driver, or None if it has not started one."""
+def running_driver() -> Driver | None:
+    """Return Triton's driver, or None if it has not started one."""
     # Reading `driver.active` would start one. Before 3.5 it is a proxy that holds the driver in `_obj`.
-    try:
-        held = sys.modules["triton.runtime.driver"].__dict__["driver"].__dict__
-        if "_active" in held:
-            return held["_active"]
-        active = held["active"]
-    except (KeyError, AttributeError):  # no Triton yet, or a stand-in
+    slots, slot = _driver_slot()
+    if slots is sys.modules:
         return None
-    return getattr(active, "__dict__", {}).get("_obj", active)
+    held: Any = slots.get(slot)
+    running: Driver | None = getattr(held, "__dict__", {}).get("_obj", held)
+    return running
 
 
 @functools.cache
-def _start_driver() -> Any:
-    path = install.locate()
-    if path.problem:
+def _start_driver() -> Driver | None:
+    """Start Triton's driver, if there may be a GPU that libcuda does not know."""
+    found = install.locate()
+    if found.problem:
         return None
-    folder = os.path.join(str(path.path), "backends")
+    folder = os.path.join(str(found.path), "backends")
     vendors = {entry.name for entry in os.scandir(folder) if entry.is_dir()} if os.path.isdir(folder) else set()
     # Asking Triton imports torch, which takes seconds. Without the kernel's device file there is no AMD GPU to find.
     if vendors <= {"nvidia", "amd", "__pycache__"} and not any(map(os.path.exists, ("/dev/kfd", "/dev/dxg"))):
@@ -199,41 +198,45 @@ def _start_driver() -> Any:
         driver.active.get_current_device()
     except Exception as error:
         raise TargetError(f"Triton's GPU driver does not start ({summary(error)}). Name a target instead.") from error
-    return running_driver()
+    started: Driver = running_driver() or driver.active
+    return started
 
 
-def is_uniform(running: Any) -> bool:
-    """Whether all the devices that `running` can switch to are known, and are of one kind."""
+def is_uniform(running: Driver) -> bool:
+    """Say whether all the devices that `running` can switch to are known, and are of one kind."""
     return _torch_module(running) is not None and len({device.kind for device in devices()}) == 1
 
 
-def _torch_module(running: Any) -> Any:
-    """`torch.cuda` or its like, if torch is loaded and sees the driver's GPUs."""
+def _torch_module(running: Driver) -> ModuleType | None:
+    """Return `torch.cuda` or its like, if torch is loaded and sees the driver's GPUs."""
     backend = running.get_current_target().backend
     module = getattr(sys.modules.get("torch"), "cuda" if backend == "hip" else backend, None)
     return module if module is not None and hasattr(module, "get_device_name") and module.device_count() else None
 
 
-def _triton_devices(running: Any) -> tuple[Device, ...]:
+def _triton_devices(running: Driver) -> tuple[Device, ...]:
     module = _torch_module(running)
     indices = range(module.device_count()) if module else [running.get_current_device()]
     return tuple(describe(running, index) for index in indices)
 
 
 @functools.cache
-def describe(running: Any, index: int) -> Device:
-    """One device of one of Triton's drivers."""
+def describe(running: Driver, index: int) -> Device:
+    """Describe one device of one of Triton's drivers."""
     target = running.get_current_target()
     properties = running.utils.get_device_properties(index) if hasattr(running, "utils") else {}
-    arch, warp_size = target.arch, target.warp_size
-    if index != running.get_current_device():
+    arch = target.arch
+    warp_size = target.warp_size
+    if index != running.get_current_device():  # the driver's target is that of the current device
         if target.backend == "cuda":
             arch = "{}{}".format(*running.get_device_capability(index))
         elif target.backend == "hip":
-            arch, warp_size = properties["arch"], properties["warpSize"]
+            arch = properties["arch"]
+            warp_size = properties["warpSize"]
     module = _torch_module(running)
-    known = module is not None and index < module.device_count()
-    name = module.get_device_name(index) if known else f"{target.backend} device"
+    name = f"{target.backend} device"
+    if module is not None and index < module.device_count():
+        name = module.get_device_name(index)
     return Device(
         index,
         name,
@@ -247,32 +250,7 @@ def describe(running: Any, index: int) -> Device:
 
 @functools.cache
 def _nvidia_devices() -> tuple[Device, ...]:
-    try:
-        cuda = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
-    except OSError:
-        return ()
-
-    def check(code: int) -> None:
-        if code:
-            raise TargetError(f"The NVIDIA driver fails with CUDA error {code}. Check `nvidia-smi`, or name a target.")
-
-    def read(function: Any, *args: int) -> int:
-        value = ctypes.c_int()
-        check(function(ctypes.byref(value), *args))
-        return value.value
-
-    if (code := cuda.cuInit(0)) in (_CUDA_NO_DEVICE, _CUDA_STUB_LIBRARY):
-        return ()
-    check(code)
-    found = []
-    for index in range(read(cuda.cuDeviceGetCount)):
-        handle, name = read(cuda.cuDeviceGet, index), ctypes.create_string_buffer(256)
-        check(cuda.cuDeviceGetName(name, len(name), handle))
-        major, minor, warp_size, shared, multiprocessors = (
-            read(cuda.cuDeviceGetAttribute, attribute, handle)
-            for attribute in (_MAJOR, _MINOR, _WARP_SIZE, _SHARED_MEMORY_OPT_IN, _MULTIPROCESSORS)
-        )
-        if (major, minor) == (10, 7):  # as Triton does
-            shared = read(cuda.cuDeviceGetAttribute, _SHARED_MEMORY_OVERSIZED, handle)
-        found.append(Device(index, name.value.decode(), "cuda", major * 10 + minor, warp_size, shared, multiprocessors))
-    return tuple(found)
+    return tuple(
+        Device(index, gpu.name, "cuda", gpu.capability, gpu.warp_size, gpu.shared_memory, gpu.multiprocessors)
+        for index, gpu in enumerate(libcuda.gpus())
+    )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from tritoncompat._triton.results import Verdict
 from tritoncompat.errors import TritonCompatError
@@ -26,5 +25,5 @@ class NothingFitsError(OutOfResources, TritonCompatError):  # type: ignore[misc]
     def __str__(self) -> str:
         return self._text
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return type(self), (self._text, self.verdicts)

@@ -1,4 +1,4 @@
-"""Facts about GPUs, never about Triton. docs/reference/targets.md names the sources."""
+"""Facts about GPU architectures, never about Triton. docs/reference/targets.md names the sources."""
 
 from __future__ import annotations
 
@@ -33,40 +33,6 @@ SHARED_MEMORY: dict[str, int] = {
 
 # In columns, the unit that Triton and PTX allocate in.
 TENSOR_MEMORY = dict.fromkeys(("sm_100", "sm_101", "sm_103", "sm_110"), 512) | {"sm_107": 576}
-
-# Patterns for whole words of a lower-case product name.
-PRODUCTS = {
-    "sm_70": r"v100s?|titan v",
-    "sm_75": r"t4g?|rtx ?20[678]0(ti)?|gtx ?16[56]0(ti)?|titan rtx|quadro rtx ?\d000",
-    "sm_80": r"a100|a800|a30",
-    "sm_86": r"a10g?|a16|a2|a40|rtx ?30[5-9]0(ti)?|(rtx ?)?a[2456][05]00|rtx ?a(400|500|[13]000)",
-    "sm_87": r"orin",
-    "sm_89": r"l4|l20|l40s?|rtx ?40[5-9]0(ti|d)?|rtx ?\d[05]00( sff)? ada",
-    "sm_90": r"h100|h200|h800|h20|gh200",
-    "sm_100": r"b100|b200|gb200",
-    "sm_103": r"b300|gb300",
-    "sm_107": r"vr200",
-    "sm_110": r"thor",
-    "sm_120": r"rtx ?50[5-9]0(ti|d)?|rtx pro \d[05]00",
-    "sm_121": r"gb10|dgx spark",
-    "gfx908": r"mi100",
-    "gfx90a": r"mi210|mi250x?",
-    "gfx942": r"mi300[ax]?|mi308x|mi325x?",
-    "gfx950": r"mi35[05]x?",
-    "gfx1030": r"rx ?6(800|9[05]0)(xt)?|w6800|v620",
-    "gfx1031": r"rx ?67[05]0(xt)?",
-    "gfx1032": r"rx ?66[05]0(xt)?|w6600",
-    "gfx1100": r"rx ?7900(xtx?|gre)?|w7[89]00",
-    "gfx1101": r"rx ?7[78]00(xt)?|w7700|v710",
-    "gfx1102": r"rx ?7600(xt)?|w7[56]00",
-    "gfx1103": r"radeon 780m",
-    "gfx1150": r"radeon 890m",
-    "gfx1151": r"radeon 8060s",
-    "gfx1152": r"radeon 860m",
-    "gfx1200": r"rx ?9060(xt)?",
-    "gfx1201": r"rx ?9070(xt|gre)?|r9700",
-}
-WELL_KNOWN_PRODUCTS = ("V100", "T4", "A100", "L40S", "H100", "H200", "B200", "RTX 4090", "RTX 5090", "MI300X", "MI355X")
 
 FAMILIES = {
     "volta": ("sm_70",),

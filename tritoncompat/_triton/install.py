@@ -26,24 +26,29 @@ class Install:
 
 
 def locate() -> Install:
-    """The loaded Triton if there is one, else the one that an import would load."""
+    """Find the loaded Triton if there is one, and otherwise the one that an import would load."""
     if (module := sys.modules.get("triton")) is not None:
         # A stand-in may answer every getattr, so read only what it really holds.
         held = getattr(module, "__dict__", {})
-        folders, origin = held.get("__path__") or (), held.get("__file__")
+        folders = held.get("__path__") or ()
+        origin = held.get("__file__")
     elif "triton" in sys.modules or (spec := importlib.util.find_spec("triton")) is None:
         return Install("missing", None, "Triton is not installed")
     else:
-        folders, origin = spec.submodule_search_locations or (), spec.origin
-    path = os.path.dirname(origin) if origin and folders else origin or next(iter(folders), None)
-    if origin and folders and _has_compiler(os.path.abspath(str(path))):
-        return Install("found", os.path.abspath(str(path)))
+        folders = spec.submodule_search_locations or ()
+        origin = spec.origin
+    if origin and folders:
+        path = os.path.dirname(origin)
+        if _has_compiler(os.path.abspath(path)):
+            return Install("found", os.path.abspath(path))
+    else:  # it is a single file, a folder that is no package, or a module with no file at all
+        path = origin or next(iter(folders), None)
     where = f"at {path}" if path else "put in sys.modules"
     return Install("stand-in", path, f"the `triton` {where} is not Triton: it has no triton._C.libtriton")
 
 
 def is_absent() -> bool:
-    """Whether there is no Triton at all, as opposed to one that may be broken or hidden.
+    """Say whether there is no Triton at all, as opposed to one that may be broken or hidden.
 
     Another library's stand-in in `sys.modules` is none, and neither is a folder `triton` that is no package.
     """
@@ -66,22 +71,22 @@ def load() -> None:
 
 
 def interface_problem() -> str:
-    """Why the imported Triton cannot compile for a named GPU; empty if it can."""
+    """Return why the imported Triton cannot compile for a named GPU, or "" if it can."""
     if hasattr(sys.modules.get("triton.backends.compiler"), "GPUTarget"):
         return ""
     return "this Triton has no GPUTarget, so it cannot be asked about a named GPU; releases from 3.0 can"
+
+
+def outside_tools(path: str) -> list[str]:
+    """Return digests of the assemblers that a Triton without its own would find, as conda-forge's does."""
+    if glob.glob(os.path.join(glob.escape(path), "backends", "nvidia", "bin", "ptxas*")):
+        return []
+    prefixes = [os.path.join(prefix, "bin") for prefix in (os.environ.get("CONDA_PREFIX"), sys.prefix) if prefix]
+    found = (shutil.which(name, path=where) for name in ("ptxas", "ptxas-blackwell") for where in (None, *prefixes))
+    return [files.file_digest(tool or "") for tool in found]
 
 
 @functools.cache
 def _has_compiler(path: str) -> bool:
     folder = os.path.join(path, "_C")
     return os.path.isdir(folder) and any(name.startswith("libtriton") for name in os.listdir(folder))
-
-
-def outside_tools(path: str) -> list[str]:
-    """Digests of the assemblers that a Triton without its own would find, as conda-forge's does."""
-    if glob.glob(os.path.join(glob.escape(path), "backends", "nvidia", "bin", "ptxas*")):
-        return []
-    prefixes = [os.path.join(prefix, "bin") for prefix in (os.environ.get("CONDA_PREFIX"), sys.prefix) if prefix]
-    found = (shutil.which(name, path=where) for name in ("ptxas", "ptxas-blackwell") for where in (None, *prefixes))
-    return [files.file_digest(tool or "") for tool in found]

@@ -4,31 +4,33 @@ from __future__ import annotations
 
 import inspect
 from collections import defaultdict
-from typing import Any
+from types import FunctionType
+from typing import Any, TypeGuard, cast
 
 from triton.runtime.autotuner import Autotuner, Heuristics
 from triton.runtime.jit import JITFunction, KernelInterface
 
 from tritoncompat._triton.launches import LaunchArgs, Place
-from tritoncompat._triton.protocols import Arguments, Kernel
+from tritoncompat._triton.protocols import Arguments, CompiledKernelLike, HeuristicsLike, JitFunction, Kernel
 
 
-def layers(kernel: Any) -> list[Any]:
+def layers(kernel: Kernel) -> list[Kernel]:
     """Return a kernel's decorators from the outside in, and then the function under them."""
-    return [kernel, *layers(kernel.fn)] if isinstance(kernel, Heuristics | Autotuner) else [kernel]
+    inner = layers(kernel.fn) if isinstance(kernel, Heuristics | Autotuner) else []
+    return [kernel, *inner]
 
 
-def function_of(kernel: Kernel) -> Any:
-    """Return the jitted function under Triton's own decorators."""
-    return layers(kernel)[-1]
+def function_of(kernel: Kernel) -> JitFunction:
+    """Return the jitted function under Triton's own decorators. `is_compilable` says whether it really is one."""
+    return cast(JitFunction, layers(kernel)[-1])
 
 
-def is_kernel(value: object) -> bool:
+def is_kernel(value: object) -> TypeGuard[Kernel]:
     """Say whether a value can be launched. Its own `__class__` is not asked, which would load a lazy object."""
     return issubclass(type(value), KernelInterface)
 
 
-def is_heuristics(layer: object) -> bool:
+def is_heuristics(layer: object) -> TypeGuard[HeuristicsLike]:
     return isinstance(layer, Heuristics)
 
 
@@ -45,7 +47,8 @@ def is_compilable(kernel: Kernel) -> bool:
     return isinstance(function_of(kernel), JITFunction) and not has_tuner(kernel)
 
 
-def python_function(kernel: Kernel) -> Any:
+def python_function(kernel: Kernel) -> FunctionType:
+    """Return the function that the user wrote, under Triton's decorators and any library's."""
     function: Any = kernel
     while not inspect.isfunction(function):
         function = function.fn
@@ -53,7 +56,7 @@ def python_function(kernel: Kernel) -> Any:
 
 
 def name_of(kernel: Kernel) -> str:
-    return str(python_function(kernel).__name__)
+    return python_function(kernel).__name__
 
 
 def place_of(kernel: Kernel) -> Place:
@@ -77,16 +80,17 @@ def with_heuristics(kernel: Kernel, arguments: LaunchArgs) -> Arguments:
     kwargs = dict(arguments.kwargs)
     for layer in filter(is_heuristics, layers(kernel)):
         for name, heuristic in layer.values.items():
-            kwargs[name] = heuristic({**dict(zip(layer.arg_names, arguments.args, strict=False)), **kwargs})
+            # Each heuristic sees the results of those before it.
+            kwargs[name] = heuristic(LaunchArgs(arguments.args, kwargs).named(layer.arg_names))
     return kwargs
 
 
-def launch_caches(function: Any) -> dict[str, defaultdict[Any, Any]]:
+def launch_caches(function: Kernel) -> dict[str, defaultdict[object, Any]]:
     """Return a jitted function's tables by device, whose names differ between releases."""
     return {name: value for name, value in vars(function).items() if isinstance(value, defaultdict)}
 
 
-def was_compiled_by_its_launch(compiled: Any) -> bool:
+def was_compiled_by_its_launch(compiled: CompiledKernelLike) -> bool:
     """Say whether a `CompiledKernel` came from `kernel[grid]`, and not from a `triton.compile` such as Inductor's."""
     function = getattr(compiled.src, "fn", None)
     if not isinstance(function, JITFunction):

@@ -39,24 +39,13 @@ def is_variable(name: str) -> bool:
 
 
 def variables(environment: Mapping[str, str] | None = None) -> dict[str, str]:
-    """The variables that are addressed to Triton, by default of this process."""
+    """Return the variables that are addressed to Triton, by default of this process."""
     environment = os.environ if environment is None else environment
     return {name: environment.get(name, "") for name in sorted(environment) if is_variable(name)}
 
 
-def _groups() -> dict[str, Any]:
-    """The knob groups of the loaded Triton. There are none before 3.4."""
-    held = getattr(sys.modules.get("triton.knobs"), "__dict__", {})
-    base = held.get("base_knobs")
-    return {name: group for name, group in held.items() if isinstance(base, type) and isinstance(group, base)}
-
-
-def _variable_of(group: Any, knob: str) -> str | None:
-    return getattr(vars(type(group)).get(knob), "key", None)
-
-
-def assigned_knobs() -> dict[str, Any]:
-    """Knobs that code has set, as {"amd.use_async_copy": True}. They win over the environment."""
+def assigned_knobs() -> dict[str, object]:
+    """Return the knobs that code has set, as {"amd.use_async_copy": True}. They win over the environment."""
     return {
         f"{name}.{knob}": value
         for name, group in _groups().items()
@@ -68,7 +57,7 @@ def assigned_knobs() -> dict[str, Any]:
 
 
 def reach_the_environment() -> bool:
-    """Whether assigning a knob also sets its variable, as it does unless the program has turned that off."""
+    """Say whether assigning a knob also sets its variable, as it does unless the program has turned that off."""
     module = sys.modules.get("triton.knobs")
     return module is None or module.propagate_env
 
@@ -106,21 +95,25 @@ def watch() -> Callable[[], bool]:
 
 
 def is_on(knob: str, variable: str) -> bool:
-    """The value of a boolean knob such as "runtime.interpret", or before 3.4 of its variable."""
+    """Return the value of a boolean knob such as "runtime.interpret", or before 3.4 of its variable."""
     name, _, knob = knob.partition(".")
     group = _groups().get(name)
     return bool(getattr(group, knob)) if group is not None else os.environ.get(variable) == "1"
 
 
-def state() -> list[Any]:
-    """All settings that can change what Triton emits. A file that one names counts by its contents."""
-    values = {name: value for name, value in variables().items() if name not in _NO_EFFECT_ON_CODE} | assigned_knobs()
-    return [[name, (os.sep in str(value) and files.file_digest(value)) or value] for name, value in values.items()]
+def state() -> list[list[object]]:
+    """Return the name and value of each setting that can change what Triton emits. A file counts by its contents."""
+    in_environment = {name: value for name, value in variables().items() if name not in _NO_EFFECT_ON_CODE}
+    pairs: list[list[object]] = []
+    for name, value in {**in_environment, **assigned_knobs()}.items():
+        digest = files.file_digest(value) if isinstance(value, str) and os.sep in value else ""
+        pairs.append([name, digest or value])
+    return pairs
 
 
-def effective_knobs() -> dict[str, Any]:
-    """The raw value of each compiler knob of the loaded Triton, but for paths of its own tools."""
-    values = {}
+def effective_knobs() -> dict[str, object]:
+    """Return the value of each compiler knob of the loaded Triton, except the paths of its own tools."""
+    values: dict[str, object] = {}
     for name, group in _groups().items():
         if name in ("amd", "nvidia", "language", "compilation"):
             for knob, descriptor in group.knob_descriptors.items():
@@ -131,7 +124,7 @@ def effective_knobs() -> dict[str, Any]:
 
 
 def cache_directory() -> str:
-    """Where Triton keeps compiled kernels."""
+    """Return the folder in which Triton keeps compiled kernels."""
     if "cache" in (groups := _groups()):
         return str(groups["cache"].dir)
     home = os.environ.get("TRITON_HOME") or os.path.expanduser("~")
@@ -139,11 +132,11 @@ def cache_directory() -> str:
 
 
 def child_environment() -> dict[str, str]:
-    """The environment in which a child compiles as this process would."""
+    """Return the environment in which a child compiles as this process would."""
     return {name: value for name, value in os.environ.items() if name not in ("TRITON_INTERPRET", settings.PROGRAM)}
 
 
-def adopt(knobs: Mapping[str, Any]) -> None:
+def adopt(knobs: Mapping[str, object]) -> None:
     """In a child: take over the parent's `assigned_knobs`."""
     groups = _groups()
     for path, value in knobs.items():
@@ -153,24 +146,26 @@ def adopt(knobs: Mapping[str, Any]) -> None:
 
 @contextlib.contextmanager
 def switched(variable: str | None, value: str) -> Iterator[None]:
-    """In a child: set a switch for a while, whatever the environment and the knobs say."""
+    """In a child: set a variable for the block, whatever the environment and the knobs say. None sets nothing."""
+    if variable is None:
+        yield
+        return
     environment = dict(os.environ)
     assigned = {name: dict(vars(group)) for name, group in _groups().items()}
-    if variable is not None:
-        os.environ[variable] = value
-        for group in _groups().values():
-            for knob in [knob for knob in vars(group) if _variable_of(group, knob) == variable]:
-                del vars(group)[knob]
-        _forget_switches()
+    os.environ[variable] = value
+    for group in _groups().values():
+        # An assigned knob would win over its variable.
+        for knob in [knob for knob in vars(group) if _variable_of(group, knob) == variable]:
+            del vars(group)[knob]
+    _forget_switches()
     try:
         yield
     finally:
-        if variable is not None:
-            os.environ.pop(variable)
-            os.environ.update(environment)
-            for name, group in _groups().items():
-                vars(group).update(assigned[name])
-            _forget_switches()
+        os.environ.pop(variable)
+        os.environ.update(environment)
+        for name, group in _groups().items():
+            vars(group).update(assigned[name])
+        _forget_switches()
 
 
 @contextlib.contextmanager
@@ -183,8 +178,20 @@ def cache_in(folder: str) -> Iterator[None]:
         yield
 
 
+def _groups() -> dict[str, Any]:
+    """Return the knob groups of the loaded Triton, by name. There are none before 3.4."""
+    held = getattr(sys.modules.get("triton.knobs"), "__dict__", {})
+    base = held.get("base_knobs")
+    return {name: group for name, group in held.items() if isinstance(base, type) and isinstance(group, base)}
+
+
+def _variable_of(group: object, knob: str) -> str | None:
+    """Return the environment variable that a knob reads, if it reads one."""
+    return getattr(vars(type(group)).get(knob), "key", None)
+
+
 def _forget_switches() -> None:
-    # 3.3 reads AMDGCN_USE_BUFFER_OPS once, through an lru_cache.
+    """Have the backends read their variables again. 3.3 reads AMDGCN_USE_BUFFER_OPS through an `lru_cache`."""
     for backend in sys.modules["triton.backends"].backends.values():
         for member in vars(backend.compiler).values():
             if clear := getattr(getattr(member, "__func__", None), "cache_clear", None):

@@ -1,9 +1,4 @@
-"""A description of a tensor that needs neither torch nor memory.
-
-A launch as data.
-
-Copy and describe configs.
-"""
+"""A launch as data: its tensors, its arguments and its configs. None of it needs Triton, torch or a GPU."""
 
 from __future__ import annotations
 
@@ -19,7 +14,10 @@ from tritoncompat._triton.arguments import leaves as leaves
 from tritoncompat._triton.protocols import Arguments, ConfigLike, Kernel
 from tritoncompat._triton.targets import Target
 
-# torch's name, bytes, then Triton's names.
+# The attribute that marks a config of `without_optimization`.
+_UNOPTIMIZED = "_tritoncompat_unoptimized"
+
+# Each row has torch's name, the size in bytes, and Triton's names.
 _DTYPES: tuple[tuple[str, int, str], ...] = (
     ("bool", 1, "i1 u1 int1"),
     *((f"int{bits}", bits // 8, f"i{bits}") for bits in (8, 16, 32, 64)),
@@ -124,6 +122,7 @@ class TensorSpec:
 
 
 def _counts(what: str, values: Sequence[int]) -> tuple[int, ...]:
+    """Return a shape or strides as a tuple, or raise if they are anything else."""
     # Older releases of Dynamo cannot trace a union of types.
     if not isinstance(values, (tuple, list)) or not all(isinstance(value, int) and value >= 0 for value in values):
         raise ValueError(f"The {what} must be a tuple of integers, none negative, and got {values!r}.")
@@ -163,6 +162,7 @@ class LaunchArgs:
         return LaunchArgs(tuple(map(change, self.args)), kwargs)
 
     def named(self, parameters: Sequence[str]) -> Arguments:
+        """Return all arguments by name, given the names of the kernel's parameters."""
         return {**dict(zip(parameters, self.args, strict=False)), **self.kwargs}
 
 
@@ -230,11 +230,8 @@ class LaunchSpec(Launch):
     refused: Sequence[ConfigLike] = ()
 
 
-_UNOPTIMIZED = "_tritoncompat_unoptimized"
-
-
 def copy_config(config: ConfigLike) -> ConfigLike:
-    """A copy with its own `kwargs`."""
+    """Return a copy of a config that has its own `kwargs`."""
     duplicate = copy.copy(config)
     # Triton's `__setstate__` forgets the fields of subclasses and forks.
     vars(duplicate).update(vars(config), kwargs=dict(config.kwargs))
@@ -242,6 +239,7 @@ def copy_config(config: ConfigLike) -> ConfigLike:
 
 
 def with_stages(config: ConfigLike, stages: int | None) -> ConfigLike:
+    """Return a copy with another `num_stages`, also where the kernel takes that as an argument."""
     changed = copy_config(config)
     changed.num_stages = stages
     if stages is not None and "num_stages" in changed.kwargs:
@@ -261,7 +259,7 @@ def is_optimized(config: ConfigLike) -> bool:
 
 
 def is_same_config(first: ConfigLike, second: ConfigLike) -> bool:
-    """Whether they launch alike. Before 3.4, Triton compares configs by identity."""
+    """Say whether two configs launch alike. Before 3.4, Triton compares configs by identity."""
     has_same_options = first.all_kwargs() == second.all_kwargs() and is_optimized(first) == is_optimized(second)
     return has_same_options and first.pre_hook == second.pre_hook
 
@@ -272,7 +270,7 @@ def is_one_of(config: ConfigLike, others: Iterable[ConfigLike]) -> bool:
 
 
 def config_label(config: ConfigLike) -> str:
-    """A config in few words."""
+    """Describe a config in one line, without the options that are 0 or 1 and so are off."""
     always = ("num_warps", "num_stages")
     options = " ".join(
         f"{name}={value}"

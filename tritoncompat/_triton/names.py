@@ -25,7 +25,7 @@ def look_up(path: str) -> dict[str, Any]:
     module, _, attributes = path.partition(":")
     imported = module.split(".")
     parts = [*imported, *filter(None, attributes.split("."))]
-    value: Any = triton
+    value: object = triton
     for depth, name in enumerate(parts[1:], 1):
         if not isinstance(value, ModuleType | type) and not hasattr(type(value), "knob_descriptors"):
             return {}  # reading an object's attribute could start the driver
@@ -36,10 +36,11 @@ def look_up(path: str) -> dict[str, Any]:
             return {"missing": depth, "hint": hint}
         except Exception:  # it exists, and needs something that is not installed here
             return {}
-    return _keywords(value) | _vendor(parts)
+    return {**_keywords(value), **_vendor(parts)}
 
 
-def _member(owner: Any, name: str, as_module: bool) -> Any:
+def _member(owner: object, name: str, as_module: bool) -> object:
+    """Return an attribute or a submodule. Raise `AttributeError` if there is neither."""
     if not isinstance(owner, ModuleType):
         return getattr(owner, name) if isinstance(owner, type) else inspect.getattr_static(owner, name)
     if not as_module and hasattr(owner, name):
@@ -54,13 +55,14 @@ def _member(owner: Any, name: str, as_module: bool) -> Any:
 
 
 def _vendor(parts: list[str]) -> dict[str, str]:
-    """A vendor's folder also has a few functions in plain Triton."""
+    """Return the vendor that a name is for, if any. A vendor's folder also has a few functions in plain Triton."""
     if parts[1:3] != ["language", "extra"] or parts[3:4] not in (["cuda"], ["hip"]):
         return {}
     return {} if parts[-1] in ("num_warps", "num_threads") else {"vendor": parts[3]}
 
 
-def _keywords(value: Any) -> dict[str, Any]:
+def _keywords(value: object) -> dict[str, list[str]]:
+    """Return the keywords that a callable takes and those that it drops, or nothing if it may take any."""
     function = getattr(value, "fn", value) if hasattr(type(value), "cache_key") else value
     if not (inspect.isroutine(function) or isinstance(function, type)):
         return {}
@@ -82,7 +84,7 @@ def _dead_branch() -> None:
 
 
 def checks_dead_branches() -> bool:
-    """Whether a missing name breaks a kernel even in a branch that is never compiled. Older hashing looks up all."""
+    """Say whether a missing name breaks a kernel even in a branch that is never compiled, as older hashing does."""
     try:
         _ = triton.JITFunction(_dead_branch).cache_key
     except AttributeError:
@@ -91,7 +93,7 @@ def checks_dead_branches() -> bool:
 
 
 def unread(variables: list[str]) -> list[str]:
-    """Those of the environment variables that no code of this build names."""
+    """Return those of the environment variables that no code of this build names."""
     root = Path(triton.__file__).parent
     # The variables for NVIDIA's tools are spelt at run time, from the tool's name.
     tools = {

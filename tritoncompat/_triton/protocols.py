@@ -7,7 +7,8 @@ use. Use `object` for a value about which nothing is assumed.
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import inspect
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from types import FunctionType
 from typing import Any, Protocol, TypeAlias
 
@@ -47,10 +48,13 @@ class JitFunction(Kernel, Protocol):
     __name__: str
     __module__: str
     __globals__: dict[str, object]
-    fn: FunctionType
     src: str
+    signature: inspect.Signature
     params: Sequence[KernelParameter]
     pre_run_hooks: list[Callable[..., object]]
+
+    @property
+    def fn(self) -> FunctionType: ...
 
     @property
     def cache_key(self) -> str: ...
@@ -97,7 +101,6 @@ class TunerLike(Kernel, Protocol):
     """What `triton.autotune` returns: an `Autotuner`, or an instance of a subclass of it."""
 
     fn: Kernel
-    base_fn: FunctionType
     configs: list[ConfigLike]
     cache: dict[tuple[object, ...], ConfigLike]
     best_config: ConfigLike
@@ -122,6 +125,9 @@ class TunerLike(Kernel, Protocol):
     key_idx: Sequence[int]
     reset_idx: Sequence[int]
     restore_idx: Sequence[int]
+
+    @property
+    def base_fn(self) -> FunctionType: ...
 
     def prune_configs(self, kwargs: Arguments) -> list[ConfigLike]: ...
 
@@ -224,7 +230,7 @@ class DriverUtils(Protocol):
     def get_device_properties(self, device: int, /) -> Arguments: ...
 
 
-class Driver(Protocol):
+class Driver(Hashable, Protocol):
     """Triton's active driver."""
 
     @property

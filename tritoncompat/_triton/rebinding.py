@@ -10,32 +10,50 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping
 from types import CodeType, FunctionType
-from typing import Any
 
 
-def rebind(function: Any, names: Mapping[str, Any]) -> Any:
+def rebind(function: Callable[..., object], names: Mapping[str, object]) -> FunctionType:
     """Return a copy of `function` that sees `names` in place of its module's globals of those names.
 
     So do the functions of that module that it calls, so a function that Triton splits or renames is still followed.
     """
     scope = {**function.__globals__, **names}
-    scope.update((name, _copy(helper, scope)) for name, helper in _helpers(function).items() if name not in names)
+    for name, helper in _helpers(function).items():
+        if name not in names:
+            scope[name] = _copy(helper, scope)
     return _copy(function, scope)
 
 
-def globals_used(function: Any) -> set[str]:
-    """Return the names that a function mentions, and the functions of its module that it calls."""
-    return {name for each in (function, *_helpers(function).values()) for name in _names(each.__code__)}
+def globals_used(function: Callable[..., object]) -> set[str]:
+    """Return the names that are mentioned in a function, or in the functions of its module that it calls."""
+    codes = [function.__code__, *(helper.__code__ for helper in _helpers(function).values())]
+    return {name for code in codes for name in _names(code)}
 
 
-def _copy(function: FunctionType, scope: dict[str, Any]) -> FunctionType:
+def rebind_methods(subclass: type, names: Mapping[str, object], members: Mapping[str, object]) -> None:
+    """Give `subclass` a rebound copy of each of its parent's `members` that mentions one of `names`."""
+    for name, member in members.items():
+        function = member.__func__ if isinstance(member, staticmethod) else member
+        if isinstance(function, FunctionType) and not names.keys().isdisjoint(globals_used(function)):
+            copy = rebind(function, names)
+            setattr(subclass, name, staticmethod(copy) if isinstance(member, staticmethod) else copy)
+
+
+@functools.cache
+def parameters(function: Callable[..., object]) -> frozenset[str]:
+    """Return the names of a function's parameters."""
+    return frozenset(inspect.signature(function).parameters)
+
+
+def _copy(function: Callable[..., object], scope: dict[str, object]) -> FunctionType:
     copy = FunctionType(function.__code__, scope, function.__name__, function.__defaults__, function.__closure__)
     copy.__kwdefaults__ = function.__kwdefaults__
     vars(copy).update(vars(function))
     return copy
 
 
-def _helpers(function: FunctionType) -> dict[str, FunctionType]:
+def _helpers(function: Callable[..., object]) -> dict[str, FunctionType]:
+    """Return the functions of its own module that a function calls, directly or not."""
     found: dict[str, FunctionType] = {}
     unread = [function]
     while unread:
@@ -51,18 +69,3 @@ def _helpers(function: FunctionType) -> dict[str, FunctionType]:
 def _names(code: CodeType) -> frozenset[str]:
     inner = [_names(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
     return frozenset(code.co_names).union(*inner)
-
-
-def rebind_methods(subclass: type, names: Mapping[str, Any], members: Mapping[str, Any]) -> None:
-    """Give `subclass` a rebound copy of each of its parent's `members` that mentions one of `names`."""
-    for name, member in members.items():
-        static = isinstance(member, staticmethod)
-        function = member.__func__ if static else member
-        if isinstance(function, FunctionType) and not names.keys().isdisjoint(globals_used(function)):
-            copy = rebind(function, names)
-            setattr(subclass, name, staticmethod(copy) if static else copy)
-
-
-@functools.cache
-def parameters(function: Callable[..., Any]) -> frozenset[str]:
-    return frozenset(inspect.signature(function).parameters)

@@ -1,7 +1,4 @@
-"""What the public calls return.
-
-What came of giving one request to the compiler, and the limits that it is held to.
-"""
+"""The results of probing, compiling and pruning: those that the public calls return, and the compile service's own."""
 
 from __future__ import annotations
 
@@ -12,11 +9,16 @@ from typing import Literal, NamedTuple
 
 from tritoncompat._triton.launches import config_label
 from tritoncompat._triton.protocols import ConfigLike
-from tritoncompat._triton.targets import Limits, Target
+from tritoncompat._triton.targets import RESOURCES as RESOURCES
+from tritoncompat._triton.targets import SHARED_MEMORY as SHARED_MEMORY
+from tritoncompat._triton.targets import THREADS as THREADS
+from tritoncompat._triton.targets import Resources as Resources
+from tritoncompat._triton.targets import Target
+from tritoncompat._triton.targets import exceeded as exceeded
 
 
 class Status(str, enum.Enum):
-    """How a feature fares. Each member equals its string."""
+    """Whether a feature works for a target. Each member equals its string."""
 
     NATIVE = "native"
     EMULATED = "emulated"
@@ -37,20 +39,11 @@ class Answer:
     evidence: str
 
     def __bool__(self) -> bool:
-        """True only for native, as `supports` is."""
+        """Be true only for a native feature, as `supports` is."""
         return self.status is Status.NATIVE
 
     def __str__(self) -> str:
         return f"{self.feature} is {self.status}: {self.reason}"
-
-
-@dataclass(frozen=True)
-class Resources:
-    """What one block of a compiled kernel takes: bytes of shared memory, columns of tensor memory, and threads."""
-
-    shared_memory: int
-    tensor_memory: int
-    threads: int
 
 
 @dataclass(frozen=True)
@@ -107,6 +100,8 @@ class PruneResult:
 
 
 def table(verdicts: Sequence[Verdict]) -> str:
+    """Lay verdicts out in columns. This is for errors and `str`, which must not load rich."""
+
     def number(value: int | None) -> str:
         return "?" if value is None else f"{value:,}"
 
@@ -114,8 +109,11 @@ def table(verdicts: Sequence[Verdict]) -> str:
     for verdict in verdicts:
         outcome = {True: "kept", False: f"dropped: {verdict.resource}", None: f"kept, {verdict.reason}"}[verdict.fits]
         rows.append((config_label(verdict.config), number(verdict.need), number(verdict.limit), outcome))
-    a, b, c = (max(len(row[column]) for row in rows) for column in range(3))
-    return "\n".join(f"{config:<{a}}  {need:>{b}}  {limit:>{c}}  {outcome}" for config, need, limit, outcome in rows)
+    config_width, need_width, limit_width = (max(len(row[column]) for row in rows) for column in range(3))
+    return "\n".join(
+        f"{config:<{config_width}}  {need:>{need_width}}  {limit:>{limit_width}}  {outcome}"
+        for config, need, limit, outcome in rows
+    )
 
 
 Goal = Literal["ir", "resources", "assembly", "cache"]
@@ -130,8 +128,11 @@ CRASHED = "crashed"
 
 
 class LaunchNeeds(NamedTuple):
-    """What a kernel's code asks of its launch: memory from an allocator. A constant `misaligned_offset` of a TMA copy,
-    in bytes, is one that the hardware faults on."""
+    """What a kernel's code asks of its launch.
+
+    With `scratch`, it needs memory from an allocator. `misaligned_offset` is a constant offset of a TMA copy, in bytes,
+    on which the hardware faults, or 0.
+    """
 
     scratch: bool = False
     misaligned_offset: int = 0
@@ -167,28 +168,3 @@ class CompileResult:
     met_io_error: bool = False
     needs: LaunchNeeds = LaunchNeeds()  # noqa: RUF009
     times: object = None
-
-
-class Resource(NamedTuple):
-    """A field of `Resources` and `Limits`, Triton's name for it in `OutOfResources`, and its unit."""
-
-    field: str
-    name: str
-    unit: str
-
-
-SHARED_MEMORY = Resource("shared_memory", "shared memory", "bytes of shared memory")
-TENSOR_MEMORY = Resource("tensor_memory", "tensor memory", "columns of tensor memory")
-THREADS = Resource("threads", "threads", "threads a block")
-RESOURCES = (SHARED_MEMORY, TENSOR_MEMORY, THREADS)
-
-
-def exceeded(needs: Resources | None, limits: Limits | None) -> Resource | None:
-    """Return the first resource of which a kernel is known to need more than there is."""
-    if needs is None or limits is None:
-        return None
-    for resource in RESOURCES:
-        limit = getattr(limits, resource.field)
-        if limit is not None and getattr(needs, resource.field) > limit:
-            return resource
-    return None

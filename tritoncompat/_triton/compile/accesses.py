@@ -1,6 +1,4 @@
-"""What a kernel does to memory, as its IR tells.
-
-Read from a kernel's IR which memory it reads, writes and updates atomically.
+"""Read from a kernel's IR which memory it reads, writes and updates atomically.
 
 Each value has two sets of places: those that it points to, and those whose contents it was computed from. The sets
 flow from operands to results, through loops, branches and calls, until none grows. An operation that is not known here
@@ -108,6 +106,8 @@ def of_ir(text: str | None) -> Accesses | None:
 
 
 class _Analysis:
+    """Visits every operation in rounds, until no value gains a place. The last round's findings are the result."""
+
     def __init__(self, top: Region) -> None:
         self._operations = list(top.walk())
         functions = [operation for operation in self._operations if operation.name == "tt.func"]
@@ -169,7 +169,7 @@ class _Analysis:
         operands = operation.operands
         if name == "scf.for":
             (body,) = operation.regions
-            self._steer(operands[:3])
+            self._steer(operands[:3])  # the start, the end and the step
             for carried in (operands[3:], _terminator(body, "scf.yield")):
                 self._pass(carried, body.parameters[1:])
                 self._pass(carried, operation.results)
@@ -214,13 +214,15 @@ class _Analysis:
             self.written |= places
             if element := _ELEMENT_TYPE.search(operation.text):
                 self.stored_types |= {(place, element[1]) for place in places}
-            # The value to write follows a descriptor's offsets, and comes before a pointer's mask.
-            del others[-1 if "[" in operation.text.partition(" : ")[0] else 0]
+            # The value to write steers nothing. It follows a descriptor's offsets, and comes before a pointer's mask.
+            has_offsets = "[" in operation.text.partition(" : ")[0]
+            del others[-1 if has_offsets else 0]
         if reads and writes:
             self.atomic |= places
         self._steer([address, *others])
 
     def _visit_unknown(self, operation: Operation) -> None:
+        """Count an operation, such as inline assembly, as reading and writing all that it could reach."""
         places = self._targets(operation.operands)
         is_assembly = operation.name == "tt.elementwise_inline_asm"
         if is_assembly and _ASSEMBLY_THAT_WRITES.search(operation.text):
@@ -262,6 +264,7 @@ class _Analysis:
         return {place for value in values for place in self._computed_from[value]}
 
     def _steer(self, values: Iterable[Value]) -> None:
+        """Note that these values decide an address, a mask or a branch."""
         self.steering |= self._sources(values)
 
     def _flow(self, sources: Sequence[Value], results: Sequence[Value]) -> None:

@@ -1,22 +1,23 @@
-"""What AMD's backend needs of its own."""
+"""Assembling and linking for AMD, where up to 3.4 Triton needs a linker that the machine may lack."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from triton._C import libtriton
-from triton.compiler import make_backend
 
 from tritoncompat._triton import knobs
-from tritoncompat._triton.backends import gpu_target
+from tritoncompat._triton.backends import backend_for
+from tritoncompat._triton.protocols import Arguments, Backend
 from tritoncompat._triton.targets import Target
 
 BUFFER_OPS = "AMDGCN_USE_BUFFER_OPS"
 
 
-def assemble_and_link(backend: Any, stage: Callable[[str, Any], bytes], assembly: str, metadata: Any) -> None:
-    """Run as much of the last stage as this machine can. Up to 3.4, linking needs an external program."""
+def assemble_and_link(
+    backend: Backend, stage: Callable[[str, Arguments], object], assembly: str, metadata: Arguments
+) -> None:
+    """Run as much of the last stage as this machine can."""
     if hasattr(backend, "path_to_rocm_lld"):
         # That assembler prints its errors and returns nothing, which in a launch only the linker notices.
         features = "+xnack" if knobs.is_on("compilation.enable_asan", "TRITON_ENABLE_ASAN") else ""
@@ -27,12 +28,14 @@ def assemble_and_link(backend: Any, stage: Callable[[str, Any], bytes], assembly
 
 
 def can_link(target: Target) -> bool:
-    return _can_link(make_backend(gpu_target(target)))
+    return _can_link(backend_for(target))
 
 
-def _can_link(backend: Any) -> bool:
+def _can_link(backend: Backend) -> bool:
+    if not hasattr(backend, "path_to_rocm_lld"):  # the linker is built in
+        return True
     try:
-        getattr(backend, "path_to_rocm_lld", str)()
+        backend.path_to_rocm_lld()
     except Exception:  # Triton raises the base class
         return False
     return True

@@ -14,7 +14,6 @@ import platform
 import re
 import sys
 from collections.abc import Callable
-from typing import Any
 
 from triton.runtime.cache import FileCacheManager
 
@@ -22,8 +21,8 @@ from tritoncompat._base import files, settings
 from tritoncompat._base.messages import printable, warn
 from tritoncompat._triton import backends, knobs
 from tritoncompat._triton.compile import bundles, keys
-from tritoncompat._triton.results import Resources
-from tritoncompat._triton.targets import Target
+from tritoncompat._triton.protocols import CacheManager, SourceLike
+from tritoncompat._triton.targets import Resources, Target
 from tritoncompat.errors import InputError
 
 # The groups of kernels that read an object with no description. No key can tell that a bundle's is up to date.
@@ -31,6 +30,8 @@ _undescribed: set[str] = set()
 
 
 class _Bundle:
+    """One bundle, with a count of what it lacked. Only its first problem is warned of."""
+
     def __init__(self, folder: str) -> None:
         self._folder = os.path.realpath(folder)
         self._has_warned = False
@@ -43,10 +44,11 @@ class _Bundle:
             self._warn(f"cannot be used: {error}")
         atexit.register(self._report_misses)
 
-    def supply(self, manager: Any, key: str, wanted: str = "") -> bool:
+    def supply(self, manager: CacheManager, key: str, wanted: str = "") -> bool:
+        """Copy the files of a key through a cache manager, and return whether the bundle had them."""
         folder = key if key in self.manifest.entries else self._driver_module(wanted)
         entry = self.manifest.entries.get(folder)
-        if entry is not None and entry.group in _undescribed:
+        if entry is not None and _stock_group(entry) in _undescribed:
             return False
         # Before 3.4 the name of a C module does not say which Python it is for.
         if entry is None or (entry.group is None and self.manifest.python != bundles.THIS_PYTHON):
@@ -76,13 +78,16 @@ class _Bundle:
             self._warn(difference)
 
     def _driver_module(self, name: str) -> str:
-        """Return its folder, or "". Newer releases put the machine's library folders in its key, to no effect on it."""
+        """Return the folder of the driver's C module, if that is the file with this name, or "".
+
+        It is not found by its key, in which newer releases put the machine's library folders, to no effect on it.
+        """
         if not name.startswith("cuda_utils.") or self.manifest.triton != backends.build_name():
             return ""
         return next((folder for folder, entry in self.manifest.entries.items() if name in entry.files), "")
 
     def _read(self, folder: str, entry: bundles.Entry) -> dict[str, bytes]:
-        """A file may be a link to anywhere, since only content with the manifest's digest is taken."""
+        """Return an entry's files by name. One may be a link to anywhere, since its digest is checked."""
         contents = {}
         for name, digest in entry.files.items():
             path = os.path.join(self._folder, folder, name)
@@ -97,7 +102,8 @@ class _Bundle:
 
     def _difference(self, target: Target) -> str:
         """Say why the whole bundle does not suit this process, if it is not just one kernel that it lacks."""
-        manifest, name = self.manifest, str(target)
+        manifest = self.manifest
+        name = str(target)
         if manifest.triton != backends.build_name():
             return f"was built for Triton {manifest.triton}, and this is {backends.build_name()}."
         if name not in manifest.targets:
@@ -119,8 +125,10 @@ class _Bundle:
     def _report_misses(self) -> None:
         if self._has_warned or sys.stderr is None:
             return
-        folder, used = printable(self._folder), self.used_by_inductor
-        if (had := len(used & self.manifest.entries.keys())) < len(used):
+        folder = printable(self._folder)
+        used = self.used_by_inductor
+        had = len(used & self.manifest.entries.keys())
+        if had < len(used):
             print(
                 f"tritoncompat: the bundle {folder} has {had} of the {len(used)} kernels of Inductor's.",
                 file=sys.stderr,
@@ -132,6 +140,11 @@ class _Bundle:
                 f"them: {names}. Warm it with the sizes, types and paths of this run.",
                 file=sys.stderr,
             )
+
+
+def _stock_group(entry: bundles.Entry) -> str:
+    """Return the name of an entry's group, without the prefix that hides a polyfilled kernel from stock Triton."""
+    return (entry.group or "").removeprefix("polyfilled.")
 
 
 def _needs_newer_glibc(module: bytes) -> bool:
@@ -152,7 +165,7 @@ def is_in_use() -> bool:
     return settings.bundle() is not None
 
 
-def whole_hash(tritons: Callable[[Any], str], source: Any) -> str:
+def whole_hash(tritons: Callable[[SourceLike], str], source: SourceLike) -> str:
     """Return Triton's hash of an `ASTSource`, with a digest of what it leaves out. A bundle's kernels go by this."""
     omission = keys.omission(source)
     if omission is None:
@@ -167,14 +180,15 @@ def whole_hash(tritons: Callable[[Any], str], source: Any) -> str:
     return hashlib.sha256(f"{tritons(source)}-{omission.digest}".encode()).hexdigest()
 
 
-def supply(manager: Any, wanted: str = "", *, named_by: Any = None) -> bool:
+def supply(manager: CacheManager, wanted: str = "", *, named_by: CacheManager | None = None) -> bool:
     """Give one of Triton's cache managers the files for its key, or for that of the manager `named_by`.
 
     Return whether the bundle had them.
     """
     bundle = _in_use()
     # A remote manager keeps its key in the manager of its local copies. One for overrides has no lock path.
-    local = getattr(named_by or manager, "_file_cache_manager", named_by or manager)
+    keyed = named_by or manager
+    local = getattr(keyed, "_file_cache_manager", keyed)
     if bundle is None or not hasattr(local, "key") or getattr(local, "lock_path", "") is None:
         return False
     return bundle.supply(manager, local.key, wanted)
@@ -184,11 +198,12 @@ def supply_named(name: str, cache: str) -> None:
     """Copy every kernel of this name into the cache in a folder."""
     if (bundle := _in_use()) is None:
         return
-    group = f"{name}.json"
-    for key in [key for key, entry in bundle.manifest.entries.items() if entry.group == group]:
+    for key, entry in bundle.manifest.entries.items():
+        if _stock_group(entry) != f"{name}.json":
+            continue
         with knobs.switched(None if cache == knobs.cache_directory() else "TRITON_CACHE_DIR", cache):
             manager = FileCacheManager(key)
-        if not manager.has_file(f"__grp__{group}"):
+        if not manager.has_file(f"__grp__{entry.group}"):
             bundle.supply(manager, key)
 
 
@@ -216,8 +231,10 @@ def supply_modules() -> None:
     if (bundle := _in_use()) is None:
         return
     for key, entry in bundle.manifest.entries.items():
-        if entry.group is None and not all(map((manager := FileCacheManager(key)).has_file, entry.files)):
-            bundle.supply(manager, key)
+        if entry.group is None:
+            manager = FileCacheManager(key)
+            if not all(manager.has_file(name) for name in entry.files):
+                bundle.supply(manager, key)
 
 
 def too_big(cache_key: str) -> Resources | None:

@@ -7,13 +7,13 @@ import os
 import re
 import sysconfig
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
-from tritoncompat._base import files
+from tritoncompat._base import json_files, typed_json
+from tritoncompat._triton.targets import RESOURCES
 from tritoncompat.errors import InputError
 
 MANIFEST = "manifest.json"
-FORMAT = files.Format(
+FORMAT = json_files.Format(
     "bundle", "entries", version=1, largest=256 * 2**20, cure="Build it again with `tritoncompat warm`."
 )
 THIS_PYTHON = str(sysconfig.get_config_var("SOABI"))
@@ -49,23 +49,24 @@ class Manifest:
 
 def read(folder: str) -> Manifest:
     path = os.path.join(folder, MANIFEST)
-    data = files.read(path, FORMAT)
-    try:
-        return _checked(data)
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
-        raise InputError(f"{path} is damaged: {error}. {FORMAT.cure}") from None
+    data = json_files.read(path, FORMAT)
+    # These have defaults for a new manifest. A file that lacks one is damaged, which None in its place shows.
+    required = dict.fromkeys(("variables", "python", "targets", "too_big"))
+    manifest = typed_json.convert_file(Manifest, {**required, **data}, path, FORMAT.cure)
+    if problem := _problem(manifest):
+        raise InputError(f"{path} is damaged: {problem}. {FORMAT.cure}")
+    return manifest
 
 
-def _checked(data: dict[str, Any]) -> Manifest:
-    entries = {name: Entry(dict(entry["files"]), entry["group"]) for name, entry in data["entries"].items()}
-    for name, entry in entries.items():
+def _problem(manifest: Manifest) -> str:
+    """Return what is wrong with a manifest whose fields have the right types, or ""."""
+    for name, entry in manifest.entries.items():
         for part in (name, *entry.files):
             if not _NAME.fullmatch(part):
-                raise ValueError(f"{part!r} is no plain file name")
+                return f"{part!r} is no plain file name"
         if entry.group is not None and entry.group not in entry.files:
-            raise ValueError(f"{entry.group!r} is not among the files of {name}")
-    too_big = {
-        key: [int(shared), int(tensor), int(threads)] for key, (shared, tensor, threads) in data["too_big"].items()
-    }
-    build = str(data["triton"]), dict(data["variables"]), str(data["python"])
-    return Manifest(*build, dict(data["targets"]), entries, too_big, data.get("triton_path"))
+            return f"{entry.group!r} is not among the files of {name}"
+    for key, figures in manifest.too_big.items():
+        if len(figures) != len(RESOURCES):
+            return f"too_big.{key} does not have {len(RESOURCES)} figures"
+    return ""

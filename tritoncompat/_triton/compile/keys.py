@@ -1,17 +1,7 @@
-"""Describe all that a launch's compilation reads, so that a cached figure is never stale.
+"""Describe what a kernel reads from outside itself, for the keys of cached figures and of saved winners.
 
 Triton's own key will not do. No release hashes `module.FLAG`, older ones hash no global's value, and 3.0 and 3.1 skip
-helpers from any module whose name starts with "triton".
-
-What Triton's cache key leaves out of all that a kernel reads.
-
-No release hashes `module.SCALE`, and older ones hash no global's value. A kernel that reads such a value would be
-served from a cache or a bundle after the value has changed.
-
-A digest of a kernel's source that is the same on every machine, Python and Triton release.
-
-Triton's own key has line numbers and the text of its library functions. This has what the user wrote: the kernel, its
-helpers, and the values of the globals that they read.
+helpers from any module whose name starts with "triton". It also differs between releases, as a winner's key must not.
 """
 
 from __future__ import annotations
@@ -28,7 +18,7 @@ import textwrap
 import types
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 import triton.language as tl
 from triton.runtime.jit import JITFunction
@@ -36,11 +26,14 @@ from triton.runtime.jit import JITFunction
 from tritoncompat._base import files
 from tritoncompat._triton.compile.binding import CompileRequest
 from tritoncompat._triton.kernels import function_of, python_function
-from tritoncompat._triton.protocols import Kernel
+from tritoncompat._triton.protocols import JitFunction, Kernel, SourceLike
 from tritoncompat._triton.rebinding import rebind
 
 _LITERALS = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
+_CLASS_PLUMBING = ("__dict__", "__weakref__", "__module__", "__doc__")
+
 MISSING = object()
+"""The value of a name that a kernel reads and that is not defined."""
 
 
 class Description:
@@ -54,11 +47,11 @@ class Description:
         self.complete = True
         self.asks_driver = False
         self.has_inline_assembly = False
-        self._seen: dict[int, tuple[int, Any]] = {}
+        self._seen: dict[int, tuple[int, object]] = {}  # the value is kept so that its id is not reused
         self._seen_methods: set[type] = set()
         self.text = self._describe(value)
 
-    def _describe(self, value: Any) -> str:
+    def _describe(self, value: object) -> str:
         if isinstance(value, enum.Enum):
             return f"{value!r} of {self._describe(type(value))}"
         if type(value) in _LITERALS or isinstance(value, tl.dtype):
@@ -79,6 +72,7 @@ class Description:
         return self._describe_object(value)
 
     def _describe_object(self, value: Any) -> str:
+        """Describe code, a class or an instance. That of Triton, Python and this library goes by its name alone."""
         module = value.__name__ if isinstance(value, types.ModuleType) else getattr(value, "__module__", None) or ""
         jitted = is_jitted(value)
         named = jitted or inspect.isroutine(value) or isinstance(value, type | types.ModuleType)
@@ -113,7 +107,7 @@ class Description:
         return "?"
 
     def _describe_methods(self, kind: type) -> str:
-        """What the user wrote in an enum or a named tuple, whose other members are Python's machinery."""
+        """Describe what the user wrote in an enum or a named tuple, whose other members are Python's machinery."""
         if is_fixed(kind.__module__):
             return ""
         if kind in self._seen_methods:
@@ -128,8 +122,8 @@ class Description:
         ]
         return f"{kind.__qualname__}{getattr(kind, '_fields', '')}{self._describe(written)}"
 
-    def _describe_reads(self, function: Any, code: types.CodeType) -> str:
-        """A function's defaults, and the present value of each global, or attribute of one, that it reads."""
+    def _describe_reads(self, function: types.FunctionType, code: types.CodeType) -> str:
+        """Describe a function's defaults, and the present value of each global that it reads."""
         parts = [self._describe((function.__defaults__, function.__kwdefaults__))]
         if _reaches_out(code):
             self.complete = False
@@ -146,196 +140,29 @@ class Contents(Description):
         source = request.source
         libraries = [(name, files.file_digest(path)) for name, path in request.options.get("extern_libs") or ()]
         arguments = None if source is None else (source.signature, source.constants, request.attributes)
-        super().__init__((request.function, arguments, {**request.options, "extern_libs": libraries}))
+        options = {**request.options, "extern_libs": libraries}
+        # `install` sets this while polyfills are on, so that a stock run is not given a polyfilled kernel's figures.
+        polyfills = getattr(source, "polyfills_digest", "")
+        super().__init__((request.function, arguments, options, polyfills))
         self.complete &= source is not None
         self.asks_driver |= type(source).__name__ != "ASTSource"  # Gluon's does on 3.4, and so does a `warm_up`
 
 
-def outside_values(function: Any, code: types.CodeType) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """Yield each global that a function's code reads, or attribute of one: the parts of its name, and its value."""
-    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-    for first, *rest in reads(code):
-        if first in cells:
-            value = cells[first].cell_contents
-        else:
-            value = function.__globals__.get(first, getattr(builtins, first, MISSING))
-        names = [first]
-        for name in rest:
-            if not isinstance(value, types.ModuleType) and not _is_holder(value):
-                break
-            value = getattr(value, name, MISSING)
-            names.append(name)
-        yield tuple(names), value
-
-
-def is_jitted(value: object) -> bool:
-    return isinstance(getattr(value, "src", None), str) and inspect.isfunction(getattr(value, "fn", None))
-
-
-_CLASS_PLUMBING = ("__dict__", "__weakref__", "__module__", "__doc__")
-
-
-def _own_attributes(member: enum.Enum) -> dict[str, object]:
-    return {"value": member.value} | {name: item for name, item in vars(member).items() if not name.startswith("_")}
-
-
-def _is_written_by_hand(name: str, member: object) -> bool:
-    function = getattr(member, "fget", None) or getattr(member, "__func__", member)
-    if inspect.isfunction(function):
-        return not is_fixed(function.__globals__.get("__name__", "")) and function.__code__.co_filename != "<string>"
-    is_field = type(member).__name__ == "_tuplegetter" or isinstance(member, enum.Enum | types.DynamicClassAttribute)
-    return not is_field and not name.startswith("_")
-
-
-def is_fixed(module: str) -> bool:
-    """Whether the cache key covers this module already: by Triton's or our files, or by Python's version."""
-    top = module.partition(".")[0]
-    return top in ("triton", "tritoncompat") or top in sys.stdlib_module_names
-
-
-def _is_holder(value: Any) -> bool:
-    """Whether this is a plain object, such as a settings instance, of which a kernel reads single attributes."""
-    return isinstance(value, types.SimpleNamespace) or (
-        value is not MISSING and not is_fixed(type(value).__module__) and not isinstance(value, enum.Enum | tuple)
-    )
-
-
-@functools.lru_cache(1024)
-def compiled(source: str) -> types.CodeType:
-    return compile(source, "<kernel>", "exec", dont_inherit=True)
-
-
-@functools.lru_cache(1024)
-def reads(code: types.CodeType) -> tuple[tuple[str, ...], ...]:
-    """Each dotted name in `code` that starts outside it."""
-    chains: list[list[str]] = []
-    following = False
-    for instruction in dis.get_instructions(code):
-        if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF"):
-            chains.append([instruction.argval])
-            following = True
-        elif following and instruction.opname in ("LOAD_ATTR", "LOAD_METHOD"):
-            chains[-1].append(instruction.argval)
-        elif instruction.opname != "EXTENDED_ARG":
-            following = False
-    inner = [chain for item in code.co_consts if isinstance(item, types.CodeType) for chain in reads(item)]
-    return tuple(dict.fromkeys([*map(tuple, chains), *inner]))
-
-
-@functools.lru_cache(1024)
-def _reaches_out(code: types.CodeType) -> bool:
-    """Whether `code` imports a module of the user's, or fetches a value from where no name in it leads."""
-    steps = list(dis.get_instructions(code))
-    if any(step.opname == "IMPORT_NAME" and not is_fixed(step.argval) for step in steps):
-        return True
-    if not {"import_module", "__import__", "modules", "environ", "getenv", "globals", "open"}.isdisjoint(code.co_names):
-        return True
-    return any(_reaches_out(item) for item in code.co_consts if isinstance(item, types.CodeType))
-
-
-def _describe_code(code: types.CodeType) -> str:
-    constants = [
-        _describe_code(item)
-        if isinstance(item, types.CodeType)
-        else sorted(map(repr, item))
-        if isinstance(item, frozenset)
-        else item
-        for item in code.co_consts
-    ]
-    return repr((code.co_code, code.co_names, code.co_varnames, constants))
-
-
-_PLAIN = (type(None), bool, int, float, str, tl.dtype)
-_PROBED = tl.constexpr(0)
-
-
-@dataclass(frozen=True)
-class Omission:
-    """A digest of what a key leaves out. It is not `complete` if that includes an object with no description."""
-
-    digest: str
-    complete: bool
-
-
-def file_stem(name: str) -> str:
-    """Return what Triton calls the files of a kernel with this name."""
-    return name[:150]
-
-
-def omission(source: Any) -> Omission | None:
-    """Return what Triton's key of an `ASTSource` leaves out, or None if it has all."""
-    if not is_jitted(source.fn):
-        return None
-    helpers = [value for value in map(_unwrapped, source.constants.values()) if is_jitted(value)]
-    seen: set[int] = set()
-    omitted = [value for function in (source.fn, *helpers) for value in _omitted_by(function, seen)]
-    if not omitted:
-        return None
-    description = Description(omitted)
-    return Omission(hashlib.sha256(description.text.encode()).hexdigest()[:32], description.complete)
-
-
-@functools.cache
-def hashes_globals() -> bool:
-    """Say whether this Triton's key has the value of a constexpr global."""
-    keys = {JITFunction(rebind(_reads_a_global, {"_PROBED": tl.constexpr(value)})).cache_key for value in (1, 2)}
-    return len(keys) > 1
-
-
-def _reads_a_global(out):  # type: ignore[no-untyped-def]  # Triton reads a parameter's annotation as its type
-    tl.store(out, _PROBED)
-
-
-def _omitted_by(function: Any, seen: set[int]) -> Iterator[object]:
-    """Yield each value that a jitted function or its helpers read, and that Triton does not hash."""
-    if id(function) in seen or _is_library(function):
-        return
-    seen.add(id(function))
-    code = compiled(function.src)
-    in_signature = {step.argval for step in _name_loads(code)}
-    for names, value in outside_values(function.fn, code):
-        if value is MISSING or _is_library(value) or _is_library(function.fn.__globals__.get(names[0])):
-            continue
-        is_global = len(names) == 1 and names[0] not in in_signature
-        if is_jitted(value) and not value.__module__.startswith("triton"):  # which 3.0 and 3.1 skip
-            yield from _omitted_by(value, seen)
-        elif not (is_global and isinstance(value, tl.constexpr) and _is_plain(value.value) and hashes_globals()):
-            yield names, value
-
-
-@functools.lru_cache(1024)
-def _name_loads(code: types.CodeType) -> list[dis.Instruction]:
-    """Return the reads that a `def` makes itself, for its defaults and annotations. Triton hashes none of those."""
-    return [step for step in dis.get_instructions(code) if step.opname == "LOAD_NAME"]
-
-
-def _is_library(value: object) -> bool:
-    """Say whether a value is code or a type that stays as it is while Triton, this library and torch do."""
-    if isinstance(value, types.ModuleType):
-        return is_fixed(value.__name__)
-    is_code = is_jitted(value) or inspect.isroutine(value) or isinstance(value, type)
-    module = str(getattr(value, "__module__", "")).removeprefix("_")
-    return is_code and (is_fixed(module) or module.startswith("torch._inductor.runtime.triton_helpers"))
-
-
-def _is_plain(value: object) -> bool:
-    return all(map(_is_plain, value)) if isinstance(value, tuple) else isinstance(value, _PLAIN)
-
-
-def _unwrapped(value: object) -> object:
-    return value.value if isinstance(value, tl.constexpr) else value
-
-
 def source_digest(kernel: Kernel) -> str:
+    """Return a digest of a kernel's source that is the same on every machine, Python and Triton release.
+
+    It has what the user wrote: the kernel, its helpers, and the values of the globals that they read. Saved winners
+    hold it, so neither it nor the functions behind it may change what they give.
+    """
     function: Any = kernel
     while not inspect.isfunction(function.fn):
         function = function.fn
-    parts: dict[str, None] = {}
+    parts: set[str] = set()
     _collect(function, parts)
     return hashlib.sha256("\n".join(sorted(parts)).encode()).hexdigest()[:16]
 
 
-def hash_in_order(function: Any) -> None:
+def hash_in_order(function: JitFunction) -> None:
     """Have Triton hash a kernel's helpers, and then the kernel.
 
     From 3.5 to 3.7, a function's key has its helpers' constexpr globals only if they were hashed before it. This order
@@ -343,10 +170,10 @@ def hash_in_order(function: Any) -> None:
     """
     begun: set[int] = set()
 
-    def visit(wrapper: Any) -> None:
+    def visit(wrapper: JitFunction) -> None:
         if id(wrapper) not in begun and getattr(wrapper, "hash", "") is None:
             begun.add(id(wrapper))
-            for _, value in _reads(wrapper):
+            for _, value in _source_reads(wrapper):
                 if is_jitted(value):
                     visit(value)
             _ = wrapper.cache_key
@@ -361,29 +188,134 @@ def unread_parameters(kernel: Kernel) -> set[str]:
     return set(kernel.arg_names) - {node.id for node in ast.walk(body) if isinstance(node, ast.Name)}
 
 
-def _collect(wrapper: Any, parts: dict[str, None]) -> None:
+def file_stem(name: str) -> str:
+    """Return what Triton calls the files of a kernel with this name."""
+    return name[:150]
+
+
+def outside_values(function: types.FunctionType, code: types.CodeType) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Yield each global that a function's code reads, or attribute of one: the parts of its name, and its value."""
+    cells = _cells(function)
+    for first, *rest in reads(code):
+        if first in cells:
+            value = cells[first].cell_contents
+        else:
+            value = function.__globals__.get(first, getattr(builtins, first, MISSING))
+        names = [first]
+        for name in rest:
+            if not isinstance(value, types.ModuleType) and not _is_holder(value):
+                break
+            value = getattr(value, name, MISSING)
+            names.append(name)
+        yield tuple(names), value
+
+
+def is_jitted(value: object) -> TypeGuard[JitFunction]:
+    """Say whether a value is a jitted function of any kind: Triton's, Gluon's or a `constexpr_function`."""
+    return isinstance(getattr(value, "src", None), str) and inspect.isfunction(getattr(value, "fn", None))
+
+
+def is_fixed(module: str) -> bool:
+    """Say whether the cache key covers this module already: by Triton's or our files, or by Python's version."""
+    top = module.partition(".")[0]
+    return top in ("triton", "tritoncompat") or top in sys.stdlib_module_names
+
+
+@functools.lru_cache(1024)
+def compiled(source: str) -> types.CodeType:
+    return compile(source, "<kernel>", "exec", dont_inherit=True)
+
+
+@functools.lru_cache(1024)
+def reads(code: types.CodeType) -> tuple[tuple[str, ...], ...]:
+    """Return the parts of each dotted name in `code` that starts outside it."""
+    chains: list[list[str]] = []
+    following = False
+    for instruction in dis.get_instructions(code):
+        if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF"):
+            chains.append([instruction.argval])
+            following = True
+        elif following and instruction.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            chains[-1].append(instruction.argval)
+        elif instruction.opname != "EXTENDED_ARG":
+            following = False
+    inner = [chain for item in code.co_consts if isinstance(item, types.CodeType) for chain in reads(item)]
+    return tuple(dict.fromkeys([*map(tuple, chains), *inner]))
+
+
+def _own_attributes(member: enum.Enum) -> dict[str, object]:
+    """Return the value of an enum's member, and the attributes that the user has given it."""
+    return {"value": member.value} | {name: item for name, item in vars(member).items() if not name.startswith("_")}
+
+
+def _is_written_by_hand(name: str, member: object) -> bool:
+    """Say whether a member of an enum or a named tuple is the user's, and was not generated by Python."""
+    function = getattr(member, "fget", None) or getattr(member, "__func__", member)
+    if inspect.isfunction(function):
+        return not is_fixed(function.__globals__.get("__name__", "")) and function.__code__.co_filename != "<string>"
+    is_field = type(member).__name__ == "_tuplegetter" or isinstance(member, enum.Enum | types.DynamicClassAttribute)
+    return not is_field and not name.startswith("_")
+
+
+def _is_holder(value: object) -> bool:
+    """Say whether this is a plain object, such as a settings instance, of which a kernel reads single attributes."""
+    return isinstance(value, types.SimpleNamespace) or (
+        value is not MISSING and not is_fixed(type(value).__module__) and not isinstance(value, enum.Enum | tuple)
+    )
+
+
+@functools.lru_cache(1024)
+def _reaches_out(code: types.CodeType) -> bool:
+    """Say whether `code` imports a module of the user's, or fetches a value from where no name in it leads."""
+    steps = list(dis.get_instructions(code))
+    if any(step.opname == "IMPORT_NAME" and not is_fixed(step.argval) for step in steps):
+        return True
+    if not {"import_module", "__import__", "modules", "environ", "getenv", "globals", "open"}.isdisjoint(code.co_names):
+        return True
+    return any(_reaches_out(item) for item in code.co_consts if isinstance(item, types.CodeType))
+
+
+def _describe_code(code: types.CodeType) -> str:
+    constants = [_describe_constant(constant) for constant in code.co_consts]
+    return repr((code.co_code, code.co_names, code.co_varnames, constants))
+
+
+def _describe_constant(constant: object) -> object:
+    if isinstance(constant, types.CodeType):
+        return _describe_code(constant)
+    if isinstance(constant, frozenset):  # its order differs between processes
+        return sorted(map(repr, constant))
+    return constant
+
+
+def _cells(function: types.FunctionType) -> dict[str, types.CellType]:
+    return dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+
+
+def _collect(wrapper: JitFunction, parts: set[str]) -> None:
     """Add a jitted function's text, and all that it reads."""
     text = _text(wrapper, wrapper.fn)
     if text in parts:
         return
-    parts[text] = None
-    for name, value in _reads(wrapper):
+    parts.add(text)
+    for name, value in _source_reads(wrapper):
         if _is_library_source(value):
             continue
         if is_jitted(value):
             _collect(value, parts)
         elif _is_data(value):
-            parts[f"{wrapper.fn.__name__}: {name} = {value}"] = None
+            parts.add(f"{wrapper.fn.__name__}: {name} = {value}")
 
 
-def _text(wrapper: Any, function: Any) -> str:
+def _text(wrapper: object, function: types.FunctionType) -> str:
+    """Return a jitted function's source. Under the interpreter it may have no `src`."""
     return getattr(wrapper, "src", None) or textwrap.dedent(inspect.getsource(function))
 
 
-def _reads(wrapper: Any) -> Iterator[tuple[str, Any]]:
+def _source_reads(wrapper: JitFunction) -> Iterator[tuple[str, object]]:
     """Yield each dotted name that a jitted function reads from outside, with its value."""
     function = wrapper.fn
-    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    cells = _cells(function)
     for first, *rest in reads(compiled(_text(wrapper, function))):
         if first in function.__code__.co_cellvars:  # a local that a comprehension reads
             continue
@@ -406,3 +338,83 @@ def _is_data(value: object) -> bool:
     if isinstance(value, tuple | list):
         return all(map(_is_data, value))
     return isinstance(value, bool | int | float | str | enum.Enum | tl.dtype)
+
+
+# What Triton's key leaves out. `install` adds a digest of that to it, so that no cache or bundle goes stale.
+
+_PLAIN = (type(None), bool, int, float, str, tl.dtype)
+_PROBED = tl.constexpr(0)
+
+
+@dataclass(frozen=True)
+class Omission:
+    """A digest of what a key leaves out. It is not `complete` if that includes an object with no description."""
+
+    digest: str
+    complete: bool
+
+
+def omission(source: SourceLike) -> Omission | None:
+    """Return what Triton's key of an `ASTSource` leaves out, or None if it has all."""
+    if not is_jitted(source.fn):
+        return None
+    helpers = [value for value in map(_without_constexpr, source.constants.values()) if is_jitted(value)]
+    seen: set[int] = set()
+    omitted = [value for function in (source.fn, *helpers) for value in _omitted_by(function, seen)]
+    if not omitted:
+        return None
+    description = Description(omitted)
+    return Omission(hashlib.sha256(description.text.encode()).hexdigest()[:32], description.complete)
+
+
+@functools.cache
+def hashes_globals() -> bool:
+    """Say whether this Triton's key has the value of a constexpr global."""
+    keys = {JITFunction(rebind(_reads_a_global, {"_PROBED": tl.constexpr(value)})).cache_key for value in (1, 2)}
+    return len(keys) > 1
+
+
+def _reads_a_global(out):  # type: ignore[no-untyped-def]  # Triton reads a parameter's annotation as its type
+    tl.store(out, _PROBED)
+
+
+def _omitted_by(function: JitFunction, seen: set[int]) -> Iterator[object]:
+    """Yield each value that a jitted function or its helpers read, and that Triton does not hash."""
+    if id(function) in seen or _is_library(function):
+        return
+    seen.add(id(function))
+    code = compiled(function.src)
+    in_signature = {step.argval for step in _name_loads(code)}
+    for names, value in outside_values(function.fn, code):
+        if value is MISSING or _is_library(value) or _is_library(function.fn.__globals__.get(names[0])):
+            continue
+        is_global = len(names) == 1 and names[0] not in in_signature
+        if is_jitted(value) and not value.__module__.startswith("triton"):  # 3.0 and 3.1 skip such modules
+            yield from _omitted_by(value, seen)
+            continue
+        is_hashed = is_global and isinstance(value, tl.constexpr) and _is_plain(value.value) and hashes_globals()
+        if not is_hashed:
+            yield names, value
+
+
+@functools.lru_cache(1024)
+def _name_loads(code: types.CodeType) -> list[dis.Instruction]:
+    """Return the reads that a `def` makes itself, for its defaults and annotations. Triton hashes none of those."""
+    return [step for step in dis.get_instructions(code) if step.opname == "LOAD_NAME"]
+
+
+def _is_library(value: object) -> bool:
+    """Say whether a value is code or a type that stays as it is while Triton, this library and torch do."""
+    if isinstance(value, types.ModuleType):
+        return is_fixed(value.__name__)
+    is_code = is_jitted(value) or inspect.isroutine(value) or isinstance(value, type)
+    module = str(getattr(value, "__module__", "")).removeprefix("_")
+    return is_code and (is_fixed(module) or module.startswith("torch._inductor.runtime.triton_helpers"))
+
+
+def _is_plain(value: object) -> bool:
+    return all(map(_is_plain, value)) if isinstance(value, tuple) else isinstance(value, _PLAIN)
+
+
+def _without_constexpr(value: object) -> object:
+    return value.value if isinstance(value, tl.constexpr) else value

@@ -1,6 +1,6 @@
 """Triton's compile listener, from 3.4. It hears of each compile once, in the program's process.
 
-A worker's compile is told as the miss that it was. Our own look-ups in the cache are not told at all.
+A worker's compile is reported as the cache miss that it was. Our own look-ups in the cache are not reported at all.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from tritoncompat._triton.protocols import Arguments
 Listener = Callable[..., object]
 
 # The keys of the compiles that the listener has heard of, and whose launch has not yet loaded them.
-_told: set[str] = set()
+_reported: set[str] = set()
 
 
 def _current() -> Listener | None:
@@ -33,27 +33,27 @@ def redirected(listener: Listener | None) -> Arguments:
 
 
 def as_miss(cache_key: str, times: object) -> Arguments:
-    """Return the globals under which a hit of the cache is told as a compile that took these times."""
+    """Return the globals under which a hit of the cache is reported as a compile that took these times."""
     listener = _current()
 
-    def tell(**event: object) -> None:
+    def report(**event: object) -> None:
         if listener is not None:
-            _told.add(cache_key)
+            _reported.add(cache_key)
             listener(**{**event, "times": times, "cache_hit": False})
 
-    return redirected(tell)
+    return redirected(report)
 
 
 def without_repeats() -> Arguments:
-    """Return the globals under which a launch does not tell of a compile that has been told."""
+    """Return the globals under which a launch does not report a compile that has been reported already."""
     listener = _current()
-    if listener is None or not _told:
+    if listener is None or not _reported:
         return {}
 
-    def tell(*, metadata: Arguments, **event: object) -> None:
-        if metadata["hash"] in _told:
-            _told.discard(metadata["hash"])
+    def report(*, metadata: Arguments, **event: object) -> None:
+        if metadata["hash"] in _reported:
+            _reported.discard(metadata["hash"])
         else:
             listener(metadata=metadata, **event)
 
-    return redirected(tell)
+    return redirected(report)

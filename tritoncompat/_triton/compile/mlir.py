@@ -44,8 +44,8 @@ class Region:
     values: dict[str, Value] = field(default_factory=dict)
 
     def define(self, name: str, type: str = "") -> Value:
-        value = self.values[name] = Value(type)
-        return value
+        self.values[name] = Value(type)
+        return self.values[name]
 
     def find(self, name: str) -> Value:
         """Return the value that a name means here. Sibling regions use the same names for different values."""
@@ -87,10 +87,12 @@ class Operation:
 
 def parse(text: str) -> Region:
     """Return the outermost region, which holds the module."""
-    top = region = Region(None)
+    top = Region(None)
+    region = top
     operand_names: dict[Operation, list[str]] = {}
     for raw_line in text.splitlines():
         raw_line = raw_line.strip()
+        # A string or a comment may hold anything, braces too.
         line = _STRING.sub('""', raw_line).partition("//")[0].rstrip()
         if not line or line.startswith(("#", "!")):  # an alias of a location, an attribute or a type
             continue
@@ -124,6 +126,7 @@ def _add_operation(region: Region, line: str) -> Operation:
     text = line[found.end() :].removeprefix('"')
     operation = Operation(found["name"], text, region)
     for group in filter(None, (found["results"] or "").split(", ")):
+        # `%x:2` defines `%x#0` and `%x#1`.
         name, _, count = group.partition(":")
         names = [f"{name}#{number}" for number in range(int(count))] if count else [name]
         operation.results += map(region.define, names)

@@ -1,23 +1,16 @@
-"""Run Triton's own `compile` with a watch on each stage, which can stop it once enough is known.
-
-Read from a kernel's code what its launch must provide, what it uses, and whether it is bound to fault.
-"""
+"""Run Triton's own `compile` with a watch on each stage, which can stop it once enough is known."""
 
 from __future__ import annotations
 
 import contextlib
 import copy
 import functools
-import hashlib
 import os
-import re
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
-import triton
-from triton.compiler import CompilationError, make_backend
+from triton.compiler import CompilationError
 
 from tritoncompat._base.locks import ForkSafeLock
 from tritoncompat._base.messages import summary
@@ -25,20 +18,21 @@ from tritoncompat._base.processes.forked import in_worker
 from tritoncompat._triton import backends, knobs
 from tritoncompat._triton.compile import amd, listener, registers, shortcut
 from tritoncompat._triton.compile.binding import CompileRequest, rebound_compile
-from tritoncompat._triton.protocols import Arguments
+from tritoncompat._triton.compile.inspection import FIRST_STAGES as FIRST_STAGES
+from tritoncompat._triton.compile.inspection import INSTRUCTIONS as INSTRUCTIONS
+from tritoncompat._triton.compile.inspection import code_uses as code_uses
+from tritoncompat._triton.compile.inspection import digest, usage
+from tritoncompat._triton.compile.inspection import launch_needs as launch_needs
+from tritoncompat._triton.protocols import Arguments, CompiledKernelLike
 from tritoncompat._triton.results import FRONT_END, HASHING, CompileResult, Goal, LaunchNeeds, Resources, exceeded
 from tritoncompat._triton.targets import Limits
 from tritoncompat.errors import UnsupportedError
 
-FIRST_STAGES = ("ttir", "ttgir")
-"""The names of a kernel's earliest IR. Gluon has only the second."""
-
-Metadata = dict[str, Any]
-Stage = Callable[[Any, Metadata], Any]
+Stage = Callable[[object, Arguments], object]
+"""One stage of a backend. It takes the output of the stage before, and adds to the kernel's metadata."""
 
 # Triton's front end enters warnings.catch_warnings, which two threads cannot do at once.
 _front_end = ForkSafeLock()
-
 
 # What our own code meets where Triton has renamed or reshaped something that it uses.
 SIGNS_OF_A_CHANGE = (AttributeError, TypeError, LookupError, NameError, ImportError)
@@ -60,8 +54,11 @@ class Plan:
     links: bool = True
 
 
-class Stop(BaseException):
+class _Stop(BaseException):
     """Leaves `triton.compile` early, with a result."""
+
+    def __init__(self, result: CompileResult) -> None:
+        self.result = result
 
 
 def run(request: CompileRequest, plan: Plan) -> CompileResult:
@@ -87,6 +84,7 @@ def _run(request: CompileRequest, plan: Plan) -> CompileResult:
     except Exception as error:
         failed = CompileResult("failed", code=compilation.code, error=error, stage=compilation.stage)
     if isinstance(failed.error, SIGNS_OF_A_CHANGE) and failed.stage != HASHING:
+        # The error is the kernel's own if Triton's public calls meet it too.
         second = _run_in_public(request, plan, f"following triton.compile fails with {summary(failed.error)}")
         if second.status != "unknown" and type(second.error) is not type(failed.error):
             return second
@@ -108,13 +106,17 @@ def _run_in_public(request: CompileRequest, plan: Plan, reason: str) -> CompileR
             return CompileResult("failed", error=error, stage=stage, fallback=reason)
 
 
-def _result_of(kernel: Any, request: CompileRequest, plan: Plan) -> CompileResult:
-    resources, code = usage(kernel.metadata._asdict(), request), digest(kernel.asm.get("ttgir", ""))
-    result = CompileResult("compiled", resources, code=code, needs=launch_needs(kernel.asm.get("ttgir", "")))
+def _result_of(kernel: CompiledKernelLike, request: CompileRequest, plan: Plan) -> CompileResult:
+    """Return what the plan's goal asks of a kernel that was compiled in full."""
     if plan.goal == "ir":
         return CompileResult("measured", asm={name: kernel.asm[name] for name in FIRST_STAGES if name in kernel.asm})
-    if plan.goal != "assembly":
-        return result if plan.goal == "cache" else replace(result, status="measured")
+    ttgir = kernel.asm.get("ttgir", "")
+    resources = usage(kernel.metadata._asdict(), request.target)
+    result = CompileResult("compiled", resources, code=digest(ttgir), needs=launch_needs(ttgir))
+    if plan.goal == "cache":
+        return result
+    if plan.goal == "resources":
+        return replace(result, status="measured")
     asm = {stage: text for stage, text in kernel.asm.items() if isinstance(text, str) and stage != "source"}
     binary = next((content for content in kernel.asm.values() if isinstance(content, bytes)), None)
     count, spills = registers.of(binary, asm.get("amdgcn", ""))
@@ -122,22 +124,11 @@ def _result_of(kernel: Any, request: CompileRequest, plan: Plan) -> CompileResul
 
 
 def is_steered(request: CompileRequest) -> bool:
-    """Whether a file or a hook of the user's may change what a stage gives."""
-    runtime = getattr(getattr(triton, "knobs", None), "runtime", None)
-    return (
-        bool(request.options.get("ir_override"))
-        or knobs.is_on("compilation.override", "TRITON_KERNEL_OVERRIDE")
-        or getattr(runtime, "add_stages_inspection_hook", None) is not None
-    )
+    return request.is_steered
 
 
-def usage(metadata: Metadata, request: CompileRequest) -> Resources:
-    threads = metadata["num_warps"] * request.target.warp_size
-    return Resources(metadata["shared"], metadata.get("tmem_size") or 0, threads)
-
-
-def digest(code: str) -> str:
-    return hashlib.sha256(code.encode()).hexdigest()
+def _no_key(*args: object, **kwargs: object) -> str:
+    return ""
 
 
 class _NoCache:
@@ -157,8 +148,11 @@ class _NoCache:
 
 
 class _Compilation:
+    """One run of `triton.compile`. `stage` is the one that it has reached, and `code` the digest of its TTGIR."""
+
     def __init__(self, request: CompileRequest, plan: Plan) -> None:
-        self._request, self._plan = request, plan
+        self._request = request
+        self._plan = plan
         self.stage = FRONT_END
         self._estimate: Resources | None = None
         self.code = ""
@@ -167,64 +161,63 @@ class _Compilation:
 
     def run(self) -> CompileResult:
         request = self._request
-        gpu_target = backends.gpu_target(request.target)
-        self._backend = make_backend(gpu_target)
+        self._backend = backends.backend_for(request.target)
         watched = copy.copy(self._backend)
         # Triton's `hash` remembers each backend that it is called on, which would keep all of this alive.
         vars(watched).update(add_stages=self._add_stages, load_dialects=self._load_dialects, hash=self._backend.hash)
         source = copy.copy(request.source)
         source.make_ir = self._make_ir
-        names: dict[str, Any] = {"make_backend": lambda target: watched, **request.key_names()}
+        names: dict[str, object] = {"make_backend": lambda target: watched, **request.key_names()}
         events: list[Arguments] = []
         names.update(listener.redirected(lambda **event: events.append(event)))
         if self._plan.goal != "cache":
             self._hash_source()
             # Triton's key takes 0.4 s to compute, and up to 3.4 needs AMD's linker.
-            source.hash = watched.hash = str
-            names.update(get_cache_manager=_NoCache, triton_key=str, get_cache_key=lambda *args, **kwargs: "")
-            if knobs.is_on("compilation.override", "TRITON_KERNEL_OVERRIDE"):
-                source.hash = request.source.hash
+            vars(watched)["hash"] = _no_key
+            names.update(get_cache_manager=_NoCache, triton_key=_no_key, get_cache_key=_no_key)
+            # Files that replace a kernel's IR are found by the source's hash.
+            if not knobs.is_on("compilation.override", "TRITON_KERNEL_OVERRIDE"):
+                source.hash = _no_key
         compile = rebound_compile(names)
         assert compile is not None
         try:
-            kernel = compile(source, target=gpu_target, options=request.options)
-        except Stop as stop:
-            result: CompileResult = stop.args[0]
-            return replace(result, needs=self._needs)
+            kernel = compile(source, target=backends.gpu_target(request.target), options=request.options)
+        except _Stop as stop:
+            return replace(stop.result, needs=self._needs)
         result = _result_of(kernel, request, self._plan)
         times = next((event["times"] for event in events if not event["cache_hit"]), None)
         return replace(result, estimate=self._estimate, code=self.code or result.code, times=times)
 
     def _hash_source(self) -> None:
-        """A launch hashes the kernel first, which rejects some that would compile."""
+        """Hash the kernel as a launch does first, since that rejects some kernels that would compile."""
         self.stage = HASHING
         source = copy.copy(self._request.source)
         source.fn = copy.copy(source.fn)  # hashing freezes the globals that it reads
         source.hash()
         self.stage = FRONT_END
 
-    def _make_ir(self, *args: Any, **kwargs: Any) -> Any:
+    def _make_ir(self, *args: object, **kwargs: object) -> object:
         with _front_end:
             return self._request.source.make_ir(*args, **kwargs)
 
-    def _load_dialects(self, context: Any) -> None:
+    def _load_dialects(self, context: object) -> None:
         if hasattr(context, "disable_multithreading"):  # or each context keeps a thread pool, which hangs forks
             context.disable_multithreading()
         self._context = context
         self._backend.load_dialects(context)
 
-    def _add_stages(self, stages: dict[str, Stage], *args: Any, **kwargs: Any) -> None:
+    def _add_stages(self, stages: dict[str, Stage], *args: object, **kwargs: object) -> None:
         self._backend.add_stages(stages, *args, **kwargs)
-        self._names = list(stages)
+        self._stage_names = list(stages)
         self._allocate: Stage | None = None
-        if self._plan.shortcut and not is_steered(self._request):
+        if self._plan.shortcut and not self._request.is_steered:
             self._allocate = shortcut.allocation_stage(self._backend, self._request.options, args, kwargs)
         for name, stage in stages.items():
             stages[name] = functools.partial(self._run_stage, name, stage)
 
-    def _run_stage(self, name: str, stage: Stage, module: Any, metadata: Metadata) -> Any:
+    def _run_stage(self, name: str, stage: Stage, module: object, metadata: Arguments) -> object:
         plan = self._plan
-        is_last = name == self._names[-1]
+        is_last = name == self._stage_names[-1]
         if plan.goal == "assembly" and self.stage != FRONT_END:
             self._asm[self.stage] = str(module)  # read here, since a file of the user's may have replaced it
         self.stage = name
@@ -232,71 +225,41 @@ class _Compilation:
             self._before_lowering(module, metadata)
         if name == "hsaco" and plan.goal == "assembly":
             if plan.links:
-                amd.assemble_and_link(self._backend, stage, module, metadata)
-            output = b""
+                amd.assemble_and_link(self._backend, stage, str(module), metadata)
+            output: object = b""
         else:
             output = stage(module, metadata)
         if plan.goal == "ir":
-            raise Stop(CompileResult("measured", asm={name: str(output)}))
+            raise _Stop(CompileResult("measured", asm={name: str(output)}))
         if "shared" in metadata:
-            resources = usage(metadata, self._request)
+            resources = usage(metadata, self._request.target)
             if is_last and plan.goal == "assembly":
                 if not isinstance(output, bytes):
                     self._asm[name] = str(output)
                 count, spills = registers.of(output, self._asm.get("amdgcn", ""))
                 result = CompileResult("compiled", resources, self._estimate, self.code, self._asm)
-                raise Stop(replace(result, registers=count, spills=spills))
+                raise _Stop(replace(result, registers=count, spills=spills))
             if self._is_enough(resources):
-                raise Stop(CompileResult("measured", resources, self._estimate, self.code))
+                raise _Stop(CompileResult("measured", resources, self._estimate, self.code))
         return output
 
-    def _before_lowering(self, module: Any, metadata: Metadata) -> None:
-        """Everything up to here takes a fraction of the time that is still to come."""
+    def _before_lowering(self, module: object, metadata: Arguments) -> None:
+        """Stop if the TTGIR tells enough. All before the lowering to LLVM takes a fraction of a compile's time."""
         plan = self._plan
         text = str(module)
-        self.code, self._needs = digest(text), launch_needs(text)
+        self.code = digest(text)
+        self._needs = launch_needs(text)
         if self._allocate is not None:
             # The passes change the module. Code that will run is lowered from the original, in one go as in a launch.
             scratch = module if plan.goal == "resources" else shortcut.parse(text, self._context)
             figures = None if scratch is None else shortcut.figures(self._allocate, scratch, metadata)
             if figures is not None:
-                estimate = usage(figures, self._request)
+                estimate = usage(figures, self._request.target)
                 if self._is_enough(estimate):
-                    raise Stop(CompileResult("measured", estimate, code=self.code))
+                    raise _Stop(CompileResult("measured", estimate, code=self.code))
                 self._estimate = estimate
         if plan.is_first_with is not None and not plan.is_first_with(self.code):
-            raise Stop(CompileResult("duplicate", self._estimate, code=self.code))
+            raise _Stop(CompileResult("duplicate", self._estimate, code=self.code))
 
     def _is_enough(self, resources: Resources) -> bool:
         return self._plan.goal == "resources" or exceeded(resources, self._plan.limits) is not None
-
-
-_CONSTANT = re.compile(r"(%[\w$.-]+) = arith\.constant (-?\d+) : i32")
-# A copy's coordinates, and then the width of its elements, which the first shaped type on the line has.
-_TMA_COPY = re.compile(r"async_tma_(?:copy_\w+|reduce \w+,) %\S+\[([^\]]*)\].*? : .*?<(?:\d+x)+[a-z]+(\d+)")
-
-# The instructions of each kind of hardware, by the field that reports it. In PTX a predicate may come first.
-INSTRUCTIONS = {
-    "tensor_cores": r"(?m)^\s*(@\S+ +)?(mma\.s|wgmma\.mma_async|tcgen05\.mma|v_(s?mfma|s?wmma))",
-    "tma": r"(?m)^\s*(@\S+ +)?(cp\.(reduce\.)?async\.bulk\.tensor|tensor_(load_to|store_from)_lds)",
-}
-
-
-def code_uses(hardware: str, asm: Mapping[str, str]) -> bool | None:
-    """Say whether a kernel's assembly has one of the `INSTRUCTIONS`. None if there is no assembly."""
-    assembly = asm.get("ptx") or asm.get("amdgcn")
-    return re.search(INSTRUCTIONS[hardware], assembly) is not None if assembly else None
-
-
-def launch_needs(ttgir: str) -> LaunchNeeds:
-    return LaunchNeeds("global_scratch_alloc" in ttgir, _misaligned_offset(ttgir) if "async_tma_" in ttgir else 0)
-
-
-def _misaligned_offset(ttgir: str) -> int:
-    for function in ttgir.split("tt.func"):  # each names its values anew
-        constants = dict(_CONSTANT.findall(function))
-        for coordinates, bits in _TMA_COPY.findall(function):
-            offset = int(constants.get(coordinates.rpartition(",")[2].strip(), 0)) * int(bits) // 8
-            if offset % 16:
-                return offset
-    return 0

@@ -9,10 +9,11 @@ import re
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
-from triton._C.libtriton import ir
+from triton._C import libtriton
 
+from tritoncompat._triton.protocols import Arguments, Backend
 from tritoncompat._triton.rebinding import rebind
 
 # The passes that decide a figure. The last of them in the backend's own list is where measuring stops.
@@ -23,22 +24,33 @@ class _Allocated(BaseException):
     """Leaves `make_llir` with the figures, as metadata."""
 
 
+class _Step(NamedTuple):
+    """A call of one of libtriton's `add_*` functions, without the pass manager that it takes first."""
+
+    name: str
+    add: Callable[..., object]
+    args: Sequence[object]
+    kwargs: Mapping[str, object]
+
+
 class _RecordedPasses:
     """A pass manager that first collects the backend's list, and then runs it up to the last allocation."""
 
-    def __init__(self, context: Any) -> None:
-        self._real = ir.pass_manager(context)
-        self.steps: list[tuple[str, Any, Any, Any]] = []
+    def __init__(self, context: object) -> None:
+        self._real = libtriton.ir.pass_manager(context)
+        self.steps: list[_Step] = []
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self._real, name)
 
-    def run(self, module: Any, *args: Any) -> None:
-        names = [step[0] for step in self.steps]
-        allocates = any("allocate_shared_memory" in name for name in names)
-        stop = max(i for i, name in enumerate(names) if _ALLOCATES.search(name)) + 1 if allocates else None
-        for _, add, add_args, add_kwargs in self.steps[:stop]:
-            add(self._real, *add_args, **add_kwargs)
+    def run(self, module: Any, *args: object) -> None:
+        steps = self.steps
+        allocates = any("allocate_shared_memory" in step.name for step in steps)
+        if allocates:
+            last = max(index for index, step in enumerate(steps) if _ALLOCATES.search(step.name))
+            steps = steps[: last + 1]
+        for step in steps:
+            step.add(self._real, *step.args, **step.kwargs)
         self._real.run(module, *args)
         if allocates:
             figures = {
@@ -55,27 +67,31 @@ class _Recorder:
     def __init__(self, module: ModuleType) -> None:
         self._module = module
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         member = getattr(self._module, name)
         if isinstance(member, ModuleType):
             return _Recorder(member)
-        if member is ir.pass_manager:
+        if member is libtriton.ir.pass_manager:
             return _RecordedPasses
         if not name.startswith("add_"):
             return member
 
-        def add(first: Any, *args: Any, **kwargs: Any) -> Any:
+        def add(first: object, *args: object, **kwargs: object) -> object:
             if isinstance(first, _RecordedPasses):
-                return first.steps.append((name, member, args, kwargs))
+                first.steps.append(_Step(name, member, args, kwargs))
+                return None
             return member(first, *args, **kwargs)
 
         return add
 
 
 def allocation_stage(
-    backend: Any, options: Mapping[str, Any], args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> Callable[..., Any] | None:
-    """The backend's "llir" stage, made to stop early, if it can be. `args` and `kwargs` are those of `add_stages`."""
+    backend: Backend, options: Arguments, args: Sequence[object], kwargs: Mapping[str, object]
+) -> Callable[..., object] | None:
+    """Return the backend's "llir" stage, made to stop early, or None if it cannot be.
+
+    `args` and `kwargs` are those of `add_stages`.
+    """
     # Cluster barriers and sanitizers take shared memory after the allocation pass.
     if options.get("num_ctas", 1) > 1 or options.get("ctas_per_cga") or options.get("instrumentation_mode"):
         return None
@@ -85,13 +101,13 @@ def allocation_stage(
         return None
     backend = copy.copy(backend)
     backend.__class__ = early
-    stages: dict[str, Callable[..., Any]] = {}
+    stages: dict[str, Callable[..., object]] = {}
     backend.add_stages(stages, *args, **kwargs)
     return stages.get("llir")
 
 
-def figures(stage: Callable[..., Any], module: Any, metadata: Mapping[str, Any]) -> dict[str, Any] | None:
-    """A copy of `metadata` with the figures, from running an `allocation_stage` on the module."""
+def figures(stage: Callable[..., object], module: object, metadata: Arguments) -> Arguments | None:
+    """Run an `allocation_stage` on a module. Return a copy of `metadata` with the figures, or None if it gave none."""
     found = dict(metadata)
     try:
         stage(module, found)
@@ -102,20 +118,22 @@ def figures(stage: Callable[..., Any], module: Any, metadata: Mapping[str, Any])
     return found if "shared" in found else None
 
 
-def parse(text: str, context: Any) -> Any:
-    """A module from its text, or None if this Triton cannot read back what it prints."""
+def parse(text: str, context: object) -> object | None:
+    """Return the module that a text describes, or None if this Triton cannot read back what it prints."""
     try:
         with tempfile.NamedTemporaryFile("w", suffix=".ttgir") as file:
             print(text, file=file, flush=True)
-            module = ir.parse_mlir_module(file.name, context)
+            module = libtriton.ir.parse_mlir_module(file.name, context)
     except (OSError, RuntimeError):
         return None
     module.context = context
-    return module
+    parsed: object = module
+    return parsed
 
 
 @functools.cache
-def _early_class(kind: type, member: Any) -> type | None:
+def _early_class(kind: type, member: object) -> type | None:
+    """Return a subclass of a backend whose `make_llir` records its passes. `member` is the original of that."""
     function = getattr(member, "__func__", member)
     if not inspect.isfunction(function):
         return None
@@ -124,7 +142,7 @@ def _early_class(kind: type, member: Any) -> type | None:
         for name, value in function.__globals__.items()
         if isinstance(value, ModuleType) and "libtriton" in value.__name__
     }
-    if not recorders:  # a wrapper of someone's
+    if not recorders:  # a library has put its own wrapper there
         return None
     early = rebind(function, recorders)
     members = {"make_llir": staticmethod(early) if isinstance(member, staticmethod) else early}
