@@ -11,43 +11,54 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Generic, TypeVar
 
-from tritoncompat._base import files
+from tritoncompat._base import files, json_files, typed_json
 from tritoncompat.errors import InputError
 
 E = TypeVar("E")
 
-_FIRST, _BETWEEN, _LAST = b"[\n    ", b",\n    ", b"\n  ]\n}\n"
+# What `EntryFormat.text` puts before the first entry, between two, and after the last.
+_FIRST = b"[\n    "
+_BETWEEN = b",\n    "
+_LAST = b"\n  ]\n}\n"
 
 
 @dataclass(frozen=True)
 class EntryFormat(Generic[E]):
     """The rules of one kind of file.
 
-    `fields` has the types that each field of an entry may have. A file holds one entry for each value of `order`, and
-    `merge` makes that one of an old and a new.
+    `entry_type` is the `TypedDict` of an entry. A file holds one entry for each value of `order`, and `merge` makes
+    that one from an old and a new entry.
     """
 
-    file: files.Format
+    file: json_files.Format
     entry_noun: str
-    fields: Mapping[str, tuple[type, ...]]
     order: Callable[[E], tuple[Any, ...]]
     merge: Callable[[E, E], E]
+    entry_type: type[E] | None = None
+    fields: Mapping[str, tuple[type, ...]] | None = None
 
-    def read(self, path: str) -> tuple[list[E], dict[str, Any]]:
+    def read(self, path: str) -> tuple[list[E], dict[str, object]]:
         """Return a file's entries, and any other fields that it has."""
-        data = files.read(path, self.file)
+        data = json_files.read(path, self.file)
         del data["schema_version"]
         entries = data.pop(self.file.field)
         if not isinstance(entries, list):
             raise InputError(f"{path} is damaged: {self.file.field} is not a list. {self.file.cure}")
-        for name, kinds in self.fields.items():
+        for number, entry in enumerate(entries if self.entry_type else (), 1):
+            try:
+                typed_json.convert(self.entry_type or dict, entry)
+            except typed_json.Mismatch as error:
+                raise InputError(
+                    f"{path} is damaged: in {self.entry_noun} {number}, {error}. {self.file.cure}"
+                ) from None
+        for name, kinds in (self.fields or {}).items():
             for number, entry in enumerate(entries, 1):
                 if type(entry) is not dict or type(entry.get(name, ...)) not in kinds:
                     problem = f"in {self.entry_noun} {number}, {name} is missing or of the wrong type"
                     raise InputError(f"{path} is damaged: {problem}. {self.file.cure}")
         return entries, data
 
-    def text(self, entries: Iterable[E], others: Mapping[str, Any]) -> str:
+    def text(self, entries: Iterable[E], others: Mapping[str, object]) -> str:
         """Write one line an entry, so that a review shows just those that changed."""
         head = {"schema_version": self.file.version, **others}
         lines = [f"  {json.dumps(name)}: {json.dumps(value)},\n" for name, value in head.items()]
@@ -59,18 +70,20 @@ class EntryFile(Generic[E]):
     """One file on disk, which need not exist yet."""
 
     def __init__(self, path: str, kind: EntryFormat[E]) -> None:
-        self.path, self._kind = path, kind
+        self.path = path
+        self._kind = kind
         self._is_sorted = False
 
     def read(self) -> list[E]:
-        """Return the entries, of which a file that is not there has none."""
+        """Return the entries. A file that does not exist has none."""
         entries = self._kind.read(self.path)[0] if os.path.exists(self.path) else []
         self._is_sorted = all(first < second for first, second in pairwise(map(self._kind.order, entries)))
         return entries
 
     def add(self, entries: Sequence[E]) -> None:
         """Merge entries into the file. A writer that is killed leaves it whole."""
-        target, largest = os.path.realpath(self.path), self._kind.file.largest  # a link stays a link
+        target = os.path.realpath(self.path)  # so that a link stays a link
+        largest = self._kind.file.largest
         files.check_writable(self.path)
         try:
             with files.locked(target):
@@ -87,6 +100,7 @@ class EntryFile(Generic[E]):
             raise InputError(f"Cannot write {self.path}: {error.strerror}. It was left as it is.") from error
 
     def _merged(self, entries: Sequence[E]) -> bytes:
+        """Read the whole file, and return its content with these entries merged in."""
         kind = self._kind
         held, others = kind.read(self.path) if os.path.exists(self.path) else ([], {})
         by_order = {kind.order(entry): entry for entry in held}
@@ -96,7 +110,7 @@ class EntryFile(Generic[E]):
         return kind.text(by_order.values(), others).encode()
 
     def _spliced(self, content: bytes, entries: Sequence[E]) -> bytes | None:
-        """Insert lines by a binary search, which parses only a few. None if the file is not as we write it."""
+        """Insert lines by a binary search, which parses only a few. Return None if the file is not as we write it."""
         kind = self._kind
         head, opening, rest = content.partition(f'\n  "{kind.file.field}": '.encode() + _FIRST)
         has_our_head = head.startswith(b'{\n  "schema_version": %d,' % kind.file.version)

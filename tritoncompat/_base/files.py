@@ -1,7 +1,4 @@
-"""Read and write the JSON files that users keep.
-
-Digests of files by their contents, so that a key survives a move or an image layer.
-"""
+"""Write, lock and digest files that other processes, and other machines, may use at the same time."""
 
 from __future__ import annotations
 
@@ -27,19 +24,25 @@ IO_ATTEMPTS = 3
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 _ABANDONED_SECONDS = 10.0
 
+# Triton's own key reads 500 MB. Of a file over this size we read both ends, which in a program or a library hold its
+# build's ID and its table of sections, and samples in between.
+_READ_WHOLE = 2**20
+_END_BYTES = 2**16
+_SAMPLE_BYTES = 2**12
+_SAMPLES = 32
+
 
 def check_writable(path: str, other_cure: str = "") -> None:
     """Raise unless the file can be made or replaced. One without write permission is kept, also from root."""
-    existing, cure = os.path.realpath(path), f"Make it writable, or name another file. {other_cure}".strip()
+    cure = f"Make it writable, or name another file. {other_cure}".strip()
+    existing = os.path.realpath(path)  # the file, or else the nearest folder above it
     while not os.path.exists(existing):
         existing = os.path.dirname(existing)
     if os.path.isfile(existing) and not os.stat(existing).st_mode & 0o222:
         raise InputError(f"{path} is read-only. {cure}")
     folder = os.path.dirname(existing) if os.path.exists(path) else existing
     if not (os.path.isdir(folder) and os.access(folder, os.W_OK) and os.access(existing, os.W_OK)):
-        raise InputError(
-            f"Cannot write {path}: it or its folder {folder} is not writable. {cure or 'Name another file.'}"
-        )
+        raise InputError(f"Cannot write {path}: it or its folder {folder} is not writable. {cure}")
 
 
 @contextlib.contextmanager
@@ -62,15 +65,18 @@ def locked(path: str) -> Iterator[None]:
 @contextlib.contextmanager
 def _locked_by_folder(folder: str) -> Iterator[None]:
     """Where files cannot be locked, take turns by making a folder. One that stays for long is a killed writer's."""
-    holder, since = None, time.monotonic()
+    holder = None  # the time at which the folder was made tells one holder from the next
+    since = time.monotonic()
     while True:
         try:
             os.mkdir(folder)
             break
         except FileExistsError:
             with contextlib.suppress(FileNotFoundError):
-                if holder != (made := os.stat(folder).st_mtime_ns):
-                    holder, since = made, time.monotonic()
+                made = os.stat(folder).st_mtime_ns
+                if holder != made:
+                    holder = made
+                    since = time.monotonic()
                 elif time.monotonic() - since > _ABANDONED_SECONDS:
                     os.rmdir(folder)
             time.sleep(0.01)
@@ -104,7 +110,7 @@ def replace(path: str, content: str | bytes, *, is_durable: bool = True) -> None
 
 
 def retrying(action: Callable[[], T], on_error: Callable[[], None] = lambda: None) -> T:
-    """Return what `action` does, trying again after an I/O error. On a network's file system most of those pass."""
+    """Return the result of `action`, trying again after an I/O error. On a network file system most of those pass."""
     for attempt in range(1, IO_ATTEMPTS):
         try:
             return action()
@@ -114,20 +120,9 @@ def retrying(action: Callable[[], T], on_error: Callable[[], None] = lambda: Non
     return action()
 
 
-def _beside(path: str, suffix: str) -> str:
-    folder, name = os.path.split(path)
-    return os.path.join(folder, f".{name}.{suffix}")
-
-
-# Triton's own key reads 500 MB. Of a file over this size we read both ends, which in a program or a library hold its
-# build's ID and its table of sections, and samples in between.
-_READ_WHOLE = 2**20
-_END, _SAMPLE, _SAMPLES = 2**16, 2**12, 32
-
-
 @functools.cache
 def package_digest(path: str) -> str:
-    """Of a folder, or of the archive that it lies in. It is read once in a process."""
+    """Return a digest of a folder, or of the archive that it lies in. A process reads each only once."""
     archive = path
     while not os.path.exists(archive) and archive != os.path.dirname(archive):
         archive = os.path.dirname(archive)
@@ -140,25 +135,32 @@ def package_digest(path: str) -> str:
 
 
 def file_digest(path: str) -> str:
-    """Empty if there is no such file."""
+    """Return a digest of a file's contents, so that it survives a move. Return "" if there is no such file."""
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
             return ""
-        return _of_version(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        return _digest_of_contents(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     except (OSError, ValueError):
         return ""
 
 
 @functools.lru_cache(64)
-def _of_version(path: str, size: int, *times: int) -> str:
+def _digest_of_contents(path: str, size: int, *times: int) -> str:
+    """Read a file and digest it. `times` only make the cache of this function miss when the file changes."""
     digest = hashlib.sha256(str(size).encode())
     with open(path, "rb", buffering=0) as file:
         if size <= _READ_WHOLE:
             digest.update(file.readall())
         else:
-            between = [(size * number // _SAMPLES, _SAMPLE) for number in range(1, _SAMPLES)]
-            for start, length in ((0, _END), *between, (size - _END, _END)):
+            between = [(size * number // _SAMPLES, _SAMPLE_BYTES) for number in range(1, _SAMPLES)]
+            for start, length in ((0, _END_BYTES), *between, (size - _END_BYTES, _END_BYTES)):
                 file.seek(start)
                 digest.update(file.read(length))
     return digest.hexdigest()
+
+
+def _beside(path: str, suffix: str) -> str:
+    """Return the path of a hidden file that belongs to this one."""
+    folder, name = os.path.split(path)
+    return os.path.join(folder, f".{name}.{suffix}")

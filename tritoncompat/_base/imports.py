@@ -15,8 +15,9 @@ class ImportWatch:
     """Calls `action` with a module's name after each import of one of `names`, until `stop`."""
 
     def __init__(self, names: Collection[str], action: Callable[[str], None]) -> None:
-        self._names, self._action = names, action
-        self._looking: set[int] = set()
+        self._names = names
+        self._action = action
+        self._looking: set[int] = set()  # the threads in which the other finders are being asked, and so we again
         sys.meta_path.insert(0, self)
 
     def stop(self) -> None:

@@ -7,12 +7,10 @@ import errno
 import logging
 import math
 import os
+import sys
 import threading
 import time
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from fasteners import InterProcessLock
+from typing import IO
 
 _log = logging.getLogger("tritoncompat")
 _POLL_SECONDS = 0.005
@@ -40,7 +38,8 @@ class ForkSafeLock:
             self._lock.release()
 
 
-# A record lock belongs to its process, so this keeps the other threads from opening the file.
+# A record lock belongs to the whole process, and ends when any thread closes the file. So only the lock that is
+# registered here for a path may open it.
 _holders: dict[str, FileLock] = {}
 
 if hasattr(os, "register_at_fork"):
@@ -55,7 +54,7 @@ class FileLock:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self._lock: InterProcessLock | None = None
+        self._file: IO[bytes] | None = None
 
     def acquire(self, timeout: float = math.inf) -> bool:
         """Return whether the lock was taken in time. Raise `OSError` where files cannot be locked."""
@@ -76,10 +75,10 @@ class FileLock:
 
     def release(self) -> None:
         """Release the lock if it is held."""
-        lock, self._lock = self._lock, None
-        if lock is not None and lock.lockfile is not None:
+        if self._file is not None:
             with contextlib.suppress(OSError):
-                lock.lockfile.close()
+                self._file.close()  # which ends the lock
+            self._file = None
         if _holders.get(self.path) is self:
             del _holders[self.path]
 
@@ -88,13 +87,29 @@ class FileLock:
             return False
         is_taken = False
         try:
-            from fasteners import InterProcessLock
-
-            self._lock = self._lock or InterProcessLock(self.path)
-            is_taken = bool(self._lock.acquired or self._lock.acquire(blocking=False))
-        except (threading.ThreadError, ImportError) as error:  # `run` also reaches Pythons that lack the package
-            raise OSError(errno.ENOLCK, str(error)) from error
+            if self._file is None:
+                os.makedirs(os.path.dirname(self.path) or ".", exist_ok=True)
+                self._file = open(self.path, "ab")  # noqa: SIM115  # it stays open while the lock is held
+            is_taken = _lock_without_waiting(self._file.fileno())
         finally:
             if not is_taken:
                 self.release()
         return is_taken
+
+
+def _lock_without_waiting(descriptor: int) -> bool:
+    """Take a record lock on a file, and return False if another process has it."""
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):  # systems differ in which of the two they give
+        return False
+    except (OSError, ImportError) as error:
+        raise OSError(errno.ENOLCK, f"files cannot be locked here: {error}") from error
+    return True

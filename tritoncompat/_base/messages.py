@@ -7,9 +7,11 @@ import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 
 from tritoncompat._base import secrets
 
+_MOST_SUGGESTIONS = 7
 _NOT_THE_CALLERS = ("tritoncompat", "triton", "contextlib", "functools")
 _DIAGNOSTIC = re.compile(r"\berror\b *:|LLVM ERROR|Assertion|UNREACHABLE|not a recognized processor")
 _HEADING = re.compile(r"^\s*$|^\W*-{8}.*-{8}\W*$|encounters error:$")  # as Ascend's fork frames an error
@@ -30,7 +32,8 @@ _NEEDS_A_GPU = re.compile(
     r"|CUDA_HOME|cudaError|is a GPU extension"
 )
 
-_guests: list[None] = []
+# An item for each open block of `warnings_never_raise`, in any thread.
+_never_raising: list[None] = []
 
 
 def printable(text: str, *, keep: str = "") -> str:
@@ -46,13 +49,15 @@ def warn(message: str, *, is_advice: bool = False) -> None:
 
     Where a filter makes it an error, it is still only shown if it is advice, or if we run `warnings_never_raise`.
     """
-    level, frame = 1, sys._getframe()
+    level = 1
+    frame = sys._getframe()
     while frame.f_back is not None and str(frame.f_globals.get("__name__")).partition(".")[0] in _NOT_THE_CALLERS:
-        level, frame = level + 1, frame.f_back
+        level += 1
+        frame = frame.f_back
     try:
         warnings.warn(printable(secrets.hide(message), keep="\n"), RuntimeWarning, stacklevel=level)
     except RuntimeWarning as warning:
-        if not (is_advice or _guests):
+        if not (is_advice or _never_raising):
             raise
         warnings.showwarning(warning, RuntimeWarning, frame.f_code.co_filename, frame.f_lineno)
 
@@ -60,20 +65,21 @@ def warn(message: str, *, is_advice: bool = False) -> None:
 @contextlib.contextmanager
 def warnings_never_raise() -> Iterator[None]:
     """Mark a program whose filters were not written with this library in mind, and so must not stop it."""
-    _guests.append(None)
+    _never_raising.append(None)
     try:
         yield
     finally:
-        _guests.pop()
+        _never_raising.pop()
 
 
+@dataclass(eq=False)
 class Warnings:
     """Gives the warnings of one owner, each topic once."""
 
-    def __init__(self) -> None:
-        self._topics: set[object] = set()
+    _topics: set[object] = field(default_factory=set, init=False)
 
     def is_new(self, topic: object) -> bool:
+        """Say whether this is the first time that a topic comes up."""
         new = topic not in self._topics
         self._topics.add(topic)
         return new
@@ -93,22 +99,24 @@ def causes(error: BaseException) -> list[BaseException]:
 
 def needs_a_gpu(failure: BaseException | str) -> bool:
     """Say whether an error, or a program's last words, look like those of native code that has met no GPU."""
-    return any(_NEEDS_A_GPU.search(str(each)) for each in ([failure] if isinstance(failure, str) else causes(failure)))
+    texts = [failure] if isinstance(failure, str) else [str(cause) for cause in causes(failure)]
+    return any(_NEEDS_A_GPU.search(text) for text in texts)
 
 
 def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
-    """A sentence, with a leading space, that offers the choices nearest to `word`; empty when none is near."""
+    """Return a sentence, with a leading space, that offers the choices nearest to `word`, or "" if none is near."""
     import difflib
 
     by_lower = {choice.lower(): choice for choice in choices}
     near = difflib.get_close_matches(word.lower(), by_lower, n=3, cutoff=cutoff)
-    if len(word) > 2:
-        near += [choice for choice in by_lower if word.lower() in choice and choice not in near][: 7 - len(near)]
+    if len(word) > 2:  # a shorter word is part of too many
+        containing = [choice for choice in by_lower if word.lower() in choice and choice not in near]
+        near = [*near, *containing][:_MOST_SUGGESTIONS]
     return f" Did you mean {', '.join(by_lower[choice] for choice in near)}?" if near else ""
 
 
 def diagnostics(output: str) -> list[str]:
-    """The first few lines that name a fault in what a compiler printed. MLIR and LLVM raise only that a pass failed."""
+    """Return the first few lines that name a fault in a compiler's output. Its error says only that a pass failed."""
     lines = output.splitlines()
     found = []
     for number, line in enumerate(lines):
@@ -120,7 +128,7 @@ def diagnostics(output: str) -> list[str]:
 
 
 def summary(error: BaseException) -> str:
-    """One line for an error: its innermost cause, without the source excerpt that Triton puts first."""
+    """Return one line for an error: its innermost cause, without the source excerpt that Triton puts first."""
     chain = causes(error)
     # A tool's exit status says less than the error that Triton has made of its output.
     error = next((each for each in reversed(chain) if not hasattr(each, "returncode")), chain[-1])

@@ -7,15 +7,14 @@ from pathlib import Path
 
 
 def triton_owners(path: str | None, *, quick: bool = False) -> list[metadata.Distribution]:
-    """The distributions that claim the `triton/` folder at `path`. Forks have other names, such as fbtriton.
+    """Return the distributions that claim the `triton/` folder at `path`. Forks have other names, such as fbtriton.
 
     `quick` reads only those with "triton" in their name.
     """
     if path is None:
         return []
-    beside = map(
-        metadata.PathDistribution, sorted(Path(path).parent.glob("*triton*.dist-info" if quick else "*.dist-info"))
-    )
+    pattern = "*triton*.dist-info" if quick else "*.dist-info"
+    beside = [metadata.PathDistribution(folder) for folder in sorted(Path(path).parent.glob(pattern))]
     owners: list[metadata.Distribution] = [found for found in beside if _lists_triton(found)]
     # An editable install keeps its metadata away from its files.
     return owners or [found for found in metadata.distributions(name="triton") if _is_editable(found)][:1]
@@ -30,7 +29,8 @@ def has_installed(distribution: metadata.Distribution, path: Path) -> bool:
     site = Path(str(distribution.locate_file("")))
     if not path.is_relative_to(site):
         return False
-    name, record = path.relative_to(site).as_posix(), "\n" + (distribution.read_text("RECORD") or "")
+    name = path.relative_to(site).as_posix()
+    record = "\n" + (distribution.read_text("RECORD") or "")
     return f"\n{name}," in record or f"\n{name}/" in record
 
 

@@ -78,7 +78,7 @@ def hide_in(data: T, also: Collection[str] = ()) -> T:
     """Return JSON data in which each string has been through `hide`, which is `also` told of these secrets."""
     known = {*_own_values(), *also}
 
-    def walk(value: Any, field: str) -> Any:
+    def walk(value: object, field: str) -> Any:
         if isinstance(value, dict):
             return {name: walk(item, name) for name, item in value.items()}
         if isinstance(value, list | tuple):
@@ -91,7 +91,7 @@ def hide_in(data: T, also: Collection[str] = ()) -> T:
     return hidden
 
 
-def hide_named(values: Mapping[str, Any]) -> dict[str, Any]:
+def hide_named(values: Mapping[str, T]) -> dict[str, T | str]:
     """Hide each setting whose name suggests a secret."""
     return {
         name: HIDDEN if isinstance(value, str) and is_secret_name(name) else value for name, value in values.items()
@@ -111,6 +111,7 @@ def _hide_known(text: str, known: Iterable[str]) -> str:
 
 
 def _hide_value(match: re.Match[str]) -> str:
+    """Return a match of `_BY_CONTEXT` with its value hidden."""
     name = match.groupdict().get("name")
     if name is not None and _COUNT_OR_SWITCH.fullmatch(match["value"]) and not _ALWAYS_SECRET.search(name):
         return match[0]  # such as max_tokens=128

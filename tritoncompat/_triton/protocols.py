@@ -9,7 +9,6 @@ from __future__ import annotations
 import ast
 import inspect
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from types import FunctionType
 from typing import Any, Protocol, TypeAlias
 
 Arguments = dict[str, Any]
@@ -54,7 +53,7 @@ class JitFunction(Kernel, Protocol):
     pre_run_hooks: list[Callable[..., object]]
 
     @property
-    def fn(self) -> FunctionType: ...
+    def fn(self) -> Callable[..., object]: ...
 
     @property
     def cache_key(self) -> str: ...
@@ -127,7 +126,7 @@ class TunerLike(Kernel, Protocol):
     restore_idx: Sequence[int]
 
     @property
-    def base_fn(self) -> FunctionType: ...
+    def base_fn(self) -> Callable[..., object]: ...
 
     def prune_configs(self, kwargs: Arguments) -> list[ConfigLike]: ...
 

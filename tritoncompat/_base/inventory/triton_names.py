@@ -172,6 +172,41 @@ RESCUE = Feature(
     names=(Name(f"{_COMPILER}:CompiledKernel._init_handles"),),
 )
 
+POLYFILLS = Feature(
+    "Filling in what this Triton lacks",
+    without="Code that was written for another release fails as it does on stock Triton.",
+    names=(
+        Name(f"{_COMPILER}:ASTSource.make_ir"),
+        Name(f"{_COMPILER}:ASTSource.hash"),
+        Name(f"{_COMPILER}:get_cache_manager"),
+        Name(f"{_GENERATOR}.dereference_name"),
+        Name(f"{_GENERATOR}.jit_fn"),
+        Name(f"{_GENERATOR}.gscope"),
+        Name(f"{_GENERATOR}.cur_node"),
+        Name(f"{_GENERATOR}.builder"),
+        Name(f"{_GENERATOR}.visit_Call"),
+        Name(f"{_GENERATOR}.visit_Attribute"),
+        Name(f"{_JIT}:DependenciesFinder.visit_Name"),
+        Name(f"{_JIT}:DependenciesFinder.visit_Attribute"),
+        Name(f"{_JIT}:DependenciesFinder.used_global_vals"),
+        Name("triton.runtime.cache:FileCacheManager.get_group"),
+        Name("triton.runtime.cache:FileCacheManager.put_group"),
+    ),
+)
+
+# It needs NumPy, and cannot be imported without.
+_INTERPRETER = "triton.runtime.interpreter"
+INTERPRETER_POLYFILLS = Feature(
+    "Filling in what this Triton's interpreter lacks",
+    without="An interpreted kernel that was written for another release fails as it does on stock Triton.",
+    names=(
+        Name(f"{_INTERPRETER}:GridExecutor.__call__", only_with="numpy"),
+        Name(f"{_INTERPRETER}:_patch_lang", only_with="numpy"),
+        Name(f"{_INTERPRETER}:InterpretedFunction", only_with="numpy"),
+        Name(f"{_INTERPRETER}:TensorHandle", only_with="numpy"),
+    ),
+)
+
 # The commands
 
 DRY_RUNS = Feature(

@@ -21,17 +21,20 @@ class Reporters:
     """
 
     def __init__(self, path: str, limit: int) -> None:
-        self._path, self._limit = path, limit
+        self._path = path
+        self._limit = limit
         self._running: list[int] = []  # for each fork, a pipe that ends with it
 
     def start(self, work: Callable[[], None]) -> None:
-        for ended in wait(self._running, None if len(self._running) >= self._limit else 0):
+        """Do the work in a fork, after waiting for room. Where this process cannot fork, do it here."""
+        is_full = len(self._running) >= self._limit
+        for ended in wait(self._running, timeout=None if is_full else 0):
             assert isinstance(ended, int)
             self._running.remove(ended)
             os.close(ended)
         ours, theirs = os.pipe()
         self._running.append(ours)
-        with open(self._path, "wb"), open(theirs, "wb"):
+        with open(self._path, "wb"), open(theirs, "wb"):  # the fork inherits both, and we close ours
             if not _detach(lambda: _report(work)):
                 work()
 
@@ -40,6 +43,7 @@ class Helpers:
     """Forks whose work only saves the program time. They are silent, and end with it or at `stop`."""
 
     def __init__(self) -> None:
+        # A helper ends when it can read from this pipe, which is when the program has closed it.
         self._lifeline: tuple[int, int] | None = os.pipe()
 
     def start(self, work: Callable[[], None]) -> None:
@@ -48,7 +52,8 @@ class Helpers:
             _detach(lambda: _help(work, lifeline))
 
     def stop(self) -> None:
-        ends, self._lifeline = self._lifeline or (), None
+        ends = self._lifeline or ()
+        self._lifeline = None
         for end in ends:
             os.close(end)
 

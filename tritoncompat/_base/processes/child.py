@@ -1,4 +1,4 @@
-"""The parent's side: start a child on demand, call functions in it, and outlive it."""
+"""Call functions in a new Python process, which may crash or hang without harm to this one."""
 
 from __future__ import annotations
 
@@ -52,7 +52,10 @@ class Outcome:
 
 
 class Child:
-    """A process that starts at the first call, and again at the first call after it died."""
+    """A process that starts at the first call, and again at the first call after it died.
+
+    `packages` has the folder of each package that it must load from just there.
+    """
 
     def __init__(
         self, environment: Mapping[str, str], packages: Mapping[str, str], *, first_on_path: Sequence[str] = ()
@@ -72,7 +75,7 @@ class Child:
 
     @property
     def setting(self) -> object:
-        """Equal for children that start alike."""
+        """A value that is equal for children that start alike."""
         return self._command, self._environment
 
     @property
@@ -81,7 +84,7 @@ class Child:
             self.stop()
         return self._process is not None
 
-    def call(self, function: str, *args: Any) -> Outcome:
+    def call(self, function: str, *args: object) -> Outcome:
         """Call "module:function" with JSON arguments."""
         limit = settings.probe_timeout()
         try:
@@ -115,6 +118,24 @@ class Child:
         problem = f"it timed out after {limit:g} s; TRITONCOMPAT_PROBE_TIMEOUT allows more"
         return Outcome("interrupted", problem=problem, output="".join(printed))
 
+    def stop(self) -> None:
+        """End the process, if it runs."""
+        process = self._process
+        self._process = None
+        if process is None:
+            return
+        assert process.stdin is not None
+        if not self._is_busy:  # a program that reaps its children takes a kill for a failure
+            with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+                process.stdin.write(b"\n")
+                process.wait(_SECONDS_TO_END)
+        if process.poll() is None and hasattr(os, "killpg"):
+            with contextlib.suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)  # with any ptxas that it started
+        process.kill()
+        process.wait()
+        process.stdin.close()
+
     def _start(self) -> subprocess.Popen[bytes]:
         self._process = subprocess.Popen(
             self._command,
@@ -140,31 +161,18 @@ class Child:
             return Outcome("crashed", problem=f"the process crashed ({how})", output=output)
         return Outcome("interrupted", problem=f"the child process ended early ({how})", output=output)
 
-    def stop(self) -> None:
-        process, self._process = self._process, None
-        if process is None:
-            return
-        assert process.stdin is not None
-        if not self._is_busy:  # a program that reaps its children takes a kill for a failure
-            with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-                process.stdin.write(b"\n")
-                process.wait(_SECONDS_TO_END)
-        if process.poll() is None and hasattr(os, "killpg"):
-            with contextlib.suppress(OSError):
-                os.killpg(process.pid, signal.SIGKILL)  # with any ptxas that it started
-        process.kill()
-        process.wait()
-        process.stdin.close()
-
 
 def describe_ending(status: int | None) -> str:
-    """An exit status, as subprocess gives it, in words."""
+    """Put an exit status, as `subprocess` gives it, into words."""
     if status is None:
         return "no exit status"
-    return (signal.strsignal(-status) or f"signal {-status}") if status < 0 else f"exit status {status}"
+    if status < 0:
+        return signal.strsignal(-status) or f"signal {-status}"
+    return f"exit status {status}"
 
 
 def _pump(stream: IO[bytes], lines: queue.SimpleQueue[str | None]) -> None:
+    """Put each line of a stream in a queue, and None at its end. Unlike a pipe, a queue can time out on Windows."""
     with stream, open(stream.fileno(), encoding="utf-8", errors="replace", closefd=False) as text:
         for line in text:
             lines.put(line)

@@ -1,10 +1,8 @@
-"""Hold back the program's signal handlers while a fork is made.
+"""Fork a user's program without disturbing it, and cut the fork's ties to it.
 
-A fork runs hooks that are written in Python. A handler that is due runs inside one of them, and Python drops the
-exception that it raises there, such as `KeyboardInterrupt`. A signal mask does not help: another thread takes the
-signal, and the handler still runs in the main thread.
-
-The child's side of a fork: cut the ties to the parent, then do the jobs that it sends.
+Its signal handlers are held back while the fork is made. A fork runs hooks that are written in Python. A handler that
+is due runs inside one of them, and Python drops the exception that it raises there, such as `KeyboardInterrupt`. A
+signal mask does not help: another thread takes the signal, and the handler still runs in the main thread.
 """
 
 from __future__ import annotations
@@ -18,19 +16,80 @@ import os
 import signal
 import stat
 import sys
-import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from types import FrameType
-from typing import IO, TYPE_CHECKING, Generic, Literal, NoReturn, TypeVar
+from typing import Generic, Literal, TypeVar
 
 from tritoncompat._base.locks import ForkSafeLock
 
 Handler = Callable[[int, FrameType | None], object]
 
+T = TypeVar("T")
+
 _SIGACTION_BYTES = 512  # more than any system's struct
+_PR_SET_PDEATHSIG = 1
+
+_forking = ForkSafeLock()
+_in_worker = False
+_parents_streams: list[object] = []
+
+
+@dataclass(frozen=True)
+class Warned:
+    """A warning that a job raised."""
+
+    text: str
+    category: type[Warning]
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Outcome(Generic[T]):
+    """How a job ended, and what it printed and warned on the way. A "lost" job is one that no fork could do."""
+
+    index: int
+    kind: Literal["returned", "crashed", "timed out", "lost"]
+    value: T | None = None
+    problem: str = ""
+    stdout: str = ""
+    stderr: str = ""
+    warned: Sequence[Warned] = ()
+
+
+def in_worker() -> bool:
+    """Say whether this process only works for another, and so may change anything in itself."""
+    return _in_worker
+
+
+def become_worker() -> None:
+    global _in_worker
+    _in_worker = True
+
+
+def quiet_fork() -> int:
+    """Fork with the garbage collector off until the child has frozen all that it inherits.
+
+    That garbage may own GPU memory or MLIR's threads, whose destructors crash or hang in a fork. In the program, call
+    this under `signals_deferred`.
+    """
+    _prctl()  # look it up before the fork
+    with _forking, warnings.catch_warnings():
+        # Python 3.12 and some libraries warn of a fork beside threads. The pool watches for the stall that they mean.
+        warnings.simplefilter("ignore")
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            pid = os.fork()
+            if pid == 0:
+                gc.freeze()
+        finally:
+            if collecting:
+                gc.enable()
+    return pid
 
 
 @contextlib.contextmanager
@@ -67,7 +126,8 @@ def has_signal_handler(number: int) -> bool:
     """Say whether Python or native code handles a signal."""
     action = ctypes.create_string_buffer(_SIGACTION_BYTES)
     _sigaction()(number, None, action)
-    return ctypes.c_size_t.from_buffer(action).value not in (signal.SIG_DFL, signal.SIG_IGN)
+    handler = ctypes.c_size_t.from_buffer(action).value  # the first field of the struct
+    return handler not in (signal.SIG_DFL, signal.SIG_IGN)
 
 
 def reset_signals_in_fork() -> None:
@@ -78,162 +138,8 @@ def reset_signals_in_fork() -> None:
             signal.signal(number, signal.SIG_DFL)
 
 
-def _set_handler(number: int, handler: Handler) -> None:
-    """Replace Python's handler alone. `signal.signal` would also drop flags, and a handler that native code has set."""
-    action = ctypes.create_string_buffer(_SIGACTION_BYTES)
-    _sigaction()(number, None, action)
-    try:
-        signal.signal(number, handler)
-    finally:
-        _sigaction()(number, action, None)
-
-
-@functools.cache
-def _sigaction() -> Callable[..., int]:
-    return ctypes.PyDLL(None).sigaction
-
-
-if TYPE_CHECKING:
-    from multiprocessing.connection import Connection
-
-T = TypeVar("T")
-
-_PR_SET_PDEATHSIG = 1
-_forking = ForkSafeLock()
-_in_worker = False
-_parents_streams: list[object] = []
-
-
-@dataclass(frozen=True)
-class Warned:
-    """A warning that a job raised."""
-
-    text: str
-    category: type[Warning]
-    file: str
-    line: int
-
-
-@dataclass(frozen=True)
-class Outcome(Generic[T]):
-    """How a job ended, and what it printed and warned on the way. A "lost" job is one that no fork could do."""
-
-    index: int
-    kind: Literal["returned", "crashed", "timed out", "lost"]
-    value: T | None = None
-    problem: str = ""
-    stdout: str = ""
-    stderr: str = ""
-    warned: Sequence[Warned] = ()
-
-
-@dataclass(frozen=True)
-class WorkerFiles:
-    """The files that take a worker's output, and its folder for temporary files."""
-
-    stdout: IO[bytes]
-    stderr: IO[bytes]
-    scratch: str
-
-    def printed(self) -> tuple[str, str]:
-        """Return what the present job has written to each stream."""
-        return _text(self.stdout), _text(self.stderr)
-
-
-def in_worker() -> bool:
-    """Say whether this process only works for another, and so may change anything in itself."""
-    return _in_worker
-
-
-def become_worker() -> None:
-    global _in_worker
-    _in_worker = True
-
-
-def quiet_fork() -> int:
-    """Fork with the garbage collector off until the child has frozen all that it inherits.
-
-    That garbage may own GPU memory or MLIR's threads, whose destructors crash or hang in a fork. In the program, call
-    this under `signals_deferred`.
-    """
-    _prctl()
-    with _forking, warnings.catch_warnings():
-        # Python 3.12 and some libraries warn of a fork beside threads. The pool watches for the stall that they mean.
-        warnings.simplefilter("ignore")
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
-            pid = os.fork()
-            if pid == 0:
-                gc.freeze()
-        finally:
-            if collecting:
-                gc.enable()
-    return pid
-
-
-def keep(
-    jobs: Sequence[Callable[[], object]], parent: int, files: WorkerFiles, connection: Connection, control: Connection
-) -> NoReturn:
-    """Fork a worker, and report its process ID and then its exit status. Any message on `control` kills it.
-
-    The program sees only this process end, and with status 0, whatever becomes of the worker. This never returns into
-    the parent's code.
-    """
-    try:
-        from multiprocessing.connection import wait
-
-        _leave(parent, files, [connection.fileno(), control.fileno()])
-        keeper = os.getpid()
-        ended, alive = os.pipe()  # the worker holds `alive` open
-        worker = quiet_fork()
-        if worker == 0:
-            work(jobs, keeper, files, connection, also_kept=[alive])
-        connection.close()
-        os.close(alive)
-        control.send(worker)
-        wait([control, ended])
-        kill_group(worker)
-        control.send(os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1]))
-    finally:
-        os._exit(0)
-
-
-def work(
-    jobs: Sequence[Callable[[], object]],
-    parent: int,
-    files: WorkerFiles,
-    connection: Connection,
-    also_kept: Sequence[int] = (),
-) -> NoReturn:
-    """Report as started, and do each job whose index arrives, until None does. This never returns."""
-    status = 1
-    try:
-        become_worker()
-        _leave(parent, files, [connection.fileno(), *also_kept])
-        tempfile.tempdir = files.scratch  # the parent removes it, with whatever a killed compile has left
-        connection.send(None)
-        while (index := connection.recv()) is not None:
-            connection.send(_do(index, jobs[index], files))
-        status = 0
-    except BaseException as error:
-        print(f"error: {error!r}", file=sys.stderr, flush=True)
-    finally:
-        os._exit(status)
-
-
-def _leave(parent: int, files: WorkerFiles, kept: Sequence[int]) -> None:
-    """Cut all ties to the parent but these descriptors, and end when it does."""
-    if (prctl := _prctl()) is not None:
-        prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != parent:
-        os._exit(0)
-    outputs = [files.stdout.fileno(), files.stderr.fileno()]
-    leave_program(*outputs)
-    release_descriptors({*kept, *outputs, 1, 2})
-
-
 def kill_group(pid: int) -> None:
+    """Kill a fork, and all that it has started."""
     for kill in (os.killpg, os.kill):  # it may not have made its group yet
         with contextlib.suppress(OSError):
             kill(pid, signal.SIGKILL)
@@ -249,6 +155,45 @@ def release_descriptors(kept: Container[int]) -> None:
     for descriptor in map(int, os.listdir("/dev/fd")):
         if descriptor not in kept and descriptor != nowhere and not _reopen_for_reading(descriptor):
             os.dup2(nowhere, descriptor, inheritable=descriptor <= 2)
+
+
+def leave_program(stdout: int, stderr: int) -> None:
+    """In a fork: give up the program's process group, signal handlers and output streams."""
+    import resource
+
+    os.setpgid(0, 0)  # so that a kill reaches ptxas too, and Ctrl-C only the program
+    reset_signals_in_fork()
+    faulthandler.disable()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    os.dup2(stdout, 1)
+    os.dup2(stderr, 2)
+    # Dropping the parent's streams could flush what they have buffered, so they stay alive.
+    _parents_streams.extend((sys.stdout, sys.stderr))
+    sys.stdout = os.fdopen(1, "w", buffering=1, encoding="utf-8", errors="replace", closefd=False)
+    sys.stderr = os.fdopen(2, "w", buffering=1, encoding="utf-8", errors="replace", closefd=False)
+
+
+def end_with_parent(parent: int) -> None:
+    """In a fork: have the system kill this process when its parent ends, and end now if it already has."""
+    if (prctl := _prctl()) is not None:
+        prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent:
+        os._exit(0)
+
+
+def _set_handler(number: int, handler: Handler) -> None:
+    """Replace Python's handler alone. `signal.signal` would also drop flags, and a handler that native code has set."""
+    action = ctypes.create_string_buffer(_SIGACTION_BYTES)
+    _sigaction()(number, None, action)
+    try:
+        signal.signal(number, handler)
+    finally:
+        _sigaction()(number, action, None)
+
+
+@functools.cache
+def _sigaction() -> Callable[..., int]:
+    return ctypes.PyDLL(None).sigaction
 
 
 def _reopen_for_reading(descriptor: int) -> bool:
@@ -267,44 +212,7 @@ def _reopen_for_reading(descriptor: int) -> bool:
     return True
 
 
-def leave_program(stdout: int, stderr: int) -> None:
-    """In a fork: give up the program's process group, signal handlers and output streams."""
-    import resource
-
-    os.setpgid(0, 0)  # so that a kill reaches ptxas too, and Ctrl-C only the program
-    reset_signals_in_fork()
-    faulthandler.disable()
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    os.dup2(stdout, 1)
-    os.dup2(stderr, 2)
-    # Dropping the parent's streams could flush what they have buffered, so they stay alive.
-    _parents_streams.extend((sys.stdout, sys.stderr))
-    sys.stdout, sys.stderr = (os.fdopen(number, "w", 1, "utf-8", "replace", closefd=False) for number in (1, 2))
-
-
 @functools.cache
 def _prctl() -> Callable[..., int] | None:
     """Return Linux's call. The parent looks it up, since a fork may inherit the dynamic loader's lock."""
     return getattr(ctypes.CDLL(None), "prctl", None) if sys.platform == "linux" else None
-
-
-def _do(index: int, job: Callable[[], T], files: WorkerFiles) -> Outcome[T]:
-    for file in (files.stdout, files.stderr):
-        os.ftruncate(file.fileno(), 0)
-        os.lseek(file.fileno(), 0, os.SEEK_SET)
-    with warnings.catch_warnings(record=True) as caught:
-        value = job()
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(OSError):  # a full disk
-            stream.flush()
-    warned = [Warned(str(each.message), _portable(each.category), each.filename, each.lineno) for each in caught]
-    return Outcome(index, "returned", value, "", *files.printed(), warned)
-
-
-def _portable(category: type[Warning]) -> type[Warning]:
-    """Return the nearest class that pickle can name."""
-    return next(kind for kind in category.__mro__ if "<locals>" not in kind.__qualname__)
-
-
-def _text(file: IO[bytes]) -> str:
-    return os.pread(file.fileno(), os.fstat(file.fileno()).st_size, 0).decode(errors="replace")

@@ -1,12 +1,10 @@
-"""The parent's side of a fork: start workers, collect what they return, and outlive those that crash or hang.
+"""Run jobs side by side in forks, and outlive those that crash or hang. Where there can be no fork, use threads.
 
 A fork sees the caller's kernels, globals and knobs as they are, with nothing to pickle or import. It is a plain
 `os.fork`, since multiprocessing refuses to start from a daemonic worker.
 
 A program with a `SIGCHLD` handler must not meet a child that has crashed or was killed. So there its child is a keeper,
 which forks the worker. That takes a second fork, which other programs are spared.
-
-Run jobs side by side: in forks, or where there can be none, in threads.
 """
 
 from __future__ import annotations
@@ -29,9 +27,10 @@ from typing import IO, Generic, TypeVar
 
 from tritoncompat._base import settings
 from tritoncompat._base.messages import Warnings
-from tritoncompat._base.processes import forked
+from tritoncompat._base.processes import forked, worker_loop
 from tritoncompat._base.processes.child import describe_ending
-from tritoncompat._base.processes.forked import Outcome, WorkerFiles, in_worker
+from tritoncompat._base.processes.forked import Outcome, in_worker
+from tritoncompat._base.processes.worker_loop import WorkerFiles
 
 T = TypeVar("T")
 
@@ -40,10 +39,82 @@ _STALL_SECONDS = 3.0
 _START_SECONDS = 20.0
 _KEEPER_SECONDS = 2.0
 
+_warnings = Warnings()
+_warnings_replayed: dict[str | tuple[str, type[Warning], int], int] = {}
+
+
+class WorkerPool(Generic[T]):
+    """Runs those of `jobs` that it is told to start. They must not raise, and what they return must pickle.
+
+    Where there is no fork, a job for which `is_thread_safe` is false runs in the caller's thread.
+    """
+
+    def __init__(self, jobs: Sequence[Callable[[], T]], is_thread_safe: Callable[[int], bool]) -> None:
+        timeout = settings.compile_timeout() or settings.DEFAULT_COMPILE_TIMEOUT
+        self._forks = _Forks(jobs, timeout)
+        self._threads = _Threads(jobs, timeout, is_thread_safe)
+        self._may_fork = settings.may_fork() and not in_worker()
+
+    def __enter__(self) -> WorkerPool[T]:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._forks.close()
+
+    def start(self, index: int) -> None:
+        if self._may_fork:
+            self._forks.start(index)
+        else:
+            self._threads.start(index)
+
+    def cancel(self, index: int) -> None:
+        self._forks.cancel(index)
+        self._threads.cancel(index)
+
+    def collect(self, seconds: float) -> list[Outcome[T]]:
+        """Return the jobs that have ended, after waiting up to `seconds` for one."""
+        outcomes = self._threads.collect(0 if self._may_fork else seconds)
+        for outcome in self._forks.collect(seconds if self._may_fork else 0):
+            if outcome.kind == "lost":
+                self._turn_to_threads(outcome.problem)
+                self.start(outcome.index)
+            else:
+                outcomes.append(outcome)
+        return outcomes
+
+    def run(self, index: int) -> Outcome[T]:
+        """Start a job while no other runs, and wait for it."""
+        self.start(index)
+        while not (outcomes := self.collect(0.1)):
+            pass
+        return outcomes[0]
+
+    def _turn_to_threads(self, problem: str) -> None:
+        self._may_fork = False
+        _warnings.warn(
+            f"tritoncompat cannot compile in worker processes ({problem}), so it uses threads: they are slower, and a "
+            "crash of the compiler ends this process. Set TRITONCOMPAT_FORK=0 to choose threads without this warning.",
+            once="threads",
+        )
+
+
+def replay(outcome: Outcome[T]) -> None:
+    """Print and warn here what the job did in its worker."""
+    for text, stream in ((outcome.stdout, sys.stdout), (outcome.stderr, sys.stderr)):
+        if text and stream is not None:
+            print(text, end="", file=stream)
+    for each in outcome.warned:
+        module = next((name for name, file in _module_files() if file == each.file), each.file.removesuffix(".py"))
+        warnings.warn_explicit(each.text, each.category, each.file, each.line, module, _warnings_replayed)
+
 
 @dataclass
 class _Worker:
-    """`child` is the worker or its keeper. `control` leads to a keeper, which sends its `pid` and then its `status`."""
+    """What the parent knows of one worker.
+
+    `child` is the process ID of the worker or of its keeper. `control` leads to a keeper, which sends the worker's
+    `pid` and then its `status`.
+    """
 
     child: int
     control: Connection | None
@@ -59,11 +130,12 @@ class _Worker:
     cpu_ticks: int | None = None
 
 
-class Forks(Generic[T]):
+class _Forks(Generic[T]):
     """Runs jobs in forks of this process. A fork is made when none is idle, and then serves until `close`."""
 
     def __init__(self, jobs: Sequence[Callable[[], T]], timeout: float) -> None:
-        self._jobs, self._timeout = jobs, timeout
+        self._jobs = jobs
+        self._timeout = timeout
         self._workers: list[_Worker] = []
         self._lost: list[Outcome[T]] = []
         self._retried: set[int] = set()
@@ -76,8 +148,10 @@ class Forks(Generic[T]):
         except (OSError, RuntimeError, AttributeError) as error:  # the last where the system has no fork
             self._lost.append(Outcome(index, "lost", None, str(error)))
             return
-        worker.job, worker.cpu_ticks = index, None
-        worker.job_began = worker.watched_at = time.monotonic()
+        worker.job = index
+        worker.job_began = time.monotonic()
+        worker.watched_at = worker.job_began
+        worker.cpu_ticks = None
         with contextlib.suppress(OSError):  # it is dead, which `collect` finds
             worker.connection.send(index)
 
@@ -88,12 +162,13 @@ class Forks(Generic[T]):
     def collect(self, seconds: float) -> list[Outcome[T]]:
         """Return the jobs that have ended, after waiting up to `seconds` for news."""
         wait([worker.connection for worker in self._workers], 0 if self._lost else seconds)
-        outcomes, self._lost = self._lost, []
+        outcomes = self._lost
+        self._lost = []
         for worker in list(self._workers):
             _look_for_end(worker, 0)
             has_hung_up = self._read(worker, outcomes)
             if worker.has_ended or has_hung_up:
-                outcomes += self._bury(worker)
+                outcomes += self._finish_dead(worker)
             elif worker.job is not None:
                 outcomes += self._watch(worker, worker.job)
         return outcomes
@@ -119,16 +194,17 @@ class Forks(Generic[T]):
             connection, workers_end = Pipe()
             self._files.callback(connection.close)
             forks_ends.callback(workers_end.close)
-            control = keepers_end = None
+            control = None
+            keepers_end = None
             if forked.has_signal_handler(signal.SIGCHLD):
                 control, keepers_end = Pipe()
                 self._files.callback(control.close)
                 forks_ends.callback(keepers_end.close)
             child = forked.quiet_fork()
             if child == 0 and keepers_end is not None:
-                forked.keep(self._jobs, parent, files, workers_end, keepers_end)
+                worker_loop.keep(self._jobs, parent, files, workers_end, keepers_end)
             if child == 0:
-                forked.work(self._jobs, parent, files, workers_end)
+                worker_loop.work(self._jobs, parent, files, workers_end)
             self._workers.append(_Worker(child, control, connection, files))
         return self._workers[-1]
 
@@ -145,7 +221,8 @@ class Forks(Generic[T]):
             return True
         return False
 
-    def _bury(self, worker: _Worker) -> list[Outcome[T]]:
+    def _finish_dead(self, worker: _Worker) -> list[Outcome[T]]:
+        """Remove a worker that has ended, and return the outcome of its job unless that is tried again."""
         status = self._remove(worker)
         ending = describe_ending(status)
         if worker.job is None:
@@ -157,6 +234,7 @@ class Forks(Generic[T]):
         return [Outcome(worker.job, "crashed", None, ending, *worker.files.printed())]
 
     def _watch(self, worker: _Worker, job: int) -> list[Outcome[T]]:
+        """End a busy worker that is past its time or has stalled, and return the outcome of its job."""
         now = time.monotonic()
         if not worker.has_started and now - worker.job_began > _START_SECONDS:
             self._remove(worker)
@@ -170,7 +248,8 @@ class Forks(Generic[T]):
                 self._remove(worker)
                 problem = "a fork of this process waits for a lock that another thread holds"
                 return [] if self._retry(job) else [Outcome(job, "lost", None, problem)]
-            worker.cpu_ticks, worker.watched_at = ticks, now - _STALL_SECONDS / 2
+            worker.cpu_ticks = ticks
+            worker.watched_at = now - _STALL_SECONDS / 2  # look again in half the time
         return []
 
     def _retry(self, index: int) -> bool:
@@ -239,69 +318,17 @@ def _ticks_if_waiting_for_a_lock(pid: int) -> int | None:
         fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     except OSError:
         return None
-    return int(fields[11]) + int(fields[12])
-
-
-_warnings = Warnings()
-_warnings_replayed: dict[str | tuple[str, type[Warning], int], int] = {}
-
-
-class WorkerPool(Generic[T]):
-    """Runs those of `jobs` that it is told to start. They must not raise, and what they return must pickle.
-
-    Where there is no fork, a job for which `is_thread_safe` is false runs in the caller's thread.
-    """
-
-    def __init__(self, jobs: Sequence[Callable[[], T]], is_thread_safe: Callable[[int], bool]) -> None:
-        timeout = settings.compile_timeout() or settings.DEFAULT_COMPILE_TIMEOUT
-        self._forks, self._threads = Forks(jobs, timeout), _Threads(jobs, timeout, is_thread_safe)
-        self._may_fork = settings.may_fork() and not in_worker()
-
-    def __enter__(self) -> WorkerPool[T]:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._forks.close()
-
-    def start(self, index: int) -> None:
-        (self._forks if self._may_fork else self._threads).start(index)
-
-    def cancel(self, index: int) -> None:
-        self._forks.cancel(index)
-        self._threads.cancel(index)
-
-    def collect(self, seconds: float) -> list[Outcome[T]]:
-        """Return the jobs that have ended, after waiting up to `seconds` for one."""
-        outcomes = self._threads.collect(0 if self._may_fork else seconds)
-        for outcome in self._forks.collect(seconds if self._may_fork else 0):
-            if outcome.kind == "lost":
-                self._turn_to_threads(outcome.problem)
-                self.start(outcome.index)
-            else:
-                outcomes.append(outcome)
-        return outcomes
-
-    def run(self, index: int) -> Outcome[T]:
-        """Start a job while no other runs, and wait for it."""
-        self.start(index)
-        while not (outcomes := self.collect(0.1)):
-            pass
-        return outcomes[0]
-
-    def _turn_to_threads(self, problem: str) -> None:
-        self._may_fork = False
-        _warnings.warn(
-            f"tritoncompat cannot compile in worker processes ({problem}), so it uses threads: they are slower, and a "
-            "crash of the compiler ends this process. Set TRITONCOMPAT_FORK=0 to choose threads without this warning.",
-            once="threads",
-        )
+    user_ticks, system_ticks = fields[11:13]
+    return int(user_ticks) + int(system_ticks)
 
 
 class _Threads(Generic[T]):
     """Runs each job in a thread of its own. One that is past its time, or cancelled, is left to itself."""
 
     def __init__(self, jobs: Sequence[Callable[[], T]], timeout: float, is_thread_safe: Callable[[int], bool]) -> None:
-        self._jobs, self._timeout, self._is_thread_safe = jobs, timeout, is_thread_safe
+        self._jobs = jobs
+        self._timeout = timeout
+        self._is_thread_safe = is_thread_safe
         self._began: dict[int, float] = {}
         self._ended: queue.SimpleQueue[Outcome[T]] = queue.SimpleQueue()
 
@@ -332,16 +359,6 @@ class _Threads(Generic[T]):
 
     def _work(self, index: int) -> None:
         self._ended.put(Outcome(index, "returned", self._jobs[index]()))
-
-
-def replay(outcome: Outcome[T]) -> None:
-    """Print and warn here what the job did in its worker."""
-    for text, stream in ((outcome.stdout, sys.stdout), (outcome.stderr, sys.stderr)):
-        if text and stream is not None:
-            print(text, end="", file=stream)
-    for each in outcome.warned:
-        module = next((name for name, file in _module_files() if file == each.file), each.file.removesuffix(".py"))
-        warnings.warn_explicit(each.text, each.category, each.file, each.line, module, _warnings_replayed)
 
 
 def _module_files() -> Iterator[tuple[str, object]]:

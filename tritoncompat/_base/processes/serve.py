@@ -1,4 +1,4 @@
-"""The child's side: one JSON request a line on stdin, one marked reply a line among whatever else is printed."""
+"""The main loop of a `Child`: it reads one JSON request a line, and prints one marked reply a line."""
 
 from __future__ import annotations
 

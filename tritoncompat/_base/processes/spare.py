@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from tritoncompat._base.locks import ForkSafeLock
 from tritoncompat._base.processes.child import Child
 
-_SECONDS = 15.0
+_KEPT_SECONDS = 15.0
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,12 @@ class _Spare:
 
 _lock = ForkSafeLock()
 _spares: list[_Spare] = []  # at most one
-_parents: list[_Spare] = []
+_inherited: list[_Spare] = []  # in a fork, the spare that belongs to its parent
 
 
 @contextlib.contextmanager
 def borrowed(new: Child, purpose: object) -> Iterator[Child]:
-    """The spare child if it was started as `new` would be, for an equal purpose. Else `new`."""
+    """Yield the spare child if it was started as `new` would be, for an equal purpose. Otherwise yield `new`."""
     purpose = (purpose, new.setting)
     with _lock:
         spare = _spares.pop() if _spares and _spares[0].purpose == purpose else None
@@ -45,7 +45,7 @@ def borrowed(new: Child, purpose: object) -> Iterator[Child]:
 
 
 def _keep(child: Child, purpose: object) -> None:
-    timer = threading.Timer(_SECONDS, _dismiss, [child])
+    timer = threading.Timer(_KEPT_SECONDS, _dismiss, [child])
     timer.daemon = True
     with _lock:
         _dismiss()
@@ -58,6 +58,7 @@ def _keep(child: Child, purpose: object) -> None:
 
 @atexit.register
 def _dismiss(only: Child | None = None) -> None:
+    """Stop the spare child, or with `only` stop it just if it is that one."""
     with _lock:
         if _spares and only in (None, _spares[0].child):
             spare = _spares.pop()
@@ -66,7 +67,7 @@ def _dismiss(only: Child | None = None) -> None:
 
 
 def _leave_to_parent() -> None:
-    _parents.extend(_spares)  # dropping it would warn of a process that still runs
+    _inherited.extend(_spares)  # dropping it would warn of a process that still runs
     _spares.clear()
 
 

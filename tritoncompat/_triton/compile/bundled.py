@@ -48,7 +48,7 @@ class _Bundle:
         """Copy the files of a key through a cache manager, and return whether the bundle had them."""
         folder = key if key in self.manifest.entries else self._driver_module(wanted)
         entry = self.manifest.entries.get(folder)
-        if entry is not None and _stock_group(entry) in _undescribed:
+        if entry is not None and entry.group in _undescribed:
             return False
         # Before 3.4 the name of a C module does not say which Python it is for.
         if entry is None or (entry.group is None and self.manifest.python != bundles.THIS_PYTHON):
@@ -142,11 +142,6 @@ class _Bundle:
             )
 
 
-def _stock_group(entry: bundles.Entry) -> str:
-    """Return the name of an entry's group, without the prefix that hides a polyfilled kernel from stock Triton."""
-    return (entry.group or "").removeprefix("polyfilled.")
-
-
 def _needs_newer_glibc(module: bytes) -> bool:
     needed = [(int(major), int(minor)) for major, minor in re.findall(rb"\0GLIBC_(\d+)\.(\d+)", module)]
     library, version = platform.libc_ver()
@@ -199,7 +194,7 @@ def supply_named(name: str, cache: str) -> None:
     if (bundle := _in_use()) is None:
         return
     for key, entry in bundle.manifest.entries.items():
-        if _stock_group(entry) != f"{name}.json":
+        if entry.group != f"{name}.json":
             continue
         with knobs.switched(None if cache == knobs.cache_directory() else "TRITON_CACHE_DIR", cache):
             manager = FileCacheManager(key)

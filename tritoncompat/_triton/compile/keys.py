@@ -16,7 +16,7 @@ import inspect
 import sys
 import textwrap
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeGuard
 
@@ -122,7 +122,7 @@ class Description:
         ]
         return f"{kind.__qualname__}{getattr(kind, '_fields', '')}{self._describe(written)}"
 
-    def _describe_reads(self, function: types.FunctionType, code: types.CodeType) -> str:
+    def _describe_reads(self, function: Callable[..., object], code: types.CodeType) -> str:
         """Describe a function's defaults, and the present value of each global that it reads."""
         parts = [self._describe((function.__defaults__, function.__kwdefaults__))]
         if _reaches_out(code):
@@ -193,7 +193,7 @@ def file_stem(name: str) -> str:
     return name[:150]
 
 
-def outside_values(function: types.FunctionType, code: types.CodeType) -> Iterator[tuple[tuple[str, ...], Any]]:
+def outside_values(function: Callable[..., object], code: types.CodeType) -> Iterator[tuple[tuple[str, ...], Any]]:
     """Yield each global that a function's code reads, or attribute of one: the parts of its name, and its value."""
     cells = _cells(function)
     for first, *rest in reads(code):
@@ -288,7 +288,7 @@ def _describe_constant(constant: object) -> object:
     return constant
 
 
-def _cells(function: types.FunctionType) -> dict[str, types.CellType]:
+def _cells(function: Callable[..., object]) -> dict[str, types.CellType]:
     return dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
 
 
@@ -307,7 +307,7 @@ def _collect(wrapper: JitFunction, parts: set[str]) -> None:
             parts.add(f"{wrapper.fn.__name__}: {name} = {value}")
 
 
-def _text(wrapper: object, function: types.FunctionType) -> str:
+def _text(wrapper: object, function: Callable[..., object]) -> str:
     """Return a jitted function's source. Under the interpreter it may have no `src`."""
     return getattr(wrapper, "src", None) or textwrap.dedent(inspect.getsource(function))
 
