@@ -75,7 +75,7 @@ def test_the_shim_loads_neither_the_tuner_nor_the_commands(tmp_path, cold):
     """
     loaded = set(script(tmp_path, source, env=cold))
     assert "_shim" in loaded
-    assert not loaded & {"rich", "fasteners", "_prune", "_autotune", "_ranks", "_install", "_tools"}
+    assert not loaded & {"rich", "_prune", "_autotune", "_ranks", "_install", "_tools"}
 
 
 @pytest.mark.parametrize("module", ["_triton.targets", "_triton.launches"])

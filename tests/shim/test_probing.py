@@ -186,7 +186,7 @@ def test_answers_survive_a_move_and_new_times_but_not_an_edit_that_keeps_both(tm
         symlinks=True,
         copy_function=shutil.copy,
         dirs_exist_ok=True,
-        ignore=shutil.ignore_patterns("packaging", "fasteners"),
+        ignore=shutil.ignore_patterns("packaging", "rich"),
     )
     assert moved.script(ASK, env=cold) == ["native", "0"]
     file = moved.site / "triton/language/__init__.py"

@@ -18,7 +18,7 @@ class Environment:
         venv.create(self.folder / "venv", symlinks=True)
         self.python = self.folder / "venv/bin/python"
         self.site = Path(sysconfig.get_path("purelib", "posix_prefix", {"base": self.folder / "venv"}))
-        self.link("packaging", "fasteners")
+        self.link("packaging", "rich")
 
     def link(self, *names):
         for name in names:
