@@ -12,12 +12,19 @@ from tritoncompat._base.inventory import features
 
 PACKAGE = Path(features.__file__).parents[2]
 
-_PRIVATE = re.compile(r"_[A-Za-z]\w*")
+_PRIVATE = re.compile(r"(_[A-Za-z0-9]+)+")  # so no dunder, no mangled name and no fragment such as "_tem_"
 _DOTTED = re.compile(r"[\w.:]+")
 _BY_NAME = {"getattr", "hasattr", "setattr", "delattr", "get", "pop", "wrap", "wrap_method", "wrap_property", "replace"}
 
-# Those of Python's own objects: named tuples, enums, `os.environ`, frames and `functools`.
-_PYTHONS = {"_asdict", "_fields", "_field_defaults", "_make", "_replace", "_member_map_", "_data"}
+_PYTHONS = {
+    *("_asdict", "_fields", "_field_defaults", "_make", "_replace"),  # named tuples
+    "_member_map_",  # enum
+    "_data",  # os.environ
+    "_initializing",  # importlib
+    *("_handle", "_name"),  # ctypes
+    "_execute_child",  # subprocess
+    *("_bootstrap", "_popen", "_send_signal"),  # multiprocessing
+}
 
 
 def listed():
@@ -41,7 +48,7 @@ def unlisted():
 
 
 def _defined(tree):
-    """Yield the names of a file's functions, classes and variables, and the attributes that it gives its instances."""
+    """Yield the names of a file's functions, classes, variables, instance attributes and dict keys."""
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef | ast.ClassDef):
             yield node.name
@@ -49,6 +56,8 @@ def _defined(tree):
             yield node.id
         elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store) and _root(node.value) == "self":
             yield node.attr
+        elif isinstance(node, ast.Dict):
+            yield from (key.value for key in node.keys if isinstance(key, ast.Constant))
 
 
 def _used(tree, ours):

@@ -97,6 +97,8 @@ def watch() -> Callable[[], bool]:
     has_one_kind = assumed is not None or _has_one_kind()  # this may start the driver, so it comes first
     slots, slot = _driver_slot()
     held = slots.get(slot)
+    if slots is sys.modules and held is not None:  # another thread is importing Triton, so nothing can be watched yet
+        return lambda: False
 
     # Before 3.5 the slot holds a proxy, which is filled when the driver starts.
     fields = getattr(held, "__dict__", {})

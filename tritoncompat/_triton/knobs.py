@@ -56,12 +56,6 @@ def assigned_knobs() -> dict[str, object]:
     }
 
 
-def reach_the_environment() -> bool:
-    """Say whether assigning a knob also sets its variable, as it does unless the program has turned that off."""
-    module = sys.modules.get("triton.knobs")
-    return module is None or module.propagate_env
-
-
 def watch() -> Callable[[], bool]:
     """Return a function that says whether the environment and Triton's knobs are still as they are now.
 
@@ -116,7 +110,7 @@ def effective_knobs() -> dict[str, object]:
     values: dict[str, object] = {}
     for name, group in _groups().items():
         if name in ("amd", "nvidia", "language", "compilation"):
-            for knob, descriptor in group.knob_descriptors.items():
+            for knob, descriptor in getattr(group, "knob_descriptors", {}).items():
                 # Reading a tool's knob would start the tool.
                 if "tool" not in type(descriptor).__name__ and isinstance(value := getattr(group, knob), _PLAIN):
                     values[f"{name}.{knob}"] = value

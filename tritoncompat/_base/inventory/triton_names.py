@@ -80,7 +80,7 @@ STAGES = Feature(
 
 SHORTCUT = Feature(
     "Reading shared memory right after it is allocated",
-    without="Measuring a config also lowers it to LLVM, which is slower.",
+    without="Each config is measured by a longer compile, which gives the same figures.",
     names=(
         Name(f"{_IR}.pass_manager"),
         Name(f"{_IR}.parse_mlir_module"),
@@ -194,6 +194,18 @@ POLYFILLS = Feature(
     ),
 )
 
+FOREIGN_BUILTINS = Feature(
+    "Running a user's builtin that was written for another release",
+    without="A builtin that asks for the code generator fails as it does on stock Triton.",
+    names=(Name(f"{_GENERATOR}.call_Function(_generator)", f"{_GENERATOR}.visit_Call(_generator)"),),
+)
+
+UNUSED_RESULTS = Feature(
+    "Allowing a `tl.advance` whose result is not used",
+    without="Such a kernel fails as it does on stock Triton.",
+    names=(Name(f"{_GENERATOR}.visit_Expr(_is_unused)", only_with="triton.language.core:must_use_result"),),
+)
+
 # It needs NumPy, and cannot be imported without.
 _INTERPRETER = "triton.runtime.interpreter"
 INTERPRETER_POLYFILLS = Feature(
@@ -224,6 +236,26 @@ ASSEMBLER = Feature(
     "The doctor's check of ptxas",
     without="`doctor` cannot say which ptxas Triton runs.",
     names=(Name(f"{_NVIDIA}:get_ptxas", f"{_NVIDIA}:_path_to_binary", only_with=_NVIDIA),),
+)
+
+_NVIDIA_DRIVER = "triton.backends.nvidia.driver"
+LIBCUDA_SEARCH = Feature(
+    "The doctor's check of Triton's search for libcuda",
+    without="`doctor` cannot say whether Triton would find it.",
+    names=(Name(f"{_NVIDIA_DRIVER}:libcuda_dirs", only_with=_NVIDIA_DRIVER),),
+)
+
+EXPRESSION_TYPES = Feature(
+    "Comparing the types of a kernel's expressions",
+    without="`compare` does not report a type that differs between releases.",
+    names=(
+        Name(f"{_GENERATOR}.visit"),
+        Name(f"{_GENERATOR}.jit_fn"),
+        Name(
+            "triton.language.semantic:TritonSemantic.binary_op_type_checking_impl",
+            "triton.language.semantic:binary_op_type_checking_impl",
+        ),
+    ),
 )
 
 SCAN = Feature(

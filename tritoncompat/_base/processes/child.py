@@ -43,12 +43,16 @@ _CRASHES = {getattr(signal, name, None) for name in ("SIGABRT", "SIGSEGV", "SIGI
 
 @dataclass(frozen=True)
 class Outcome:
-    """How a call ended. "interrupted" (a time-out, a kill, no child) says nothing about the code that was called."""
+    """How a call ended. "interrupted" (a time-out, a kill, no child) says nothing about the code that was called.
+
+    `status` is the exit status of a child that died, as `subprocess` gives it.
+    """
 
     kind: Literal["returned", "raised", "crashed", "interrupted"]
     value: Any = None
     problem: str = ""
     output: str = ""
+    status: int | None = None
 
 
 class Child:
@@ -158,8 +162,8 @@ class Child:
         how = describe_ending(code)
         # LLVM reports some fatal errors with exit(1). Any other ending came from outside, such as the OOM killer.
         if -code in _CRASHES or (code == 1 and "LLVM ERROR" in output):
-            return Outcome("crashed", problem=f"the process crashed ({how})", output=output)
-        return Outcome("interrupted", problem=f"the child process ended early ({how})", output=output)
+            return Outcome("crashed", problem=f"the process crashed ({how})", output=output, status=code)
+        return Outcome("interrupted", problem=f"the child process ended early ({how})", output=output, status=code)
 
 
 def describe_ending(status: int | None) -> str:
