@@ -9,7 +9,7 @@ from typing import Any
 from tritoncompat._tools.doctor import caches, compiling, running, variables
 from tritoncompat._tools.doctor.checks import Check, is_command
 from tritoncompat._tools.doctor.installation import Installation
-from tritoncompat._tools.layout import UNBROKEN, Block, Facts, counted
+from tritoncompat._tools.layout import Block, Facts, Unbroken, counted
 from tritoncompat._tools.report import command as report
 from tritoncompat._triton.targets import Target
 
@@ -45,5 +45,5 @@ def render(data: dict[str, Any]) -> list[Block]:
     for check in data["checks"]:
         lines.append((check["level"].replace("fault", "FAULT"), f"{check['check']}: {check['message']}"))
         if cure := check["cure"]:
-            lines.append(("  cure", cure.replace(" ", UNBROKEN) if is_command(cure) else cure))
+            lines.append(("  cure", Unbroken(cure) if is_command(cure) else cure))
     return [Facts(lines), f"{counted(data['faults'], 'fault').capitalize()}."]
