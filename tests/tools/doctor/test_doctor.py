@@ -325,6 +325,15 @@ def test_a_gpu_that_torch_sees_and_cannot_use(environment, tmp_path):
     assert re.match(r"A kernel on sm_90 failed: \w+Error: .*The cause is unknown", found, re.DOTALL)
 
 
+def test_a_system_without_ldconfig(environment, tmp_path):
+    driver = environment.site / "triton/backends/nvidia/driver.py"
+    driver.write_text(driver.read_text().replace("/sbin/ldconfig", "/nowhere/ldconfig"))
+    variables = fake_libcuda.variables(tmp_path)
+    found = faults(environment, env=variables)["libcuda"]
+    assert re.search(r"/nowhere/ldconfig.* \| Set TRITON_LIBCUDA_PATH", found)
+    assert "libcuda" not in faults(environment, env=variables | {"TRITON_LIBCUDA_PATH": tmp_path})
+
+
 def test_an_unwritable_cache(environment, tmp_path):
     (tmp_path / "file").touch()
     assert "Set TRITON_CACHE_DIR" in faults(environment, env={"TRITON_CACHE_DIR": tmp_path / "file/cache"})["cache"]

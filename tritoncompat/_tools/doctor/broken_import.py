@@ -1,4 +1,4 @@
-"""Which other package, file or variable keeps Triton from importing."""
+"""Find which other package, file or variable keeps Triton from importing."""
 
 from __future__ import annotations
 
@@ -8,40 +8,49 @@ import re
 import sys
 import sysconfig
 from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
 from tritoncompat._base import packages
 from tritoncompat._base.processes.child import PACKAGE, Child, Outcome
-from tritoncompat._tools.doctor.checks import fewest, pip, unsetting
+from tritoncompat._tools.doctor.checks import culprits, pip, unsetting
 from tritoncompat._triton import knobs
-
-Cause = tuple[str, str]
-"""A sentence, and the cure."""
 
 _FRAME = re.compile(r'^\s*File "(.+)", line \d+', re.MULTILINE)
 _MODULE = re.compile(r"(?:module|from) '([\w.]+)'")
 
 
+@dataclass(frozen=True)
+class Cause:
+    """A sentence that names what breaks the import, and the cure."""
+
+    message: str
+    cure: str
+
+
 def cause(
     failure: Outcome, triton: Path, owners: Sequence[metadata.Distribution], child: Callable[[Collection[str]], Child]
 ) -> Cause | None:
-    """`child(names)` gives one that lacks those variables. Trials come first, since they prove what they name."""
+    """Try the import without each suspect, which proves a cause. Failing that, go by the files in the traceback.
+
+    `child(names)` returns a process in which those variables are unset.
+    """
     own = {owner.metadata["Name"] for owner in owners} or {"triton"}
     others = [each for each in metadata.distributions() if each.metadata["Name"] not in own]
 
     def imports(hidden: Collection[str], unset: Collection[str]) -> bool:
-        with child(unset) as new:
-            return (
-                new.call("tritoncompat._tools.doctor.in_child.plugins:import_without", list(hidden)).kind == "returned"
-            )
+        with child(unset) as process:
+            outcome = process.call("tritoncompat._tools.doctor.in_child.plugins:import_without", list(hidden))
+        return outcome.kind == "returned"
 
     plugins = {each.metadata["Name"]: each for each in others if _entry_points(each)}
-    if names := fewest(list(plugins), lambda hidden: imports(hidden, ())):
+    if names := culprits(list(plugins), lambda hidden: imports(hidden, ())):
         listed = " and ".join(f"{_title(plugins[name])} ({_entry_points(plugins[name])})" for name in names)
-        return f"It imports without the entry points of {listed}.", pip("uninstall", "-y", *names)
-    if names := fewest(list(knobs.variables()), lambda unset: imports((), unset)):
-        return f"It imports without {' and '.join(names)}.", unsetting(" and ".join(names))
+        return Cause(f"It imports without the entry points of {listed}.", pip("uninstall", "-y", *names))
+    if names := culprits(list(knobs.variables()), lambda unset: imports((), unset)):
+        listed = " and ".join(names)
+        return Cause(f"It imports without {listed}.", unsetting(listed))
     for file in dict.fromkeys(_files_in(failure, triton)):
         if found := _blame(file, triton, owners, others):
             return found
@@ -69,29 +78,38 @@ def _files_in(failure: Outcome, triton: Path) -> Iterator[Path]:
 def _blame(
     file: Path, triton: Path, owners: Sequence[metadata.Distribution], others: Sequence[metadata.Distribution]
 ) -> Cause | None:
-    if not file.is_absolute() or file.is_relative_to(PACKAGE) or _is_pythons(file):
+    """Name whoever put a file there. Return None if it is part of Triton, of Python or of this library."""
+    if not file.is_absolute() or file.is_relative_to(PACKAGE) or _is_standard_library(file):
         return None
-    is_inside = file.is_relative_to(triton)
     for other in others:
         if packages.has_installed(other, file):
-            name = other.metadata["Name"]
-            if is_inside:
-                cure = f"Uninstall {name}, and then reinstall Triton."
-                return f"The error arises in {file}, which {_title(other)} has put into Triton's folder.", cure
-            if (module := file.parent.name if file.stem == "__init__" else file.stem) in sys.stdlib_module_names:
-                return f"{_title(other)} takes the place of Python's own {module}.", pip("uninstall", "-y", name)
-            return f"The error arises in {_title(other)}, at {file}.", f"Upgrade, reinstall or uninstall {name}."
-    if not is_inside:
-        return f"The error arises in {file}, which is no part of Triton.", f"Mend, rename or remove {file}."
-    is_listed = any(packages.has_installed(owner, triton / "__init__.py") for owner in owners)
-    if is_listed and not any(packages.has_installed(owner, file) for owner in owners):
-        backend = next((each for each in file.parents if each.parent == triton / "backends"), file)
-        stray = file if any(packages.has_installed(owner, backend) for owner in owners) else backend
-        return f"The error arises in {stray}, which no installed package owns.", f"Remove {stray}."
-    return None
+            return _blame_package(other, file, triton)
+    if not file.is_relative_to(triton):
+        return Cause(f"The error arises in {file}, which is no part of Triton.", f"Fix, rename or remove {file}.")
+
+    def is_owned(path: Path) -> bool:
+        return any(packages.has_installed(owner, path) for owner in owners)
+
+    # Without a list of Triton's own files, a stray one cannot be told from them.
+    if not is_owned(triton / "__init__.py") or is_owned(file):
+        return None
+    backend = next((each for each in file.parents if each.parent == triton / "backends"), file)
+    stray = file if is_owned(backend) else backend
+    return Cause(f"The error arises in {stray}, which no installed package owns.", f"Remove {stray}.")
 
 
-def _is_pythons(file: Path) -> bool:
+def _blame_package(package: metadata.Distribution, file: Path, triton: Path) -> Cause:
+    name = package.metadata["Name"]
+    if file.is_relative_to(triton):
+        message = f"The error arises in {file}, which {_title(package)} has put into Triton's folder."
+        return Cause(message, f"Uninstall {name}, and then reinstall Triton.")
+    module = file.parent.name if file.stem == "__init__" else file.stem
+    if module in sys.stdlib_module_names:
+        return Cause(f"{_title(package)} takes the place of Python's own {module}.", pip("uninstall", "-y", name))
+    return Cause(f"The error arises in {_title(package)}, at {file}.", f"Upgrade, reinstall or uninstall {name}.")
+
+
+def _is_standard_library(file: Path) -> bool:
     is_installed = not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
     return not is_installed and file.is_relative_to(sysconfig.get_path("stdlib"))
 

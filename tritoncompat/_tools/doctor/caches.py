@@ -1,4 +1,4 @@
-"""Triton's cache, Inductor's and ours: can they be written, and do they hold what would make a launch fail?"""
+"""Check that Triton's cache, Inductor's and ours can be written, and hold nothing that would make a launch fail."""
 
 from __future__ import annotations
 
@@ -17,22 +17,24 @@ from tritoncompat._tools.layout import counted
 from tritoncompat._tools.program import inductor_cache
 from tritoncompat._triton import cache, knobs
 
-_SECONDS = 10.0
+_SECONDS_FOR_A_CACHE = 10.0
 _MOST_NAMED = 5
 _BINARIES = (".cubin", ".hsaco", ".so", ".pyd")
 
 
 def examine() -> Iterator[Check]:
-    tritons, inductors = Path(knobs.cache_directory()), inductor_cache.folder() / "triton"
-    yield from _of_kernels("Triton's cache", tritons, "TRITON_CACHE_DIR", tritons.glob("*/*"))
-    if os.path.isdir(inductors):  # it has a cache of Triton's for each device
-        files = itertools.chain(inductors.glob("*/*"), inductors.glob("*/*/*"))
-        others = (file for file in files if file.parent.parent != tritons)
-        yield from _of_kernels("Inductor's Triton cache", inductors, "TORCHINDUCTOR_CACHE_DIR", others)
+    of_triton = Path(knobs.cache_directory())
+    yield from _kernel_cache("Triton's cache", of_triton, "TRITON_CACHE_DIR", of_triton.glob("*/*"))
+    of_inductor = inductor_cache.folder() / "triton"
+    if os.path.isdir(of_inductor):
+        # Inductor keeps a cache of Triton's for each device. One of them may be the cache that was examined above.
+        files = itertools.chain(of_inductor.glob("*/*"), of_inductor.glob("*/*/*"))
+        unseen = (file for file in files if file.parent.parent != of_triton)
+        yield from _kernel_cache("Inductor's Triton cache", of_inductor, "TORCHINDUCTOR_CACHE_DIR", unseen)
     yield _writing(Path(cache.directory()), "TRITONCOMPAT_CACHE_DIR")
 
 
-def _of_kernels(title: str, folder: Path, variable: str, files: Iterable[Path]) -> Iterator[Check]:
+def _kernel_cache(title: str, folder: Path, variable: str, files: Iterable[Path]) -> Iterator[Check]:
     yield _writing(folder, variable)
     if not os.path.isdir(folder):
         return
@@ -54,7 +56,8 @@ def _writing(folder: Path, variable: str) -> Check:
 
 
 def _contents(title: str, folder: Path, files: Iterable[Path]) -> Iterator[Check]:
-    damaged, deadline = {}, time.monotonic() + _SECONDS
+    damaged = {}
+    deadline = time.monotonic() + _SECONDS_FOR_A_CACHE
     for file in files:
         if time.monotonic() > deadline:
             yield Check("cache", "remark", f"{folder} is so large that only part of it was read.")
@@ -64,7 +67,8 @@ def _contents(title: str, folder: Path, files: Iterable[Path]) -> Iterator[Check
             damaged[file] = damage
     if damaged:
         named = [f"{file} {damaged[file]}" for file in sorted(damaged)[:_MOST_NAMED]]
-        named += [f"and {len(damaged) - len(named)} more"] * (len(damaged) > len(named))
+        if len(damaged) > _MOST_NAMED:
+            named.append(f"and {len(damaged) - _MOST_NAMED} more")
         cure = shlex.join(["rm", "-r", *sorted({str(file.parent.absolute()) for file in damaged})])
         yield Check("cache", "fault", f"{title} has {counted(len(damaged), 'damaged file')}: {'; '.join(named)}.", cure)
 

@@ -1,4 +1,4 @@
-"""What a check gives, and what several share: the wording of cures, and the search for a culprit."""
+"""The result of one check, the wording of common cures, and the search for the cause of a failure."""
 
 from __future__ import annotations
 
@@ -6,22 +6,36 @@ import shlex
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypedDict
 
 UNKNOWN = "The cause is unknown. Search Triton's issues for the error, or report it with `tritoncompat report`."
 
 
+Level = Literal["ok", "remark", "fault"]
+
+
+class CheckJson(TypedDict):
+    check: str
+    level: Level
+    message: str
+    cure: str
+
+
 @dataclass(frozen=True)
 class Check:
-    """A cure is advice, or else one command for a shell."""
+    """The result of the check that is named `check`. The cure is either advice or one command for a shell."""
 
     check: str
-    level: Literal["ok", "remark", "fault"]
+    level: Level
     message: str
     cure: str = ""
 
+    def as_json(self) -> CheckJson:
+        return {"check": self.check, "level": self.level, "message": self.message, "cure": self.cure}
+
 
 def pip(*words: object) -> str:
+    """Return the command that runs pip with these words in this Python."""
     return shlex.join([sys.executable, "-m", "pip", *map(str, words)])
 
 
@@ -33,8 +47,8 @@ def unsetting(names: str) -> str:
     return f"Unset {names}, or correct it."
 
 
-def fewest(suspects: Sequence[str], works_without: Callable[[Sequence[str]], bool]) -> list[str]:
-    """Return the suspects that must all be taken away for something to work. Empty if taking all does not help."""
+def culprits(suspects: Sequence[str], works_without: Callable[[Sequence[str]], bool]) -> list[str]:
+    """Return the suspects that must all be taken away for something to work, or none if taking all does not help."""
     if not suspects or not works_without(suspects):
         return []
     needed = list(suspects)

@@ -1,4 +1,4 @@
-"""Can kernels be compiled: the C compiler, and Triton's compiler for each target."""
+"""Check that kernels can be compiled: by the C compiler, and by Triton's compiler for each target."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import os
 import platform
 import shutil
 import subprocess
-import sys
 import sysconfig
 from collections.abc import Iterator
 
@@ -20,8 +19,9 @@ from tritoncompat._triton.targets import Target
 
 
 def c_compiler(installation: Installation) -> Check:
-    """Triton builds its launcher with $CC, else gcc, else clang. The port for Windows brings its own."""
+    """Check the compiler with which Triton builds its launcher: $CC, else gcc, else clang."""
     name = os.environ.get("CC")
+    # The port for Windows brings its own.
     own = glob.glob(os.path.join(glob.escape(str(installation.found.path)), "runtime", "tcc", "tcc*"))
     if own and not name:
         return Check("c_compiler", "ok", f"This Triton brings its own: {own[0]}")
@@ -31,10 +31,11 @@ def c_compiler(installation: Installation) -> Check:
         return Check(
             "c_compiler", "fault", f"{what}, and a launch needs one.", "Install gcc, or set CC to a C compiler."
         )
+    # Debian's default scheme names a folder that has no headers. Triton makes the same exception.
     scheme = "posix_prefix" if sysconfig.get_default_scheme() == "posix_local" else sysconfig.get_default_scheme()
     include = sysconfig.get_paths(scheme)["include"]
     if not os.path.exists(os.path.join(include, "Python.h")):
-        cure = "Install Python's headers: the package python{}.{}-dev on Debian.".format(*sys.version_info)
+        cure = f"Install Python's headers: the package python{sysconfig.get_python_version()}-dev on Debian."
         return Check("python_h", "fault", f"There is no Python.h in {include}, and a launch needs it.", cure)
     if os.name == "nt":
         return Check("c_compiler", "remark", f"{compiler} was not tried.")
@@ -46,6 +47,7 @@ def c_compiler(installation: Installation) -> Check:
 
 
 def _failure_of(compiler: str, include: str) -> str:
+    """Compile Python.h. Return the end of the error, or "" if it works."""
     command = [compiler, "-fsyntax-only", f"-I{include}", "-xc", "-"]
     try:
         done = subprocess.run(
@@ -59,7 +61,7 @@ def _failure_of(compiler: str, include: str) -> str:
 
 
 def language(installation: Installation) -> Iterator[Check]:
-    """A Triton that is older than this Python may read only part of its syntax."""
+    """Check that a loop compiles. A Triton that is older than this Python may read only part of its syntax."""
     with Session(Target.parse("sm_80")) as session:
         error = session.job("forms").get("value", {}).get("loop")
     if error and "'ast'" in error:
@@ -70,6 +72,7 @@ def language(installation: Installation) -> Iterator[Check]:
 
 
 def target(gpu: Target, installation: Installation) -> Iterator[Check]:
+    """Check that a plain kernel and an fp16 `tl.dot` compile for a GPU."""
     with Session(gpu) as session:
         control = session.control()
         dot = session.feature("dot.fp16") if control["status"] == "native" else None
@@ -80,24 +83,28 @@ def target(gpu: Target, installation: Installation) -> Iterator[Check]:
     cure = f"Use a Triton for which `tritoncompat report --target {gpu}` shows dot.fp16 as native."
     if dot["status"] == "unsupported":
         message = f"An fp16 tl.dot fails for {gpu} on this Triton: {dot['reason']}."
-        if guilty := variables.guilty(gpu, installation, "dot.fp16"):
-            message, cure = f"{message} It compiles without {guilty}.", unsetting(guilty)
+        if names := variables.behind_failure(gpu, installation, "dot.fp16"):
+            message = f"{message} It compiles without {names}."
+            cure = unsetting(names)
         yield Check("dot", "fault", message, cure)
     elif dot["status"] == "emulated":
         yield Check("dot", "remark", f"This Triton does not use matrix units for an fp16 tl.dot on {gpu}.", cure)
 
 
 def _cause_of(control: Record, gpu: Target, installation: Installation) -> Check:
+    """Explain why even the plain kernel does not compile for a GPU."""
     reason = control["reason"]
     if gpu.backend not in ("cuda", "hip"):
         return Check("target", "remark", f"Whether a kernel compiles for {gpu} is unknown: {reason}.")
     mismatch = tools.mismatch(f"{reason}\n{control['evidence']}", gpu, installation)
     if control["status"] == "unknown":
         message = f"Whether a kernel compiles for {gpu} is unknown: {reason}."
+    elif mismatch is not None:
+        message = f"{mismatch.finding}: {reason}."
     else:
-        message = f"{mismatch.finding if mismatch else f'No kernel compiles for {gpu}'}: {reason}."
-    if guilty := variables.guilty(gpu, installation):
-        return Check("target", "fault", f"{message} A kernel compiles without {guilty}.", unsetting(guilty))
+        message = f"No kernel compiles for {gpu}: {reason}."
+    if names := variables.behind_failure(gpu, installation):
+        return Check("target", "fault", f"{message} A kernel compiles without {names}.", unsetting(names))
     if damage := installation.damage():
-        return Check("target", "fault", f"{message} {damage[0]}", damage[1])
+        return Check("target", "fault", f"{message} {damage.problem}", damage.cure)
     return Check("target", "fault", message, mismatch.cure if mismatch else UNKNOWN)

@@ -1,4 +1,4 @@
-"""Is Triton there, whole and alone, and does torch go with it?"""
+"""Check that Triton is installed, complete and not shadowed, and that torch goes with it."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import importlib.util
 import os
 import sys
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from importlib import metadata
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -26,15 +27,26 @@ from tritoncompat._triton.targets import Target
 _WINDOWS_PORT = "triton-windows"
 
 
+@dataclass(frozen=True)
+class Damage:
+    """Says which of Triton's installed files are lost, and how to get them back."""
+
+    problem: str
+    cure: str
+
+
 class Installation:
+    """The Triton that Python finds, the distributions that own its folder, and the release that torch pins."""
+
     def __init__(self) -> None:
         self.found = install.locate()
-        self.owners = packages.triton_owners(self.found.path) if self.found.path else _owners_of_nothing()
+        self.owners = packages.triton_owners(self.found.path) if self.found.path else _owners_of_missing_folder()
         self.pin = _torch_pin()
         usual = _WINDOWS_PORT if sys.platform == "win32" else "triton"
         self.name: str = self.owners[0].metadata["Name"] if self.owners else usual
 
     def child(self, unset: Collection[str] = (), **variables: str) -> Child:
+        """Return a process that imports this Triton, with some variables unset and others set."""
         kept = {name: value for name, value in knobs.child_environment().items() if name not in unset}
         return Child(kept | variables, {"triton": str(self.found.path)})
 
@@ -45,44 +57,36 @@ class Installation:
             return child.call("tritoncompat._shim.probes.worker:run", job, {}, target, *args)
 
     def upgrade(self) -> str:
-        """The cure for a Triton that is too old."""
+        """Return the cure for a Triton that is too old."""
         if self.pin is not None:
             return f"Upgrade torch, which pins {self.pin}."
         return pip("install", "--upgrade", self.name)
 
-    def damage(self) -> tuple[str, str] | None:
-        """What is missing from the files that were installed, and the cure. Uninstalling a second owner does that."""
+    def damage(self) -> Damage | None:
+        """Look for installed files that are missing or cut short, as after a second owner was uninstalled."""
         if len(self.owners) != 1:
             return None
         (owner,) = self.owners
-        lost = []
-        for name, _, size in (
-            row for row in csv.reader((owner.read_text("RECORD") or "").splitlines()) if len(row) == 3
-        ):
-            path = str(owner.locate_file(name))
-            is_code = name.startswith("triton/") and not name.endswith(".pyc")
-            if is_code and (not os.path.exists(path) or (size.isdecimal() and os.path.getsize(path) < int(size))):
-                lost.append(name)
+        lost = list(_lost_files(owner))
         if not lost:
             return None
-        problem = (
-            f"{self.name} {owner.version} has {counted(len(lost), 'file')} missing or cut short, such as {lost[0]}."
+        return Damage(
+            f"{self.name} {owner.version} has {counted(len(lost), 'file')} missing or cut short, such as {lost[0]}.",
+            pip("install", "--force-reinstall", "--no-deps", f"{self.name}=={owner.version}"),
         )
-        return problem, pip("install", "--force-reinstall", "--no-deps", f"{self.name}=={owner.version}")
 
     def triton(self) -> Check:
+        """Check that Triton imports."""
         check = self._import()
         if check.level == "fault" and (damage := self.damage()):
-            return Check("triton", "fault", f"{damage[0]} {check.message}", damage[1])
+            return Check("triton", "fault", f"{damage.problem} {check.message}", damage.cure)
         return check
 
     def _import(self) -> Check:
         found = self.found
         if found.state == "missing":
-            cure = pip("install", self.pin or self.name)
-            return Check(
-                "triton", "fault", "Triton does not import." if self.owners else "Triton is not installed.", cure
-            )
+            message = "Triton does not import." if self.owners else "Triton is not installed."
+            return Check("triton", "fault", message, pip("install", self.pin or self.name))
         if found.state == "stand-in" and not self.owners:
             cure = (
                 f"Rename or remove {found.path}." if found.path else "Import Triton before the library that does this."
@@ -92,26 +96,31 @@ class Installation:
         with self.child(PYTHONFAULTHANDLER="1") as child:  # so that a crash shows its place too
             outcome = child.call("tritoncompat._shim.probes.worker:run", "build", {}, None)
         if outcome.kind != "returned":
-            message = f"The Triton at {found.path} does not import: {outcome.problem}"
-            if "No module named 'setuptools'" in outcome.problem:
-                return Check("triton", "fault", message, pip("install", "setuptools"))
-            if len(self.owners) > 1:
-                return Check("triton", "fault", message, self._single_owner())
-            if cause := broken_import.cause(outcome, Path(str(found.path)), self.owners, self.child):
-                return Check("triton", "fault", f"{message.rstrip('.')}. {cause[0]}", cause[1])
-            return Check("triton", "fault", message, UNKNOWN)
+            return self._failed_import(outcome)
         if found.state == "stand-in":
             return Check("triton", "fault", f"Triton is not whole: {found.problem}.", self._single_owner())
         if problem := outcome.value["problem"]:
             return Check("triton", "fault", f"At {found.path}, {problem}.", self.upgrade())
         return Check("triton", "ok", f"Triton {outcome.value['version']} imports from {found.path}")
 
+    def _failed_import(self, outcome: Outcome) -> Check:
+        message = f"The Triton at {self.found.path} does not import: {outcome.problem}"
+        if "No module named 'setuptools'" in outcome.problem:
+            return Check("triton", "fault", message, pip("install", "setuptools"))
+        if len(self.owners) > 1:
+            return Check("triton", "fault", message, self._single_owner())
+        if cause := broken_import.cause(outcome, Path(str(self.found.path)), self.owners, self.child):
+            return Check("triton", "fault", f"{message.rstrip('.')}. {cause.message}", cause.cure)
+        return Check("triton", "fault", message, UNKNOWN)
+
     def _single_owner(self) -> str:
+        """Return the command that leaves one distribution as the owner of `triton/`."""
         names = dict.fromkeys(owner.metadata["Name"] for owner in self.owners)
         wanted = self.pin or ("triton" if "triton" in names else self.name)
         return f"{pip('uninstall', '-y', *names)} && {pip('install', wanted)}"
 
-    def rivals(self) -> Iterator[Check]:
+    def conflicts(self) -> Iterator[Check]:
+        """Look for something in the current folder that shadows Triton, and for several owners of its folder."""
         # The `tritoncompat` script does not import from the current folder, as the user's own scripts there will.
         spec = PathFinder.find_spec("triton", [os.getcwd()])
         if spec and spec.origin:
@@ -123,7 +132,8 @@ class Installation:
             yield Check("owners", "fault", f"{names} all own triton/, so its files are mixed.", self._single_owner())
 
     def torch(self, *, triton_imports: bool) -> Iterator[Check]:
-        torch, pin = packages.torch(), self.pin
+        torch = packages.torch()
+        pin = self.pin
         if torch is None:
             yield Check("torch", "ok", "torch is not installed.")
         elif pin is None or not self.owners:
@@ -155,12 +165,27 @@ class Installation:
         return Check("torch", "ok", f"Inductor of torch {version} imports what it needs from this Triton.")
 
 
-def _owners_of_nothing() -> list[metadata.Distribution]:
-    """Those that say that they have installed `triton/`, although there is none."""
-    folders = [folder for folder in sys.path if os.path.isdir(folder) and "triton" not in sys.modules]
-    return next(
-        filter(None, (packages.triton_owners(os.path.join(folder, "triton"), quick=True) for folder in folders)), []
-    )
+def _owners_of_missing_folder() -> list[metadata.Distribution]:
+    """Return the distributions that say that they have installed `triton/`, although there is no such folder."""
+    if "triton" in sys.modules:
+        return []
+    for folder in filter(os.path.isdir, sys.path):
+        if owners := packages.triton_owners(os.path.join(folder, "triton"), quick=True):
+            return owners
+    return []
+
+
+def _lost_files(owner: metadata.Distribution) -> Iterator[str]:
+    """Yield the files of `triton/` that are missing, or shorter than the distribution's record says."""
+    for row in csv.reader((owner.read_text("RECORD") or "").splitlines()):
+        if len(row) != 3:
+            continue
+        name, _digest, size = row
+        if not name.startswith("triton/") or name.endswith(".pyc"):
+            continue
+        path = str(owner.locate_file(name))
+        if not os.path.exists(path) or (size.isdecimal() and os.path.getsize(path) < int(size)):
+            yield name
 
 
 def _satisfies(owner: metadata.Distribution, pin: Requirement) -> bool:
@@ -171,8 +196,11 @@ def _satisfies(owner: metadata.Distribution, pin: Requirement) -> bool:
 
 
 def _torch_pin() -> Requirement | None:
+    """Return the Triton that torch requires on this platform, if any."""
     torch = packages.torch()
-    for text in (torch and torch.requires) or ():
+    if torch is None:
+        return None
+    for text in torch.requires or ():
         try:
             pin = Requirement(text)
         except InvalidRequirement:

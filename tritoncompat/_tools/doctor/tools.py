@@ -1,4 +1,4 @@
-"""Whether a tool that does not know a GPU is too old for it or too new. Each direction needs its own evidence."""
+"""Tell whether a tool that does not know a GPU is too old for it or too new. Each direction needs its own evidence."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _EARLIEST = {"cuda": "sm_70", "hip": "gfx908"}
 
 @dataclass(frozen=True)
 class Mismatch:
-    """`finding` is the start of a sentence."""
+    """A tool of the wrong age. The compiler's error follows `finding`, after a colon."""
 
     finding: str
     cure: str
@@ -35,12 +35,14 @@ class Mismatch:
 
 @dataclass(frozen=True)
 class _Ptxas:
+    """The CUDA release of a ptxas, and the compute capabilities that it lists."""
+
     release: tuple[int, ...]
     gpus: frozenset[int]
 
 
 def mismatch(evidence: str, gpu: Target, installation: Installation) -> Mismatch | None:
-    """Return None if the compiler's words do not point at a tool's age."""
+    """Explain a compiler's error by the age of a tool. Return None if the error does not point at that."""
     is_unknown_cuda = _UNKNOWN_TO_TRITON.search(evidence)
     if is_unknown_cuda and _used_ptxas(gpu, installation).release >= (11,):  # the message speaks only of old ones
         cure = "Set TRITON_PTXAS_PATH to the ptxas of an earlier CUDA, or upgrade Triton."
@@ -53,7 +55,8 @@ def mismatch(evidence: str, gpu: Target, installation: Installation) -> Mismatch
 
 
 def _of_ptxas(gpu: Target, installation: Installation) -> Mismatch:
-    used, arch = _used_ptxas(gpu, installation), int(gpu.arch)
+    used = _used_ptxas(gpu, installation)
+    arch = int(gpu.arch)
     is_too_new = None
     if used.gpus:
         successor = _SUCCESSORS.get(str(gpu))
@@ -93,6 +96,7 @@ def _with_successor(gpu: Target, cure: str) -> str:
 
 
 def _number(name: str) -> int:
+    """Return a number that orders one vendor's GPUs. It is hexadecimal, for names such as gfx90a."""
     return int(re.sub(r"^(sm_|gfx)|-.*", "", name), 16)
 
 
@@ -103,11 +107,11 @@ def _compiles(name: str) -> bool:
 
 def _used_ptxas(gpu: Target, installation: Installation) -> _Ptxas:
     with installation.child() as child:
-        return _ask(child.call("tritoncompat._tools.doctor.in_child.assembler:ptxas_for", gpu.arch).value)
+        return _ask(child.call("tritoncompat._tools.doctor.in_child.nvidia:ptxas_for", gpu.arch).value)
 
 
 def _ask(path: str | Path | None) -> _Ptxas:
-    """What a ptxas does not tell is left empty."""
+    """Ask a ptxas for its release and its GPUs. What it does not tell is left empty."""
     release = re.search(r"release (\d+)\.(\d+)", _output(path, "--version"))
     gpus = re.findall(r"'sm_(\d+)", _output(path, "--help"))
     return _Ptxas(tuple(map(int, release.groups())) if release else (), frozenset(map(int, gpus)))

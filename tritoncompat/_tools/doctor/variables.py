@@ -1,4 +1,4 @@
-"""Environment variables, Triton's and ours: those that are set in vain or wrongly, and those behind a failure."""
+"""Find environment variables, Triton's and ours, that are ignored, have a bad value, or cause a failure."""
 
 from __future__ import annotations
 
@@ -10,17 +10,18 @@ from tritoncompat._autotune.launch_lists import launch_list
 from tritoncompat._autotune.winners import file
 from tritoncompat._base import settings
 from tritoncompat._shim.probes.session import Session
-from tritoncompat._tools.doctor.checks import Check, fewest, unsetting
+from tritoncompat._tools.doctor.checks import Check, culprits, unsetting
 from tritoncompat._tools.doctor.installation import Installation
 from tritoncompat._triton import knobs
 from tritoncompat._triton.targets import Target
 from tritoncompat.errors import InputError
 
-_NAME_A_CLASS = ("TRITON_CACHE_MANAGER", "TRITON_REMOTE_CACHE_BACKEND")
-_NAME_AN_OUTPUT = ("TRITON_REPRODUCER_PATH",)
+_VARIABLES_WITH_A_CLASS = ("TRITON_CACHE_MANAGER", "TRITON_REMOTE_CACHE_BACKEND")
+_PATHS_THAT_TRITON_CREATES = ("TRITON_REPRODUCER_PATH",)
 
 
-def tritons(installation: Installation) -> Iterator[Check]:
+def of_triton(installation: Installation) -> Iterator[Check]:
+    """Check that this Triton reads each of its variables that is set, and that the value leads somewhere."""
     # TRITON_SERVER_* belongs to NVIDIA's inference server, and other prefixes are shared with other programs.
     values = {
         name: value
@@ -45,18 +46,18 @@ def tritons(installation: Installation) -> Iterator[Check]:
 
 
 def _problem_with(name: str, value: str, installation: Installation) -> str:
-    if name in _NAME_A_CLASS:
+    if name in _VARIABLES_WITH_A_CLASS:
         outcome = installation.ask("imports", None, value)
         return "" if outcome.kind == "returned" else f"names {value}, which does not import: {outcome.problem}"
-    if not name.endswith("_PATH") or name in _NAME_AN_OUTPUT or shutil.which(value):
+    if not name.endswith("_PATH") or name in _PATHS_THAT_TRITON_CREATES or shutil.which(value):
         return ""
     if name.startswith("TRITON_PTXAS"):
         return f"is ignored: there is no program {value}"
     return "" if os.path.exists(value) else f"names {value}, which does not exist"
 
 
-def ours() -> Iterator[Check]:
-    """A tune would raise or warn of each, but only once it needs that variable."""
+def of_tritoncompat() -> Iterator[Check]:
+    """Check our own variables now. A tune would also report a bad value, but only once it needs that variable."""
     readers = {
         "TRITONCOMPAT_WORKERS": lambda: settings.workers(None),
         "TRITONCOMPAT_BUDGET": lambda: settings.budget(None),
@@ -85,8 +86,8 @@ def ours() -> Iterator[Check]:
         yield Check("variables", "fault", message, unsetting("TRITONCOMPAT_BUNDLE"))
 
 
-def guilty(gpu: Target, installation: Installation, feature: str | None = None) -> str:
-    """The fewest of those that are set without which a feature, or any kernel, compiles. "" if that does not help."""
+def behind_failure(gpu: Target, installation: Installation, feature: str | None = None) -> str:
+    """Name the variables without which a feature, or else a plain kernel, compiles. Return "" if none is to blame."""
 
     def compiles_without(names: Collection[str]) -> bool:
         if feature is None:
@@ -96,4 +97,4 @@ def guilty(gpu: Target, installation: Installation, feature: str | None = None) 
         return outcome.kind == "returned" and outcome.value["status"] in ("native", "emulated")
 
     suspects = [name for name in (*knobs.variables(), "TMPDIR") if name in os.environ and name != "TRITON_CACHE_DIR"]
-    return " and ".join(fewest(suspects, compiles_without))
+    return " and ".join(culprits(suspects, compiles_without))

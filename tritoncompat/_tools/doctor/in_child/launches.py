@@ -26,8 +26,8 @@ def is_right(device: str, loop: bool) -> bool:
     return bool(out.tolist() == list(range(1, 65)))
 
 
-def why_torch_is_blind(device: str) -> str:
-    """Empty if it sees the GPU."""
+def why_torch_sees_no_gpu(device: str) -> str:
+    """Return the reason why torch cannot use this type of device, or "" if it can."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         if getattr(torch, device).is_available():

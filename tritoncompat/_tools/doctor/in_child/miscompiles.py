@@ -11,8 +11,10 @@ import triton.language as tl
 
 @triton.jit
 def sum_and_dot(left: tl.tensor, right: tl.tensor, sums: tl.tensor, out: tl.tensor, size: tl.tensor) -> None:
-    block, columns = tl.arange(0, 64), tl.arange(0, 128)
-    total, product = tl.zeros((128,), tl.float32), tl.zeros((128, 128), tl.float32)
+    block = tl.arange(0, 64)
+    columns = tl.arange(0, 128)
+    total = tl.zeros((128,), tl.float32)
+    product = tl.zeros((128, 128), tl.float32)
     for step in range(tl.cdiv(size, 64)):
         rows = (step * 64 + block)[:, None]
         a = tl.load(left + rows * 128 + columns[None, :], mask=rows < size, other=0.0)
@@ -25,10 +27,11 @@ def sum_and_dot(left: tl.tensor, right: tl.tensor, sums: tl.tensor, out: tl.tens
 
 
 def sum_beside_dot(device: str) -> bool:
-    """Wrong on Hopper with 3.6, and right with 3.9."""
+    """Say whether `sum_and_dot` is right with 2 and 3 stages. On Hopper it is wrong with 3.6, and right with 3.9."""
     torch.manual_seed(0)
     left, right = (torch.randint(-1, 2, (5000, 128)).float() for _ in range(2))
-    sums, out = torch.empty(128, device=device), torch.empty(128, 128, device=device)
+    sums = torch.empty(128, device=device)
+    out = torch.empty(128, 128, device=device)
     for stages in (2, 3):
         try:
             sum_and_dot[(1,)](left.half().to(device), right.half().to(device), sums, out, 5000, num_stages=stages)
@@ -49,7 +52,7 @@ def count_inner(out: tl.tensor, stop: tl.tensor) -> None:
 
 
 def empty_inner_loop(device: str) -> bool:
-    """Wrong with 3.6, and right with 3.9. A release without `flatten` cannot get it wrong."""
+    """Say whether an empty inner loop is skipped. 3.6 runs it. A release without `flatten` cannot get it wrong."""
     if "flatten" not in inspect.signature(tl.range).parameters:
         return True
     count = torch.ones(1, dtype=torch.int32, device=device)
