@@ -20,6 +20,7 @@ import gc, inspect, weakref
 from unittest import mock
 from torch._inductor.runtime.triton_heuristics import CachingAutotuner
 from tests.support.inductor import as_on_a_gpu
+from tritoncompat._tools.cases.cases import Recording
 from tritoncompat._tools.compare.recorder import CaseRecorder
 
 @triton.autotune([triton.Config({"B": 512}), triton.Config({"B": 1024})], [])
@@ -43,7 +44,7 @@ with as_on_a_gpu(), mock.patch.object(
 found = {}
 torch.compile(region, dynamic=True)(rand(8, 24))
 os.environ.pop("TRITON_PTXAS_PATH", None)  # as where only Inductor's workers have compiled
-CaseRecorder("recorded", 2**20, []).start()
+CaseRecorder(Recording("recorded", 2**20, [])).start()
 for tuner in (call.args[0] for call in precompile.call_args_list):
     kinds, winner = tuner.triton_meta["signature"], tuner.launchers[-1]
     own = found[tuner.fn.__name__] = {"ptx": tuner.compile_results[-1].kernel.asm["ptx"]}

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.processes import ROOT, command
 from tritoncompat._tools.diff import saved
-from tritoncompat._tools.report.command import SCHEMA_VERSION
+from tritoncompat._tools.report.result import SCHEMA_VERSION
 
 pytestmark = pytest.mark.once
 

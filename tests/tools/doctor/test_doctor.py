@@ -27,7 +27,8 @@ def _no_cache_of_inductors(tmp_path, monkeypatch):
 
 @pytest.fixture
 def environment(tmp_path):
-    return Environment(tmp_path).with_triton()
+    made = Environment(tmp_path).with_triton()
+    return made if (made.site / "rich").exists() else made.link("rich")
 
 
 def faults(environment, *args, **options):
@@ -332,6 +333,17 @@ def test_a_system_without_ldconfig(environment, tmp_path):
     found = faults(environment, env=variables)["libcuda"]
     assert re.search(r"/nowhere/ldconfig.* \| Set TRITON_LIBCUDA_PATH", found)
     assert "libcuda" not in faults(environment, env=variables | {"TRITON_LIBCUDA_PATH": tmp_path})
+
+
+def test_a_missing_private_name_is_shown_with_what_it_switches_off(environment):
+    def internals():
+        checks = json.loads(environment.command("doctor", "--json").stdout)["checks"]
+        return [(check["level"], check["message"]) for check in checks if check["check"] == "internals"]
+
+    assert [level for level, _ in internals()] == ["ok"]
+    environment.append("triton/compiler/compiler.py", "\ndel CompiledKernel._init_handles\n")
+    rescue = re.compile(r"rescue of plain launches is off: .*CompiledKernel._init_handles.*too big")
+    assert [level for level, message in internals() if rescue.search(message)] == ["remark"]
 
 
 def test_an_unwritable_cache(environment, tmp_path):

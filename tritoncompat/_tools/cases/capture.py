@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import functools
-import inspect
-import itertools
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 from tritoncompat._autotune.launch_lists import values
 from tritoncompat._base.messages import summary
@@ -19,8 +17,11 @@ from tritoncompat._tools.cases.standalone import Writer
 from tritoncompat._triton import cache, kernels, launch_rules
 from tritoncompat._triton.compile.binding import CompileRequest
 from tritoncompat._triton.launches import LaunchArgs, LaunchSpec, TensorSpec, config_label
-from tritoncompat._triton.protocols import ConfigLike
+from tritoncompat._triton.protocols import ConfigLike, JitFunction
 from tritoncompat.errors import UnsupportedError
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 # Options that a release's `Config` passes unasked, and that another release may refuse. These values mean "unset".
 _UNSET = {
@@ -35,21 +36,19 @@ _UNSET = {
 class CaseWriter:
     """Writes a jitted function and calls of it. `tensors` collects those among the arguments, by name."""
 
-    def __init__(self, function: Any) -> None:
+    def __init__(self, function: JitFunction) -> None:
         self._function = function
         self._kernel = Writer(cases.RESERVED)
         self._symbol = self._kernel.kernel(function)
         self.calls: list[Call] = []
-        self.tensors: dict[str, Any] = {}
+        self.tensors: dict[str, Tensor] = {}
         # A method would make a cycle, which keeps the program's tensors alive until Python next collects garbage.
         self._arguments = Writer(self._kernel.names, functools.partial(_name_tensor, self.tensors))
 
     def add(self, arguments: LaunchArgs, grid: object, config: str) -> None:
         """Add a call with the arguments that reach the jitted function, unless it is there already."""
-        parameters = self._function.signature.parameters
-        named = {name: each.default for name, each in parameters.items() if each.default is not inspect.Parameter.empty}
-        named.update((name, value) for name, value in arguments.named(list(parameters)).items() if name in parameters)
-        counts = launch_rules.grid_of(grid, named)
+        parameters = self._function.arg_names
+        counts = launch_rules.grid_of(grid, with_defaults(self._function, arguments))
         if isinstance(counts, launch_rules.Refusal):
             raise counts.error
         write = self._arguments.expression
@@ -72,13 +71,27 @@ class CaseWriter:
             self.add(LaunchArgs(arguments.args, kwargs), grid, config_label(config))
 
     def fill(self, blank: Case) -> Case:
-        source, definitions = self._kernel.text, self._arguments.text
-        return replace(blank, symbol=self._symbol, source=source, definitions=definitions, calls=self.calls)
+        """Return the case with its source and its calls."""
+        return replace(
+            blank, symbol=self._symbol, source=self._kernel.text, definitions=self._arguments.text, calls=self.calls
+        )
 
 
-def _name_tensor(tensors: dict[str, Any], tensor: object, hint: str) -> str:
-    names = itertools.chain([hint], (f"{hint} ({number})" for number in itertools.count(2)))
-    name = next(name for name in names if tensors.setdefault(name, tensor) is tensor)
+def with_defaults(function: JitFunction, arguments: LaunchArgs) -> dict[str, object]:
+    """Return the value of each of a function's parameters, as a grid that is a function gets them."""
+    values = {each.name: each.default for each in function.params if each.has_default}
+    given = arguments.named(function.arg_names)
+    values.update((name, given[name]) for name in function.arg_names if name in given)
+    return values
+
+
+def _name_tensor(tensors: dict[str, Tensor], tensor: object, hint: str) -> str:
+    """Add a tensor under a name that no other has, and return the expression for it."""
+    name = hint
+    number = 1
+    while tensors.setdefault(name, cast("Tensor", tensor)) is not tensor:
+        number += 1
+        name = f"{hint} ({number})"
     return f"tensors[{name!r}]"
 
 
@@ -97,9 +110,9 @@ def leave_request(blank: Case, request: CompileRequest, config: ConfigLike) -> N
     """In a dry run: leave a case that compiles as this request of Inductor's does."""
 
     def write() -> CaseWriter:
-        twin = plain_launch.PlainLaunch(request)
-        writer = CaseWriter(twin.function)
-        writer.add(twin.arguments(request, plain_launch.placeholders(request)), (1,), config_label(config))
+        plain = plain_launch.PlainLaunch(request)
+        writer = CaseWriter(plain.function)
+        writer.add(plain.arguments(request, plain_launch.placeholders(request)), (1,), config_label(config))
         return writer
 
     _leave(blank, write)
@@ -112,16 +125,24 @@ def _leave(blank: Case, write: Callable[[], CaseWriter]) -> None:
     try:
         writer = write()
         case = writer.fill(blank)
-        for index, (name, tensor) in enumerate(writer.tensors.items()):
-            data = values.encode(tensor)
-            spec = TensorSpec(data["shape"], "int8", strides=data.get("strides"), offset=data.get("offset", 0))
-            size = max(spec.storage_bytes * getattr(tensor.dtype, "itemsize", 8), data.get("storage_bytes", 0))
-            case.storages.append(cases.Storage(storages.padded(size), "meta"))
-            case.tensors[name] = cases.Tensor(index, data["tensor"], data["shape"], list(spec.strides), spec.offset)
+        for name, tensor in writer.tensors.items():
+            _add_without_data(case, name, tensor)
     except Exception as error:
         case = replace(blank, problem=reason(error))
     case.write(os.path.join(folder, cache.key(case.target, case.place, case.arguments)))
 
 
+def _add_without_data(case: Case, name: str, tensor: Tensor) -> None:
+    """Give a case the layout of a tensor, in a storage of its own on the meta device."""
+    data = values.encode(tensor)
+    # With elements of one byte, the spec works out the default strides and the count of elements in the storage.
+    spec = TensorSpec(data["shape"], "int8", strides=data.get("strides"), offset=data.get("offset", 0))
+    size = max(spec.storage_bytes * getattr(tensor.dtype, "itemsize", 8), data.get("storage_bytes", 0))
+    index = len(case.storages)
+    case.storages.append(cases.StorageLayout(storages.padded(size), "meta"))
+    case.tensors[name] = cases.TensorLayout(index, data["tensor"], data["shape"], list(spec.strides), spec.offset)
+
+
 def reason(error: Exception) -> str:
+    """Say why a launch could not be saved. An `UnsupportedError` is worded for that already."""
     return str(error) if isinstance(error, UnsupportedError) else summary(error)

@@ -1,4 +1,7 @@
-"""A case: one launch as source and layouts, which any release can make without the program that it came from."""
+"""A case is one launch, saved as source and tensor layouts, which any release can repeat without the program.
+
+The files of one case share a *stem*: their path without its suffix.
+"""
 
 from __future__ import annotations
 
@@ -7,9 +10,8 @@ import json
 import os
 import re
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
-from tritoncompat._base import files
+from tritoncompat._base import files, typed_json
 
 FOLDER = "TRITONCOMPAT_CASES"
 """Names the folder in which a dry run leaves a case for each launch. It is not for users to set."""
@@ -28,7 +30,7 @@ RESERVED = ("tensors", "storages", "load", "launch", "main", "Driver")
 
 
 @dataclass(frozen=True)
-class Storage:
+class StorageLayout:
     """A range of memory that some arguments lie in. `place` is torch's type of device, or "pinned"."""
 
     size: int
@@ -36,7 +38,7 @@ class Storage:
 
 
 @dataclass(frozen=True)
-class Tensor:
+class TensorLayout:
     """A view of the storage with this index. Strides and the offset count elements."""
 
     storage: int
@@ -58,27 +60,31 @@ class Call:
 
 @dataclass(frozen=True)
 class Case:
-    """`source` defines the kernel as `symbol`, and `definitions` has what its arguments need.
-
-    The first of `calls` is the one that was made, and the others have a tuner's other configs. Cases that share a
-    winner have the same `tuning_key`. `variables` are those of Triton's that the program has set. A case with a
-    `problem` cannot be replayed, for that reason.
-    """
+    """One launch of the kernel that is defined at `file` and `line`."""
 
     name: str
     file: str
     line: int
     arguments: str
+    """The arguments in words, as a check describes them."""
     target: str = ""
     problem: str = ""
+    """Why the launch cannot be repeated, or "" if it can."""
     symbol: str = ""
     source: str = ""
+    """A module that defines the kernel under the name `symbol`."""
     definitions: str = ""
-    storages: list[Storage] = field(default_factory=list)
-    tensors: dict[str, Tensor] = field(default_factory=dict)
+    """A module that defines what the expressions of the arguments need."""
+    storages: list[StorageLayout] = field(default_factory=list)
+    tensors: dict[str, TensorLayout] = field(default_factory=dict)
     calls: list[Call] = field(default_factory=list)
+    """The call that was made, and then one for each other config of its tuner."""
     tuning_key: str = ""
+    """It is equal for cases that the tuner gives the same config, and "" if there is no choice."""
     variables: dict[str, str] = field(default_factory=dict)
+    """The variables of Triton's that the program had set."""
+    is_generated: bool = False
+    """Whether Inductor has written the kernel."""
 
     @property
     def place(self) -> tuple[str, str, int]:
@@ -90,15 +96,23 @@ class Case:
     @staticmethod
     def read(stem: str) -> Case:
         with open(f"{stem}.json", encoding="utf-8") as file:
-            data: dict[str, Any] = json.load(file)
-        data["storages"] = [Storage(**each) for each in data["storages"]]
-        data["tensors"] = {name: Tensor(**each) for name, each in data["tensors"].items()}
-        data["calls"] = [Call(**each) for each in data["calls"]]
-        return Case(**data)
+            return typed_json.convert(Case, json.load(file))
+
+
+@dataclass(frozen=True)
+class Recording:
+    """How a program's launches are recorded on the GPU."""
+
+    folder: str
+    limit: int
+    """The bytes that the cases of all of the program's processes may take together."""
+    given_variables: list[str]
+    """The names of Triton's variables that were set before the program started."""
+    as_run: bool = False
 
 
 def in_folder(folder: str) -> dict[str, Case]:
-    """Return a folder's cases, oldest first, by the stem that the paths of each one's files share."""
+    """Return a folder's cases, oldest first, by their stems."""
     paths = sorted(glob.glob(os.path.join(glob.escape(folder), "*.json")), key=os.path.getmtime)
     return {stem: Case.read(stem) for stem in (path.removesuffix(".json") for path in paths)}
 
@@ -111,3 +125,9 @@ def data_of(stem: str) -> str:
 def tally_of(stem: str) -> str:
     """Return the path of a file that has a byte for each time that the launch was made."""
     return f"{stem}.tally"
+
+
+def count_of(stem: str) -> int:
+    """Return how often a launch was made."""
+    path = tally_of(stem)
+    return os.path.getsize(path) if os.path.exists(path) else 0

@@ -11,19 +11,19 @@ import contextlib
 import dataclasses
 import enum
 import inspect
-import itertools
 import math
 import numbers
 import sys
 import textwrap
 from collections.abc import Callable, Collection
-from types import ModuleType
-from typing import Any
+from types import FunctionType, ModuleType
+from typing import TypeGuard
 
 import triton
 import triton.language as tl
 
 from tritoncompat._triton import arguments
+from tritoncompat._triton.protocols import JitFunction
 from tritoncompat.errors import UnsupportedError
 
 _HEAD = "import triton\nimport triton.language as tl"
@@ -31,7 +31,7 @@ _HEAD = "import triton\nimport triton.language as tl"
 _PUBLIC_HOMES = ("triton.language", "triton.language.extra.libdevice", "triton", "tritoncompat.language")
 _JIT_OPTIONS = ("do_not_specialize", "do_not_specialize_on_alignment", "noinline", "debug")
 
-NameTensor = Callable[[Any, str], str]
+NameTensor = Callable[[object, str], str]
 """Takes a tensor and the argument that it came in, and returns an expression for it."""
 
 
@@ -52,17 +52,17 @@ class Writer:
     def text(self) -> str:
         return "\n\n\n".join(["\n".join([_HEAD, *self._imports]), *self._definitions]) + "\n"
 
-    def kernel(self, function: Any) -> str:
+    def kernel(self, function: JitFunction) -> str:
         """Define a jitted function in full, also if it could be imported, and return its name."""
         name = self._free_name(function, function.__name__, ())
         self.names[name] = function
         self._define_function(function, name)
         return name
 
-    def expression(self, value: Any, hint: str) -> str:
+    def expression(self, value: object, hint: str) -> str:
         """Return Python for a value. `hint` is the name of the argument or variable that holds it."""
         if _is_function(value) or isinstance(value, type | ModuleType):
-            return self._bind(value, value.__name__.rpartition(".")[2])
+            return self._bind(value, _name_of(value).rpartition(".")[2])
         if isinstance(value, enum.Enum):
             return f"{self.expression(type(value), hint)}[{value.name!r}]"
         if value is None or isinstance(value, bool | str):
@@ -72,10 +72,7 @@ class Writer:
         if isinstance(value, numbers.Real):
             return repr(float(value)) if math.isfinite(value) else f"float('{value}')"
         if isinstance(value, tuple | list):
-            items = ", ".join(self.expression(item, f"{hint}[{index}]") for index, item in enumerate(value))
-            if hasattr(value, "_fields"):
-                return f"{self.expression(type(value), hint)}({items})"
-            return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+            return self._container(value, hint)
         if arguments.is_constexpr(value):
             return f"tl.constexpr({self.expression(value.value, hint)})"
         if arguments.is_dtype(value):
@@ -87,19 +84,37 @@ class Writer:
         if hasattr(value, "data_ptr") and self._name_tensor is not None:
             return self._name_tensor(value, hint)
         if dataclasses.is_dataclass(value) and _is_library(type(value).__module__):  # a descriptor, or Gluon's layout
-            # A field that has its default is left out, since another release may not have it.
-            fields = [(each, getattr(value, each.name)) for each in dataclasses.fields(value) if each.init]
-            given = [(each.name, held) for each, held in fields if not _is_default(held, each.default)]
-            items = ", ".join(f"{name}={self.expression(held, hint)}" for name, held in given)
-            return f"{self.expression(type(value), hint)}({items})"
+            return self._dataclass(value, dataclasses.fields(value), hint)
         raise UnsupportedError(f"{hint} is a {type(value).__name__}, which cannot be written as source")
 
-    def _free_name(self, value: object, hint: str, taken: Collection[str]) -> str:
-        stem = hint if hint.isidentifier() else "value"
-        names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
-        return next(name for name in names if name not in taken and self.names.get(name, value) is value)
+    def _container(self, value: tuple[object, ...] | list[object], hint: str) -> str:
+        items = ", ".join(self.expression(item, f"{hint}[{index}]") for index, item in enumerate(value))
+        if arguments.is_named_tuple(value):
+            return f"{self.expression(type(value), hint)}({items})"
+        if isinstance(value, list):
+            return f"[{items}]"
+        return f"({items},)" if len(value) == 1 else f"({items})"
 
-    def _bind(self, value: Any, hint: str, taken: Collection[str] = (), annotation: str = "") -> str:
+    def _dataclass(self, value: object, fields: Collection[dataclasses.Field[object]], hint: str) -> str:
+        items = []
+        for field in fields:
+            held = getattr(value, field.name)
+            # A field that has its default is left out, since another release may not have it.
+            if field.init and not _is_default(held, field.default):
+                items.append(f"{field.name}={self.expression(held, hint)}")
+        return f"{self.expression(type(value), hint)}({', '.join(items)})"
+
+    def _free_name(self, value: object, hint: str, taken: Collection[str]) -> str:
+        """Return a name like `hint` that is not `taken`, and that holds either this value or none yet."""
+        stem = hint if hint.isidentifier() else "value"
+        name = stem
+        number = 1
+        while name in taken or self.names.get(name, value) is not value:
+            number += 1
+            name = f"{stem}_{number}"
+        return name
+
+    def _bind(self, value: object, hint: str, taken: Collection[str] = (), annotation: str = "") -> str:
         """Return a global name that holds the value, and is none of the local names that are `taken`."""
         name = self._free_name(value, hint, taken)
         if name in self.names:
@@ -115,33 +130,38 @@ class Writer:
             self._definitions.append(f"{name}{annotation} = {self.expression(value, hint)}")
         return name
 
-    def _class(self, kind: Any) -> str:
+    def _class(self, kind: type | ModuleType) -> str:
+        """Return an expression that makes a named tuple's class or an enum again."""
         if isinstance(kind, type) and issubclass(kind, tuple) and hasattr(kind, "_fields"):
             make = self._bind(sys.modules["collections"], "collections")
             return f"{make}.namedtuple({kind.__name__!r}, {kind._fields!r})"
         if isinstance(kind, enum.EnumMeta):
-            members = [(name, each.value) for name, each in dict[str, Any](kind.__members__).items()]
+            members = [(name, each.value) for name, each in dict[str, enum.Enum](kind.__members__).items()]
             base = self.expression(enum.IntEnum if issubclass(kind, int) else enum.Enum, "")
             return f"{base}({kind.__name__!r}, {self.expression(members, kind.__name__)})"
         raise UnsupportedError(f"it uses the class or module {kind.__name__}, which cannot be written as source")
 
-    def _define_function(self, value: Any, name: str) -> None:
-        function = value.fn if _is_jitted(value) else inspect.unwrap(value)
+    def _define_function(self, value: object, name: str) -> None:
+        function = value.fn if _is_jitted(value) else inspect.unwrap(value)  # type: ignore[arg-type]
         try:
-            node = ast.parse(value.src if _is_jitted(value) else textwrap.dedent(inspect.getsource(function))).body[0]
+            source = value.src if _is_jitted(value) else textwrap.dedent(inspect.getsource(function))
+            node = ast.parse(source).body[0]
         except (OSError, TypeError, SyntaxError) as error:
             raise UnsupportedError(f"the source of {name} cannot be read ({error})") from error
         if not isinstance(node, ast.FunctionDef):
             raise UnsupportedError(f"{name} is a lambda, which cannot be written as source")
-        node.name, node.decorator_list, node.returns = name, [], None
+        node.name = name
+        node.decorator_list = []
+        node.returns = None
         for parameter in (each for each in ast.walk(node.args) if isinstance(each, ast.arg)):
-            # One that was never evaluated stays text. 3.0 evaluates `tl.constexpr` itself, before a default.
-            if isinstance(text := function.__annotations__.get(parameter.arg), str) and text != "tl.constexpr":
-                parameter.annotation = ast.Constant(text)
-        body = ast.unparse(_Globals(function, node, self._bind).visit(node))
+            # An annotation that was never evaluated stays text. 3.0 evaluates `tl.constexpr` itself, before a default.
+            annotation = function.__annotations__.get(parameter.arg)
+            if isinstance(annotation, str) and annotation != "tl.constexpr":
+                parameter.annotation = ast.Constant(annotation)
+        body = ast.unparse(_GlobalRenamer(function, node, self._bind).visit(node))
         self._definitions.append(self._decorator(value) + body)
 
-    def _decorator(self, value: Any) -> str:
+    def _decorator(self, value: object) -> str:
         if not _is_jitted(value):
             return "@tl.core.builtin\n" if getattr(value, "__triton_builtin__", False) else ""
         if not isinstance(value, triton.JITFunction):
@@ -152,11 +172,14 @@ class Writer:
         return f"@{home}.jit({', '.join(options)})\n" if options else f"@{home}.jit\n"
 
 
-class _Globals(ast.NodeTransformer):
+class _GlobalRenamer(ast.NodeTransformer):
     """Replaces each name that a function reads from outside, such as `utils.helper`, by the name that `bind` gives."""
 
-    def __init__(self, function: Any, node: ast.AST, bind: Callable[[Any, str, Collection[str], str], str]) -> None:
-        self._scope, self._bind = dict(function.__globals__), bind
+    def __init__(
+        self, function: FunctionType, node: ast.AST, bind: Callable[[object, str, Collection[str], str], str]
+    ) -> None:
+        self._bind = bind
+        self._scope = dict(function.__globals__)
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             with contextlib.suppress(ValueError):  # an empty cell
                 self._scope[name] = cell.cell_contents
@@ -167,19 +190,26 @@ class _Globals(ast.NodeTransformer):
 
     def visit_Attribute(self, node: ast.Attribute | ast.Name) -> ast.AST:
         first, *rest = ast.unparse(node).split(".")
-        if not all(map(str.isidentifier, (first, *rest))):
+        if not all(map(str.isidentifier, (first, *rest))):  # an attribute of a call or of another expression
             return self.generic_visit(node)
         if first in self._locals or first not in self._scope:
             return node
-        value, name, is_member = self._scope[first], first, False
+
+        # The user's own modules and classes will not be there, so go through them to the value that is read.
+        name = first
+        value = self._scope[first]
+        is_member = False
         while rest and _is_namespace(value) and hasattr(value, rest[0]):
-            name, is_member = rest.pop(0), True
+            name = rest.pop(0)
             value = getattr(value, name)
+            is_member = True
+
+        annotation = ""
         if is_member and (value is None or isinstance(value, numbers.Number | str | enum.Enum)):
             value = tl.constexpr(value)  # a kernel may read a plain value as a member, and not as a global
-        # Early releases take a global that is annotated so.
-        is_annotated = not is_member and "constexpr" in str(self._scope.get("__annotations__", {}).get(first))
-        bound = self._bind(value, name, self._locals, ": tl.constexpr" * is_annotated)
+        elif not is_member and "constexpr" in str(self._scope.get("__annotations__", {}).get(first)):
+            annotation = ": tl.constexpr"  # early releases take a global that is annotated so
+        bound = self._bind(value, name, self._locals, annotation)
         return ast.parse(".".join([bound, *rest]), mode="eval").body
 
     visit_Name = visit_Attribute
@@ -194,7 +224,13 @@ def without_loop_options(source: str) -> str:
     return ast.unparse(module)
 
 
-def _is_jitted(value: object) -> bool:
+def _name_of(value: object) -> str:
+    """Return the name of a function, a class or a module."""
+    return str(getattr(value, "__name__", ""))
+
+
+def _is_jitted(value: object) -> TypeGuard[JitFunction]:
+    """Say whether a value is a jitted function or a constexpr function, which share no class in every release."""
     return inspect.isfunction(getattr(value, "fn", None)) and hasattr(value, "src")
 
 
@@ -221,16 +257,17 @@ def _is_namespace(value: object) -> bool:
     return home == "types" or not _is_library(home)
 
 
-def _import_of(value: Any, name: str) -> str | None:
+def _import_of(value: object, name: str) -> str | None:
+    """Return the statement that imports a value under this name, or None if it is no part of a library."""
+    own_name = _name_of(value)
+    alias = "" if name == own_name else f" as {name}"
     if isinstance(value, ModuleType):
-        statement = f"import {value.__name__}" + f" as {name}" * (name != value.__name__)
-        return statement if _is_library(value.__name__) else None
+        return f"import {own_name}{alias}" if _is_library(own_name) else None
     if not _is_function(value) and not isinstance(value, type):
         return None
-    own: str = value.__name__
     for home in (*_PUBLIC_HOMES, str(value.__module__)):
         members = getattr(sys.modules.get(home), "__dict__", {})
         # A module with no spec was made at run time, as Inductor makes one under torch's name for each kernel.
-        if _is_library(home) and members.get("__spec__") is not None and members.get(own) is value:
-            return f"from {home} import {own}" + f" as {name}" * (name != own)
+        if _is_library(home) and members.get("__spec__") is not None and members.get(own_name) is value:
+            return f"from {home} import {own_name}{alias}"
     return None

@@ -1,14 +1,17 @@
-"""The memory behind a launch's tensors, as a safetensors file and back. Views and aliases stay what they were."""
+"""Save the memory behind a launch's tensors as a safetensors file, and load it. Views and aliases are kept."""
 
 from __future__ import annotations
 
 import importlib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
-from tritoncompat._autotune.memory.distances import Tensor
 from tritoncompat._tools.cases import cases
 from tritoncompat.errors import UnsupportedError
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 # A copy starts and ends at a multiple of this, so that each address keeps its alignment and any type divides the size.
 _ALIGNMENT = 128
@@ -21,36 +24,68 @@ class Memory:
         for name, tensor in tensors.items():
             if not hasattr(tensor, "untyped_storage") or tensor.is_meta:
                 raise UnsupportedError(f"{name} is no torch tensor with data")
-        self.storages: list[cases.Storage] = []
-        self.tensors: dict[str, cases.Tensor] = {}
-        self._groups: list[list[Tensor]] = []
-        end = 0
-        for name, tensor in sorted(tensors.items(), key=lambda pair: (str(pair[1].device), _start(pair[1]))):
-            if not self._groups or self._groups[-1][0].device != tensor.device or _start(tensor) >= end:
-                self._groups.append([])
-                end = 0
-            self._groups[-1].append(tensor)
-            end = max(end, _start(tensor) + tensor.untyped_storage().nbytes())
-            origin = _origin(self._groups[-1])
-            place = "pinned" if tensor.device.type == "cpu" and tensor.is_pinned() else tensor.device.type
-            self.storages[len(self._groups) - 1 :] = [cases.Storage(padded(end - origin), place)]
-            offset = (_start(tensor) - origin) // tensor.element_size() + tensor.storage_offset()
-            layout = str(tensor.dtype).removeprefix("torch."), list(tensor.shape), list(tensor.stride()), offset
-            self.tensors[name] = cases.Tensor(len(self._groups) - 1, *layout)
+        self._regions = _regions(tensors)
+        self.storages = [region.layout() for region in self._regions]
+        self.tensors = {
+            name: region.layout_of(tensor, index)
+            for index, region in enumerate(self._regions)
+            for name, tensor in region.tensors.items()
+        }
 
     def copy(self) -> dict[str, Tensor]:
         """Return the bytes of each storage as they are now, in the host's memory."""
-        torch, copies = _torch(), {}
-        for index, (group, storage) in enumerate(zip(self._groups, self.storages, strict=True)):
-            copies[str(index)] = copy = torch.zeros(storage.size, dtype=torch.uint8, device="cpu")
-            for tensor in {(_start(each), each.untyped_storage().nbytes()): each for each in group}.values():
-                live = torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
-                copy[_start(tensor) - _origin(group) :][: len(live)].copy_(live)
-        return copies
+        return {str(index): region.copy() for index, region in enumerate(self._regions)}
+
+
+class _Region:
+    """A range of addresses on one device, with the tensors whose storages lie in it."""
+
+    def __init__(self, first: Tensor) -> None:
+        self.tensors: dict[str, Tensor] = {}
+        self._device = first.device
+        self._is_pinned = first.device.type == "cpu" and first.is_pinned()
+        self._origin = _start(first) // _ALIGNMENT * _ALIGNMENT
+        self._end = _start(first)
+
+    def overlaps(self, tensor: Tensor) -> bool:
+        """Say whether a tensor belongs here. It must not start before those that have been added."""
+        return tensor.device == self._device and _start(tensor) < self._end
+
+    def add(self, name: str, tensor: Tensor) -> None:
+        self.tensors[name] = tensor
+        self._end = max(self._end, _start(tensor) + tensor.untyped_storage().nbytes())
+
+    def layout(self) -> cases.StorageLayout:
+        return cases.StorageLayout(padded(self._end - self._origin), "pinned" if self._is_pinned else self._device.type)
+
+    def layout_of(self, tensor: Tensor, index: int) -> cases.TensorLayout:
+        offset = (_start(tensor) - self._origin) // tensor.element_size() + int(tensor.storage_offset())
+        dtype = str(tensor.dtype).removeprefix("torch.")
+        return cases.TensorLayout(index, dtype, list(tensor.shape), list(tensor.stride()), offset)
+
+    def copy(self) -> Tensor:
+        torch = _torch()
+        content: Tensor = torch.zeros(self.layout().size, dtype=torch.uint8, device="cpu")
+        one_for_each_storage = {(_start(each), each.untyped_storage().nbytes()): each for each in self.tensors.values()}
+        for (start, size), tensor in one_for_each_storage.items():
+            live = torch.empty(0, dtype=torch.uint8, device=self._device).set_(tensor.untyped_storage())
+            offset = start - self._origin
+            content[offset : offset + size].copy_(live)
+        return content
+
+
+def _regions(tensors: Mapping[str, Tensor]) -> list[_Region]:
+    regions: list[_Region] = []
+    for name in sorted(tensors, key=lambda name: (str(tensors[name].device), _start(tensors[name]))):
+        if not regions or not regions[-1].overlaps(tensors[name]):
+            regions.append(_Region(tensors[name]))
+        regions[-1].add(name, tensors[name])
+    return regions
 
 
 def padded(size: int) -> int:
-    return max(-(-size // _ALIGNMENT), 1) * _ALIGNMENT
+    """Round a size up to the alignment. No storage is empty."""
+    return max((size + _ALIGNMENT - 1) // _ALIGNMENT, 1) * _ALIGNMENT
 
 
 def save(contents: Mapping[str, Tensor], path: str) -> None:
@@ -86,17 +121,15 @@ def views(case: cases.Case, storages: Sequence[Tensor]) -> dict[str, Tensor]:
 
 
 def scratch(size: int, alignment: int, stream: object) -> Tensor:
-    """An allocator for kernels that make descriptors."""
-    return _torch().empty(size, dtype=_torch().int8, device="cuda")
+    """Allocate the memory that Triton asks for when a kernel makes descriptors."""
+    memory: Tensor = _torch().empty(size, dtype=_torch().int8, device="cuda")
+    return memory
 
 
 def _start(tensor: Tensor) -> int:
     return int(tensor.untyped_storage().data_ptr())
 
 
-def _origin(group: Sequence[Tensor]) -> int:
-    return _start(group[0]) // _ALIGNMENT * _ALIGNMENT
-
-
-def _torch() -> Any:
+def _torch() -> ModuleType:
+    """Import torch only when it is needed. A comparison with no GPU loads this module too."""
     return importlib.import_module("torch")

@@ -1,4 +1,4 @@
-"""`compare`: what does another Triton do to a program?"""
+"""`compare`: check a program on each release, replay it on the GPU if there is one, and gather the findings."""
 
 from __future__ import annotations
 
@@ -9,30 +9,26 @@ import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
 
 from tritoncompat import __version__
 from tritoncompat._prune import scheduler
 from tritoncompat._tools.cases import cases
 from tritoncompat._tools.check import runner
-from tritoncompat._tools.check.runner import Options, Progress
+from tritoncompat._tools.check.runner import Options
 from tritoncompat._tools.compare import joining, releases, scripts
 from tritoncompat._tools.compare.findings import Finding, merged
 from tritoncompat._tools.compare.on_gpu import CheckedRelease, GpuComparison
+from tritoncompat._tools.compare.release_runner import ReleaseRunner
 from tritoncompat._tools.compare.releases import Release
-from tritoncompat._tools.compare.runs import Runs
+from tritoncompat._tools.compare.result import SCHEMA_VERSION, Comparison, GpuResult
 from tritoncompat._tools.compare.scripts import Scripts
+from tritoncompat._tools.layout.output import Progress
 from tritoncompat._tools.program import sandbox
 from tritoncompat._tools.program.sandbox import Sandbox
 from tritoncompat._tools.report.command import DEFAULT_TARGETS
 from tritoncompat._triton import driver
 from tritoncompat._triton.targets import Target
 from tritoncompat.errors import UnsupportedError
-
-SCHEMA_VERSION = 1
-
-Comparison = dict[str, Any]
-"""The JSON that docs/guides/compare.md describes."""
 
 
 @dataclass(frozen=True)
@@ -47,116 +43,160 @@ class Request:
 
 
 def compare(request: Request, status_line: contextlib.AbstractContextManager[Progress]) -> Comparison:
-    """Bad input is found before anything is installed."""
+    """Compare the releases. `status_line` is entered only after the installer has shown its own progress."""
+    # Bad input is found before anything is installed.
     wanted = [releases.parse(text) for text in request.tritons]
     runner.command_line(request.options.program, request.options.launches)
     for spelling in request.targets:
         Target.parse(spelling)
-    gpu = None if request.targets or not request.options.program else next(iter(driver.devices()), None)
-    missing = [name for name in ("torch", "safetensors", "numpy") if gpu and importlib.util.find_spec(name) is None]
+    gpu = _gpu_for_replay(request)
+    if request.reproduce is not None:
+        scripts.check_folder(request.reproduce)
+
+    with _scratch() as box:
+        provided = releases.provide(wanted, box.folder)
+        with status_line as progress:
+            return _Comparer(request, provided, gpu, box, progress).run()
+
+
+def _gpu_for_replay(request: Request) -> driver.Device | None:
+    """Return the first live GPU, unless the user has named targets or has given no program to record."""
+    if request.targets or not request.options.program or not driver.devices():
+        return None
+    missing = [name for name in ("torch", "safetensors", "numpy") if importlib.util.find_spec(name) is None]
     if missing:
         raise UnsupportedError(
             f"A replay on the GPU needs {' and '.join(missing)}. Install torch and `tritoncompat[compare]`, or name a "
             "--target to compare without the GPU."
         )
-    if request.reproduce is not None:
-        scripts.check_folder(request.reproduce)
-    with _scratch() as box:
-        found = releases.provide(wanted, box.folder)
-        with status_line as progress:
-            return _compare(request, found, gpu, box, progress)
+    return driver.devices()[0]
 
 
-def _compare(
-    request: Request, found: Sequence[Release], gpu: driver.Device | None, box: Sandbox, progress: Progress
-) -> Comparison:
-    runs = Runs(box, request.options, request.targets if gpu is None else [f"cuda:{gpu.index}"])
-    writer = None if request.reproduce is None else Scripts(request.reproduce, found, gpu.name if gpu else "")
-    if gpu is None:
-        at_once = scheduler.available_cores() // len(request.targets or DEFAULT_TARGETS)
-        sides, findings = _check(runs, found, at_once, bool(request.targets), writer, progress)
+class _Comparer:
+    """One run of the command. The first of `releases` is the baseline."""
+
+    def __init__(
+        self, request: Request, releases: Sequence[Release], gpu: driver.Device | None, box: Sandbox, progress: Progress
+    ) -> None:
+        self._request = request
+        self._releases = releases
+        self._gpu = gpu
+        self._progress = progress
+        self._targets = request.targets if gpu is None else [f"cuda:{gpu.index}"]
+        self._runner = ReleaseRunner(box, request.options, self._targets)
+        self._scripts = None
+        if request.reproduce is not None:
+            self._scripts = Scripts(request.reproduce, releases, gpu.name if gpu else "", as_run=request.options.as_run)
+        self._checked: list[CheckedRelease] = []
+        self._findings: list[Finding] = []
+
+    def run(self) -> Comparison:
         on_gpu = None
-    else:
-        progress.update(f"Running the program on {found[0].label}")
-        recorded = runs.new_folder("recorded")
-        stop = runs.record(found[0], recorded)
-        progress.finish(f"{found[0].label}, {gpu.name}: the program has run")
-        with GpuComparison(recorded, str(Target.parse(f"cuda:{gpu.index}")), found, runs) as replays:
-            sides, findings = _check(runs, found, scheduler.available_cores(), True, writer, progress)
-            replays.run(sides, request.slower_than, writer, progress.update)
-        findings += replays.findings
-        on_gpu = {"name": gpu.name, "disk_limit": request.options.files.limit, **replays.as_json()}
-        if stop or not on_gpu["launches"]:
-            findings += _without_whole_run(replays, sides, stop)
-    if writer is not None:
-        progress.update("Trying the scripts")
-        writer.confirm(runs)
-    return _as_json(request, sides, merged(findings), on_gpu)
+        if self._gpu is None:
+            self._check_all()
+        else:
+            on_gpu = self._check_and_replay(self._gpu)
+        if self._scripts is not None:
+            self._progress.update("Trying the scripts")
+            self._scripts.confirm(self._runner, self._findings)
+        return self._result(on_gpu)
 
+    def _check_all(self) -> None:
+        """Check the program on each release, and join each check with the baseline's."""
+        self._progress.update(f"Checking the program on {', '.join(release.label for release in self._releases)}")
+        # Each check runs the program once for each target, all at the same time.
+        at_once = scheduler.available_cores() // len(self._targets or DEFAULT_TARGETS)
+        with ThreadPoolExecutor(max(1, at_once)) as threads:
+            self._checked = list(threads.map(self._check, self._releases))
+        baseline, *others = self._checked
+        for other in others:
+            self._findings += self._join(baseline, other)
 
-def _check(
-    runs: Runs, found: Sequence[Release], at_once: int, were_named: bool, writer: Scripts | None, progress: Progress
-) -> tuple[list[CheckedRelease], list[Finding]]:
-    """Check the program on each release, and join each check with the baseline's."""
+    def _check(self, release: Release) -> CheckedRelease:
+        folder = self._runner.new_folder("cases")
+        check = self._runner.check(release, folder)
+        for name, target in check.data["targets"].items():
+            outcome = runner.in_short(len(target["launches"]), target["problem"])
+            self._progress.finish(f"{release.label}, {name}: {outcome}")
+        return CheckedRelease(release, check, list(cases.in_folder(folder).values()))
 
-    def check(release: Release) -> CheckedRelease:
-        folder = runs.new_folder("cases")
-        checked = runs.check(release, folder)
-        for target, column in checked.data["targets"].items():
-            progress.finish(f"{release.label}, {target}: {runner.in_short(len(column['launches']), column['problem'])}")
-        return CheckedRelease(release, checked, list(cases.in_folder(folder).values()))
+    def _join(self, old: CheckedRelease, new: CheckedRelease) -> list[Finding]:
+        findings = joining.join(old.check, new.check, were_named=bool(self._targets))
+        self._runner.mark_fixable(new.release, [each for each in findings if each.kind == "fails"])
+        if self._scripts is not None:
+            for finding in (each for each in findings if each.blames):
+                if finding.kind == "cured":
+                    self._scripts.of_check(finding, on_bad=old.cases, on_good=new.cases)
+                else:
+                    self._scripts.of_check(finding, on_bad=new.cases, on_good=old.cases)
+        return findings
 
-    progress.update(f"Checking the program on {', '.join(release.label for release in found)}")
-    with ThreadPoolExecutor(max(1, at_once)) as threads:
-        old, *others = threads.map(check, found)
-    findings = []
-    for new in others:
-        own = joining.join(old.checked, new.checked, were_named=were_named)
-        runs.mark_fixable(new.release, [each for each in own if each.kind == "fails"])
-        for finding in own:
-            if writer is not None and finding.blames:
-                bad, good = (old, new) if finding.kind == "cured" else (new, old)
-                writer.of_check(finding, bad.cases, good.cases)
-        findings += own
-    return [old, *others], findings
+    def _check_and_replay(self, gpu: driver.Device) -> GpuResult:
+        baseline = self._releases[0]
+        self._progress.update(f"Running the program on {baseline.label}")
+        recorded = self._runner.new_folder("recorded")
+        early_stop = self._runner.record(baseline, recorded)
+        self._progress.finish(f"{baseline.label}, {gpu.name}: the program has run")
 
+        target = str(Target.parse(f"cuda:{gpu.index}"))
+        with GpuComparison(recorded, target, self._releases, self._runner) as replays:
+            self._check_all()
+            replays.run(self._checked, self._request.slower_than, self._scripts, self._progress.update)
+        self._findings += replays.findings
+        result = replays.result(gpu.name, self._request.options.files.limit)
 
-def _without_whole_run(replays: GpuComparison, sides: Sequence[CheckedRelease], stop: str) -> list[Finding]:
-    """Report a run on the GPU that has stopped early, or in which no launch was seen."""
-    baseline, statuses = sides[0].release.label, [side.checked.data["status"] for side in sides]
-    if not stop:
-        has_launched = any(column["launches"] for side in sides for column in side.checked.data["targets"].values())
-        return [replays.about_program("no launch was seen on the GPU", "", baseline)] * has_launched
-    finding = replays.about_program("the run on the GPU stopped early", stop, baseline)
-    # A program that only the baseline cannot run has nothing to lose.
-    finding.is_failure = statuses[0] == 0 or any(statuses[1:])
-    return [finding]
+        if early_stop:
+            finding = replays.about_program("the run on the GPU stopped early", early_stop, baseline.label)
+            # A program that only the baseline cannot run has nothing to lose.
+            baseline_status, *other_statuses = (each.check.data["status"] for each in self._checked)
+            finding.is_failure = baseline_status == 0 or any(other_statuses)
+            self._findings.append(finding)
+        elif not result["launches"] and self._checked_kernels():
+            self._findings.append(replays.about_program("no launch was seen on the GPU", "", baseline.label))
+        return result
 
+    def _checked_kernels(self) -> set[tuple[str, str, int]]:
+        return {
+            (launch["name"], launch["file"], launch["line"])
+            for each in self._checked
+            for target in each.check.data["targets"].values()
+            for launch in target["launches"]
+        }
 
-def _as_json(
-    request: Request, sides: Sequence[CheckedRelease], findings: Sequence[Finding], on_gpu: dict[str, Any] | None
-) -> Comparison:
-    checks = [side.checked.data for side in sides]
-    columns = [column for data in checks for column in data["targets"].values()]
-    kernels = {(each["name"], each["file"], each["line"]) for column in columns for each in column["launches"]}
-    unseen = {tuple(each.items()): each for column in columns for each in column["not_seen"]}
-    stale = {tuple(each.items()): each for data in checks for each in data.get("launch_list", {}).get("stale", ())}
-    status = int(bool(stale) or any(each.is_failure for each in findings))
-    return {
-        "schema_version": SCHEMA_VERSION,
-        "tritoncompat": __version__,
-        "status": status or (0 if kernels or (on_gpu and on_gpu["launches"]) else 2),
-        "releases": [{"label": side.release.label, **side.checked.data["triton"]} for side in sides],
-        "torch": checks[0]["torch"],
-        "targets": list(checks[0]["targets"]),
-        "kernels": len(kernels),
-        "slower_than": request.slower_than,
-        "findings": [finding.as_json() for finding in findings],
-        "not_seen": list(unseen.values()),
-        "stale": list(stale.values()),
-        "unconfined": checks[0]["unconfined"],
-        "gpu": on_gpu,
-    }
+    def _result(self, on_gpu: GpuResult | None) -> Comparison:
+        checks = [each.check.data for each in self._checked]
+        not_seen = {
+            tuple(entry.values()): entry
+            for check in checks
+            for target in check["targets"].values()
+            for entry in target["not_seen"]
+        }
+        launch_lists = [check["launch_list"] for check in checks if "launch_list" in check]
+        stale = {tuple(entry.values()): entry for launch_list in launch_lists for entry in launch_list["stale"]}
+        findings = merged(self._findings)
+        kernels = len(self._checked_kernels())
+
+        status = 0
+        if stale or any(finding.is_failure for finding in findings):
+            status = 1
+        elif not kernels and not (on_gpu and on_gpu["launches"]):
+            status = 2
+        return {
+            "schema_version": SCHEMA_VERSION,
+            "tritoncompat": __version__,
+            "status": status,
+            "as_run": self._request.options.as_run,
+            "releases": [{"label": each.release.label, **each.check.data["triton"]} for each in self._checked],
+            "torch": checks[0]["torch"],
+            "targets": list(checks[0]["targets"]),
+            "kernels": kernels,
+            "slower_than": self._request.slower_than,
+            "findings": [finding.as_json() for finding in findings],
+            "not_seen": list(not_seen.values()),
+            "stale": list(stale.values()),
+            "unconfined": checks[0]["unconfined"],
+            "gpu": on_gpu,
+        }
 
 
 @contextlib.contextmanager

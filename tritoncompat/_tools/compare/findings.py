@@ -1,26 +1,30 @@
-"""One thing that another release does to a program."""
+"""A finding is one thing that another release does to a program."""
 
 from __future__ import annotations
 
 import dataclasses
 import typing
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
+
+from tritoncompat._base import typed_json
 
 Kind = Literal["wrong", "fails", "differs", "slower", "not compared", "lost", "changed", "faster", "cured"]
 """From the worst to the best."""
 
+FindingJson = dict[str, object]
+"""The fields of a `Finding`. Files of earlier versions lack some, so read them with `from_json`."""
+
 PROGRAM = "(program)"
 """Stands in place of a kernel's name in a finding about the whole run."""
+
+_NOT_IN_JSON = ("topic", "weight")
 
 
 @dataclass
 class Finding:
-    """docs/guides/compare.md describes the fields, but for two that the JSON leaves out.
-
-    `topic` tells apart findings of one kind about the same launch. Among those of a kind, more `weight` is worse.
-    """
+    """docs/guides/compare.md describes the fields that the JSON has."""
 
     kind: Kind
     kernel: str
@@ -40,16 +44,31 @@ class Finding:
     releases: list[str] = field(default_factory=list)
     script: str | None = None
     script_problem: str = ""
+    cause: str = ""
+    is_generated: bool = False
+    under_run: str = ""
+
     topic: str = ""
+    """Tells apart findings that agree in kind, launch and cause, such as those about two configs."""
     weight: float = 0.0
+    """Among the findings of one kind, more weight is worse."""
 
     @property
-    def identity(self) -> object:
-        """A value that is equal for the same finding on two releases."""
-        return self.kind, self.is_failure, self.kernel, self.file, self.line, self.target, self.arguments, self.topic
+    def problem(self) -> tuple[object, ...]:
+        """A value that is equal for all launches of one kernel that have this finding for the same reason."""
+        return self.kind, self.is_failure, self.kernel, self.file, self.line, self.cause or self.summary
 
-    def as_json(self) -> dict[str, Any]:
-        return {name: value for name, value in dataclasses.asdict(self).items() if name not in ("topic", "weight")}
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """A value that is equal for the same finding on two releases."""
+        return *self.problem, self.target, self.arguments, self.topic
+
+    def as_json(self) -> FindingJson:
+        return {name: value for name, value in dataclasses.asdict(self).items() if name not in _NOT_IN_JSON}
+
+
+def from_json(findings: Sequence[FindingJson]) -> list[Finding]:
+    return typed_json.convert(list[Finding], findings)
 
 
 def merged(findings: Iterable[Finding]) -> list[Finding]:

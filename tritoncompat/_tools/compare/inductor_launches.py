@@ -1,4 +1,4 @@
-"""The launches that Inductor makes, past Triton's launch path."""
+"""Watch the launches that Inductor makes, which do not go through Triton's launch path."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ import functools
 import inspect
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack
 from types import SimpleNamespace
-from typing import Any
+from typing import Protocol
 
 from tritoncompat._autotune.rebuilding import is_compiling
 from tritoncompat._base.imports import after_import
@@ -17,20 +17,42 @@ from tritoncompat._install.inductor import hooks
 from tritoncompat._install.inductor.kernels import HOOKS, TUNER, InductorKernel
 from tritoncompat._tools.cases.plain_launch import PlainLaunch
 from tritoncompat._triton.launches import LaunchArgs
-from tritoncompat._triton.protocols import Arguments, ConfigLike
+from tritoncompat._triton.protocols import Arguments, ConfigLike, JitFunction
 from tritoncompat._triton.rebinding import rebind
 from tritoncompat.errors import UnsupportedError
 
-Around = Callable[["LoadedKernel", LaunchArgs, Callable[[], Any]], Any]
+Around = Callable[["LoadedKernel", LaunchArgs, Callable[[], object]], object]
 """Takes a kernel, the arguments of its launcher and a function that launches, whose result it returns."""
+
+
+class _Build(Protocol):
+    """One config that Inductor has compiled."""
+
+    config: ConfigLike
+
+
+class _Launcher(_Build, Protocol):
+    def __call__(self, *args: object, **kwargs: object) -> object: ...
+
+
+class _CachingAutotuner(Hashable, Protocol):
+    """The members of Inductor's class that are used here."""
+
+    fn: JitFunction
+    launchers: Sequence[_Launcher]
+    compile_results: Sequence[_Build]
+
+    def _reload_kernel(self) -> _CachingAutotuner: ...
+
+    def _interpret_args_grid(self, args: Sequence[object], config: ConfigLike) -> tuple[object, Sequence[int]]: ...
 
 
 class LoadedKernel:
     """A `CachingAutotuner` that the program launches. A member raises `UnsupportedError` if it cannot be followed."""
 
-    def __init__(self, tuner: Any) -> None:
+    def __init__(self, tuner: _CachingAutotuner) -> None:
         self._tuner = tuner
-        self.name = str(tuner.fn.__name__)
+        self.name = tuner.fn.__name__
         self.is_users = bool(getattr(tuner, "custom_kernel", True))
 
     @functools.cached_property
@@ -41,12 +63,12 @@ class LoadedKernel:
         return InductorKernel(self._tuner if self._tuner.fn.fn is not None else self._tuner._reload_kernel())
 
     @functools.cached_property
-    def twin(self) -> PlainLaunch:
+    def as_plain_launch(self) -> PlainLaunch:
         return PlainLaunch(self.kernel.request(self.configs[0]))
 
     @property
     def configs(self) -> list[ConfigLike]:
-        """Those that it has compiled. After a launch, the winner is the first."""
+        """The configs that it has compiled. After a launch, the winner is the first."""
         if not self._tuner.launchers:
             raise UnsupportedError("Inductor had not compiled it before its launch")
         return [each.config for each in (*self._tuner.launchers, *self._tuner.compile_results)]
@@ -60,11 +82,13 @@ class LoadedKernel:
         return arguments.named(self._parameters)
 
     def grid(self, arguments: LaunchArgs, config: ConfigLike) -> tuple[int, ...]:
-        return tuple(self._tuner._interpret_args_grid(arguments.args, config)[1])
+        _args, grid = self._tuner._interpret_args_grid(arguments.args, config)
+        return tuple(grid)
 
 
 def environment() -> dict[str, str]:
-    """Return the one in which Inductor compiles, perhaps in a worker. Some builds of torch name their own ptxas."""
+    """Return the variables under which Inductor compiles, perhaps in a worker."""
+    # Some builds of torch name their own ptxas. The function that does that is run on a copy of the variables.
     variables = dict(os.environ)
     if set_path := getattr(sys.modules.get("torch._inductor.runtime.compile_tasks"), "_set_triton_ptxas_path", None):
         rebind(inspect.unwrap(set_path), {"os": SimpleNamespace(**vars(os) | {"environ": variables})})()
@@ -72,10 +96,10 @@ def environment() -> dict[str, str]:
 
 
 def watch(around: Around) -> None:
-    """Stand in the way of each launch for good, but for those by which Inductor times its choices as it compiles."""
+    """From now on, send each launch through `around`, except those by which Inductor times its choices."""
     loaded = functools.cache(LoadedKernel)
 
-    def run(original: Callable[..., Any], tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def run(original: Callable[..., object], tuner: _CachingAutotuner, /, *args: object, **kwargs: object) -> object:
         launch = functools.partial(original, tuner, *args, **kwargs)
         if kwargs.get("benchmark_run") or is_compiling():
             return launch()

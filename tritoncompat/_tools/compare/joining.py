@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
+from tritoncompat._base import typed_json
 from tritoncompat._tools.check.records import GAPS, Launched
+from tritoncompat._tools.check.result import CheckResult, NotSeen, Stop, TargetResult
 from tritoncompat._tools.compare.findings import PROGRAM, Finding, Kind
 from tritoncompat._triton.results import RESOURCES, SHARED_MEMORY
 
-Json = dict[str, Any]
-
 HARDWARE = {"tensor_cores": "tensor cores", "tma": "TMA"}
+"""The fields of a launch that say which hardware it uses. They are also the causes of "lost" findings."""
 
-_FIELDS = {each.name for each in dataclasses.fields(Launched)}
-# How a check says that it has ended a run itself.
-_CUT_SHORT = re.compile("^it was (stopped|interrupted)|got no verdict")
+# How much the growth of a figure counts. A spill costs time at once, and the others only near a limit.
+_WEIGHTS = {"shared memory": 1, "registers": 1, "spills": 10, "configs that fit": -1}
+
+# Checks that were saved before stops had the field `cut_short` say it only in these words.
+_CUT_SHORT_IN_OLD_FILES = re.compile("^it was (stopped|interrupted)|got no verdict")
 
 
 @dataclass(frozen=True)
@@ -28,15 +30,20 @@ class Checked:
     """The JSON of a check, and the name of its release."""
 
     label: str
-    data: Json
+    data: CheckResult
 
     def launches(self, target: str) -> list[Launched]:
-        """A file from another version of this library may lack fields, or have more. A null takes the default."""
-        listed = self.data["targets"].get(target, {}).get("launches", ())
-        return [
-            Launched(**{name: each[name] for name in _FIELDS & each.keys() if each[name] is not None})
-            for each in listed
-        ]
+        if target not in self.data["targets"]:
+            return []
+        return typed_json.convert(list[Launched], self.data["targets"][target]["launches"])
+
+
+class _Failure(NamedTuple):
+    """Why a launch fails, in few words and in full, and where."""
+
+    summary: str
+    detail: str
+    at: str
 
 
 def fails(launch: Launched) -> bool:
@@ -44,174 +51,229 @@ def fails(launch: Launched) -> bool:
 
 
 def join(old: Checked, new: Checked, *, were_named: bool) -> list[Finding]:
-    """A target that neither release can compile for counts only if the user has named it."""
+    """Return what differs. A target that neither release compiles for counts only if the targets `were_named`."""
     findings: list[Finding] = []
     for target in old.data["targets"] | new.data["targets"]:
-        findings += _Column(old, new, target, were_named).findings()
+        findings += _TargetJoin(old, new, target, were_named).findings()
     return findings
 
 
-class _Column:
-    """One target of two checks."""
+class _TargetJoin:
+    """Compares one target of two checks."""
 
     def __init__(self, old: Checked, new: Checked, target: str, was_named: bool) -> None:
-        self._old, self._new, self._target, self._was_named = old, new, target, was_named
-        self._before, self._after = (each.data["targets"].get(target) for each in (old, new))
+        self._old = old
+        self._new = new
+        self._target = target
+        self._was_named = was_named
+
+    @property
+    def _before(self) -> TargetResult:
+        return self._old.data["targets"][self._target]
+
+    @property
+    def _after(self) -> TargetResult:
+        return self._new.data["targets"][self._target]
 
     def findings(self) -> Iterator[Finding]:
-        before, after = self._before, self._after
-        if before is None or after is None:
-            yield self._about("changed", f"checked only on {(self._old if after is None else self._new).label}")
+        checked_on = [check.label for check in (self._old, self._new) if self._target in check.data["targets"]]
+        if len(checked_on) == 1:
+            yield self._finding("changed", f"checked only on {checked_on[0]}")
             return
-        if before["problem"] and (after["problem"] or not (self._old.data.get("triton") or {}).get("usable", True)):
-            is_failure = self._was_named or all(each["problem"] for each in self._old.data["targets"].values())
-            yield self._shared(self._about("not compared", "no check", before["problem"], is_failure=is_failure))
+        old_problem = self._before["problem"]
+        new_problem = self._after["problem"]
+        is_baseline_usable = self._old.data.get("triton", {}).get("usable", True)
+        if old_problem and (new_problem or not is_baseline_usable):
+            finding = self._finding("not compared", "no check", old_problem)
+            has_no_target = all(target["problem"] for target in self._old.data["targets"].values())
+            finding.is_failure = self._was_named or has_no_target
+            yield self._on_both(finding)
             return
-        if after["problem"]:
-            yield self._about("fails", "no kernel compiles", after["problem"])
+        if new_problem:
+            yield self._finding("fails", "no kernel compiles", new_problem)
             return
-        if before["problem"]:
-            yield self._about("cured", "kernels compile now", before["problem"])
+        if old_problem:
+            yield self._finding("cured", "kernels compile now", old_problem)
         yield from self._stops()
         yield from self._gaps()
-        for old, new in _pairs(self._old.launches(self._target), self._new.launches(self._target)):
+        for old, new in pairs(self._old.launches(self._target), self._new.launches(self._target)):
             yield from self._of_launch(old, new)
 
     def _gaps(self) -> Iterator[Finding]:
         """Report the parts of the program whose launches have no verdict."""
-
-        def by_place(column: Json) -> dict[str, Json]:
-            gaps = (each for each in column.get("not_seen") or () if each["kind"] in GAPS)
-            return {f"{each['kind']} {os.path.basename(each['at'])}": each for each in gaps}
-
-        before, after = by_place(self._before), by_place(self._after)
+        before = _gaps_by_place(self._before)
+        after = _gaps_by_place(self._after)
         for place, gap in (before | after).items():
-            summary = f"{GAPS[gap['kind']]} was not checked"
-            finding = self._about("not compared", summary, gap["what"], gap["at"], is_failure=place in after)
-            finding.topic, finding.release = place, (self._old if place in before else self._new).label
-            yield self._shared(finding) if place in before and place in after else finding
+            finding = self._finding("not compared", f"{GAPS[gap['kind']]} was not checked", gap["what"], gap["at"])
+            finding.topic = place
+            finding.is_failure = place in after
+            if place in before:
+                finding.release = self._old.label
+            yield self._on_both(finding) if place in before and place in after else finding
 
     def _stops(self) -> Iterator[Finding]:
-        def by_place(column: Json) -> dict[str, Json]:
-            return {os.path.basename(stop["at"]) or stop["error"]: stop for stop in column["stopped"]}
-
-        before, after = by_place(self._before), by_place(self._after)
+        """Report the places where the program ends early."""
+        before = _stops_by_place(self._before)
+        after = _stops_by_place(self._after)
         for place, stop in (before | after).items():
-            error, at = stop["error"], stop["at"]
-            if _CUT_SHORT.search(error):
-                finding = self._about("not compared", "the check was cut short", error, at)
+            error = stop["error"]
+            if _was_cut_short(stop):
+                finding = self._finding("not compared", "the check was cut short", error)
+                if place not in after:
+                    finding.release = self._old.label
             elif place not in after:
-                # The new release may stop before it gets there.
-                finding = self._about("changed" if after else "cured", "the program no longer stops there", error, at)
+                # If the new release stops elsewhere, it may just not get this far.
+                finding = self._finding("changed" if after else "cured", "the program no longer stops there", error)
             elif place not in before:
-                finding = self._about("fails", f"stops with {error.partition(':')[0]}", error, at)
+                finding = self._finding("fails", f"stops with {error.partition(':')[0]}", error)
+                finding.under_run = stop.get("under_run", "")
             else:
-                cure = " It seems to need a GPU: compare a launch list." * bool(stop.get("needs_gpu"))
-                finding = self._about("not compared", "the program stops on both", error + cure, at)
-            finding.topic = place
-            if place in before and place not in after and finding.kind == "not compared":
-                finding.release = self._old.label
-            yield self._shared(finding) if place in before and place in after else finding
+                if stop.get("needs_gpu"):
+                    error += " It seems to need a GPU: compare a launch list."
+                finding = self._finding("not compared", "the program stops on both", error)
+                finding.under_run = stop.get("under_run", "")
+            finding.error_at = stop["at"]
+            finding.cause = place
+            yield self._on_both(finding) if place in before and place in after else finding
 
     def _of_launch(self, old: Launched | None, new: Launched | None) -> Iterator[Finding]:
+        unknown = next((each for each in (new, old) if each is not None and each.status == "unknown"), None)
         if new is not None and fails(new):
-            finding = self._about("fails", *_failure(new), launch=new)
-            finding.topic = _cause(new)
-            if old is not None and fails(old) and _are_alike(old, new):
-                finding.summary += ", on both"
-                finding.is_failure = False  # the new release has made nothing worse
-                self._shared(finding)
-            elif old is not None and fails(old):
-                finding.summary += f", where {self._old.label} has {_failure(old)[0]}"
-                finding.blames = [self._old.label, self._new.label]
-            yield finding
-        elif unknown := next((each for each in (new, old) if each is not None and each.status == "unknown"), None):
-            finding = self._about("not compared", "it could not be compiled", unknown.error or "", launch=unknown)
-            yield self._shared(finding) if old is not None and old.status == "unknown" else finding
-        elif old is None or new is None:
-            other, label = (self._before, self._new.label) if old is None else (self._after, self._old.label)
-            if not other["stopped"] and not other["problem"]:
-                yield self._about("changed", f"launched only on {label}", launch=new or old)
+            yield self._of_failure(old, new)
+        elif unknown is not None:
+            finding = self._finding("not compared", "it could not be compiled", unknown.error or "", launch=unknown)
+            yield self._on_both(finding) if old is not None and old.status == "unknown" else finding
+        elif old is None:
+            if _ran_to_its_end(self._before):
+                yield self._finding("changed", f"launched only on {self._new.label}", launch=new)
+        elif new is None:
+            if _ran_to_its_end(self._after):
+                yield self._finding("changed", f"launched only on {self._old.label}", launch=old)
         elif fails(old):
-            summary, detail, at = _failure(old)
-            yield self._about("cured", f"was: {summary}", detail, at, launch=new)
+            failure = _failure(old)
+            finding = self._finding("cured", f"was: {failure.summary}", failure.detail, failure.at, launch=new)
+            finding.cause = _cause(old)
+            yield finding
         elif old.status != new.status:
-            summary, detail, at = _failure(old if new.status == "ok" else new)
-            words = "no longer fails" if new.status == "ok" else "fails"
-            yield self._about("changed", f"{words} where the program catches it", detail, at, launch=new)
+            failure = _failure(old if new.status == "ok" else new)
+            verb = "no longer fails" if new.status == "ok" else "fails"
+            yield self._finding(
+                "changed", f"{verb} where the program catches it", failure.detail, failure.at, launch=new
+            )
         elif new.status == "ok":
             yield from self._of_working(old, new)
 
+    def _of_failure(self, old: Launched | None, new: Launched) -> Finding:
+        finding = self._finding("fails", *_failure(new), launch=new)
+        finding.cause = _cause(new)
+        finding.under_run = new.under_run
+        if new.status == "too big" and new.need and new.limit:
+            finding.weight = new.need / new.limit
+        if old is None or not fails(old):
+            return finding
+        if _cause(old) == _cause(new):
+            finding.summary += ", on both"
+            finding.is_failure = False  # the new release has made nothing worse
+            return self._on_both(finding)
+        finding.summary += f", where {self._old.label} has {_failure(old).summary}"
+        finding.blames = [self._old.label, self._new.label]
+        return finding
+
     def _of_working(self, old: Launched, new: Launched) -> Iterator[Finding]:
+        """Report the hardware that a launch no longer uses, and the figures that have changed."""
         configs = f"The config was {old.config}, and is {new.config}." if old.config != new.config else ""
         changes = []
         for name, words in HARDWARE.items():
-            had, has = getattr(old, name), getattr(new, name)
+            had = getattr(old, name)
+            has = getattr(new, name)
             if had and has is False:
-                finding = self._about("lost", f"no longer uses {words}", configs, launch=new)
-                finding.topic = name
+                finding = self._finding("lost", f"no longer uses {words}", configs, launch=new)
+                finding.cause = name
                 yield finding
             elif has and had is False:
                 changes.append(f"now uses {words}")
+
         weight = 0.0
-        before, after = _figures(old), _figures(new)
-        for name, was in before.items():
-            if was is not None and (now := after[name]) is not None and was != now:
+        new_figures = _figures(new)
+        for name, was in _figures(old).items():
+            now = new_figures[name]
+            if was is not None and now is not None and was != now:
                 changes.append(f"{name} {was:,} -> {now:,}")
-                # A spill costs time at once, and the others only near a limit.
-                growth = (now - was) / max(now, was)
-                weight += {"spills": 10, "configs that fit": -1}.get(name, 1) * growth
+                weight += _WEIGHTS[name] * (now - was) / max(now, was)
         if changes:
-            finding = self._about("changed", ", ".join(changes), configs, launch=new)
+            finding = self._finding("changed", ", ".join(changes), configs, launch=new)
             finding.weight = weight
+            finding.cause = f"figures on {self._target}"
             yield finding
 
-    def _about(
-        self,
-        kind: Kind,
-        summary: str,
-        detail: str = "",
-        at: str = "",
-        *,
-        launch: Launched | None = None,
-        is_failure: bool = True,
+    def _finding(
+        self, kind: Kind, summary: str, detail: str = "", at: str = "", *, launch: Launched | None = None
     ) -> Finding:
-        is_failure &= kind in ("fails", "not compared")
+        """Return a finding of the new release about a launch, or else about the whole program."""
+        is_failure = kind in ("fails", "not compared")
         finding = Finding(kind, PROGRAM, summary, self._new.label, is_failure, self._target, detail=detail, error_at=at)
-        finding.blames = {"fails": [self._new.label], "lost": [self._new.label], "cured": [self._old.label]}.get(
-            kind, []
-        )
+        if kind in ("fails", "lost"):
+            finding.blames = [self._new.label]
+        elif kind == "cured":
+            finding.blames = [self._old.label]
         if launch is not None:
-            finding.kernel, finding.file, finding.line = launch.name, launch.file, launch.line
+            finding.kernel = launch.name
+            finding.file = launch.file
+            finding.line = launch.line
             finding.arguments = launch.arguments
+            finding.is_generated = is_generated(launch)
         return finding
 
-    def _shared(self, finding: Finding) -> Finding:
+    def _on_both(self, finding: Finding) -> Finding:
         """Mark a finding that the baseline has too."""
-        finding.release, finding.releases = self._old.label, [self._old.label, self._new.label]
-        finding.blames = finding.blames and list(finding.releases)
+        finding.release = self._old.label
+        finding.releases = [self._old.label, self._new.label]
+        if finding.blames:
+            finding.blames = list(finding.releases)
         return finding
 
 
-def _failure(launch: Launched) -> tuple[str, str, str]:
-    """Return a failure in few words and in full, and its place."""
-    config = f"With {launch.config}: " * (launch.configs > 1 and bool(launch.config))
+def is_generated(launch: Launched) -> bool:
+    """Say whether Inductor has written a kernel."""
+    return launch.inductor in ("generated", "template")
+
+
+def _gaps_by_place(target: TargetResult) -> dict[str, NotSeen]:
+    gaps = (each for each in target.get("not_seen", ()) if each["kind"] in GAPS)
+    return {f"{gap['kind']} {os.path.basename(gap['at'])}": gap for gap in gaps}
+
+
+def _stops_by_place(target: TargetResult) -> dict[str, Stop]:
+    return {os.path.basename(stop["at"]) or stop["error"]: stop for stop in target["stopped"]}
+
+
+def _was_cut_short(stop: Stop) -> bool:
+    """Say whether the check has ended the run itself, so that the stop tells nothing about the release."""
+    if "cut_short" in stop:
+        return stop["cut_short"]
+    return _CUT_SHORT_IN_OLD_FILES.search(stop["error"]) is not None
+
+
+def _ran_to_its_end(target: TargetResult) -> bool:
+    return not target["stopped"] and not target["problem"]
+
+
+def _failure(launch: Launched) -> _Failure:
+    config = f"With {launch.config}: " if launch.configs > 1 and launch.config else ""
     if launch.status != "too big":
         error = launch.error or ""
-        return error.partition(":")[0], f"{config}{error} {launch.cure}".strip(), launch.error_at or ""
+        return _Failure(error.partition(":")[0], f"{config}{error} {launch.cure}".strip(), launch.error_at or "")
     unit = next((each.unit for each in RESOURCES if each.name == launch.resource), launch.resource)
     detail = f"{config}It needs {launch.need:,} {unit}, and the limit is {launch.limit:,}. {launch.cure}"
-    return f"{launch.resource} {launch.need:,} > {launch.limit:,}", detail.strip(), launch.called_from
+    return _Failure(f"{launch.resource} {launch.need:,} > {launch.limit:,}", detail.strip(), launch.called_from)
 
 
 def _cause(launch: Launched) -> str:
-    return str(launch.resource if launch.status == "too big" else launch.error).partition(":")[0]
-
-
-def _are_alike(old: Launched, new: Launched) -> bool:
-    """Releases word an error differently, so its type and its line stand for it."""
-    places = {os.path.basename(each.error_at or "") for each in (old, new)}
-    return _cause(old) == _cause(new) and (new.status == "too big" or len(places) == 1)
+    """Name why a launch fails. Releases word an error differently, so its type and its line stand for it."""
+    if launch.status == "too big":
+        return str(launch.resource)
+    error_type = str(launch.error).partition(":")[0]
+    return f"{error_type} at {os.path.basename(launch.error_at or '')}"
 
 
 def _figures(launch: Launched) -> dict[str, int | None]:
@@ -223,28 +285,44 @@ def _figures(launch: Launched) -> dict[str, int | None]:
     }
 
 
-def _pairs(old: Sequence[Launched], new: Sequence[Launched]) -> Iterator[tuple[Launched | None, Launched | None]]:
-    """Yield the same launch on each release. Where several have one description, the worst stands for them."""
-    # Two environments keep a library in different folders, so a place counts only where a name is not enough.
-    places: defaultdict[tuple[int, str], set[object]] = defaultdict(set)
-    for side, launches in enumerate((old, new)):
-        for launch in launches:
-            places[side, launch.name].add((launch.file, launch.line))
-    is_described = all(any(each.arguments for each in launches) for launches in (old, new) if launches)
-    kernels: defaultdict[object, list[dict[str, Launched]]] = defaultdict(lambda: [{}, {}])
-    for side, launches in enumerate((old, new)):
-        for launch in sorted(launches, key=_severity):
-            is_ambiguous = any(len(places[each, launch.name]) > 1 for each in (0, 1))
-            place = (*launch.file.split(os.sep)[-2:], launch.line) if is_ambiguous else ()
-            kernels[launch.name, place][side][launch.arguments if is_described else ""] = launch
-    for before, after in kernels.values():
-        gone, come = sorted(before.keys() - after.keys()), sorted(after.keys() - before.keys())
-        yield from ((before[words], after[words]) for words in before if words in after)
-        if len(gone) == len(come) == 1:  # the program passes other arguments on this release
-            yield before[gone[0]], after[come[0]]
+def pairs(old: Sequence[Launched], new: Sequence[Launched]) -> Iterator[tuple[Launched | None, Launched | None]]:
+    """Yield the same launch on each release, with None for a release that does not make it."""
+    ambiguous = _ambiguous_names(old) | _ambiguous_names(new)
+    # The first checks that were saved do not describe arguments.
+    has_arguments = all(any(each.arguments for each in launches) for launches in (old, new) if launches)
+    old_kernels = _by_kernel(old, ambiguous, has_arguments)
+    new_kernels = _by_kernel(new, ambiguous, has_arguments)
+    for kernel in old_kernels | new_kernels:
+        before = old_kernels.get(kernel, {})
+        after = new_kernels.get(kernel, {})
+        yield from ((before[arguments], after[arguments]) for arguments in before if arguments in after)
+        only_old = [before[arguments] for arguments in sorted(before.keys() - after.keys())]
+        only_new = [after[arguments] for arguments in sorted(after.keys() - before.keys())]
+        if len(only_old) == len(only_new) == 1:  # the program passes other arguments on this release
+            yield only_old[0], only_new[0]
         else:
-            yield from ((before[words], None) for words in gone)
-            yield from ((None, after[words]) for words in come)
+            yield from ((launch, None) for launch in only_old)
+            yield from ((None, launch) for launch in only_new)
+
+
+def _ambiguous_names(launches: Sequence[Launched]) -> set[str]:
+    """Return the names that several kernels have."""
+    places = defaultdict(set)
+    for launch in launches:
+        places[launch.name].add((launch.file, launch.line))
+    return {name for name in places if len(places[name]) > 1}
+
+
+def _by_kernel(
+    launches: Sequence[Launched], ambiguous: set[str], has_arguments: bool
+) -> dict[object, dict[str, Launched]]:
+    """Group launches by kernel and arguments. Where several agree in both, the worst stands for them."""
+    kernels: dict[object, dict[str, Launched]] = {}
+    for launch in sorted(launches, key=_severity):
+        # Two environments keep a library in different folders, so a place counts only where a name is not enough.
+        place = (*launch.file.split(os.sep)[-2:], launch.line) if launch.name in ambiguous else ()
+        kernels.setdefault((launch.name, place), {})[launch.arguments if has_arguments else ""] = launch
+    return kernels
 
 
 def _severity(launch: Launched) -> tuple[object, ...]:

@@ -11,27 +11,29 @@ import re
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 from tritoncompat._autotune import benchmarker, runs
 from tritoncompat._autotune.memory import snapshots
-from tritoncompat._autotune.memory import snapshots as torch_watching
-from tritoncompat._autotune.memory.distances import Tensor
-from tritoncompat._base import secrets
+from tritoncompat._base import patching, secrets, typed_json
 from tritoncompat._base.locks import FileLock
 from tritoncompat._install.takeover import install
 from tritoncompat._tools.cases import cases, storages
 from tritoncompat._tools.cases.capture import CaseWriter, reason
 from tritoncompat._tools.cases.cases import Case
-from tritoncompat._tools.check.fake_gpu import triton_driver
+from tritoncompat._tools.compare import binaries
 from tritoncompat._tools.compare import inductor_launches as inductor
-from tritoncompat._tools.compare import watching
-from tritoncompat._tools.compare.launches import InductorLaunch, JittedLaunch, Launch
-from tritoncompat._triton import cache, knobs
+from tritoncompat._tools.compare.launches import InductorLaunch, JittedLaunch, ProgramLaunch
+from tritoncompat._tools.program import children
+from tritoncompat._triton import cache, kernels, knobs, run_hook
 from tritoncompat._triton.compile import keys
 from tritoncompat._triton.install import locate
-from tritoncompat._triton.launches import LaunchArgs
+from tritoncompat._triton.launches import Launch
+from tritoncompat._triton.protocols import JitFunction
 from tritoncompat.errors import UnsupportedError
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _MOST_VARIANTS = 4  # of launches that differ only in scalars, such as a seed or the count of steps
 _LOCK_SECONDS = 60
@@ -39,57 +41,66 @@ _LOCK_SECONDS = 60
 _LOCAL = re.compile("CACHE|DIR|PATH|HOME|REDIS|URL")
 
 
+def start() -> None:
+    """Record this process. It is called once the program has imported Triton."""
+    CaseRecorder(typed_json.convert(cases.Recording, children.options()["recording"])).start()
+
+
 class CaseRecorder:
-    """Writes cases to `folder`, in which all of a program's processes together take at most `limit` bytes.
+    """Writes a case for each distinct launch of this process."""
 
-    `variables` are the names of Triton's that were set before the program started.
-    """
-
-    def __init__(self, folder: str, limit: int, variables: list[str]) -> None:
-        self._folder, self._limit, self._given = folder, limit, variables
-        # By identity, each with a name that every process gives it. They are kept, so that no identity is reused.
-        self._functions: dict[int, tuple[object, str]] = {}
+    def __init__(self, recording: cases.Recording) -> None:
+        self._recording = recording
+        self._folder = recording.folder
+        # Each function, by its identity, with a key that is the same in every process. Keeping the function keeps its
+        # identity from being reused.
+        self._functions: dict[int, tuple[JitFunction, str]] = {}
+        # The stem of each launch that has been recorded, and the stems of those that differ only in scalars.
         self._stems: dict[object, str] = {}
         self._variants: collections.defaultdict[object, list[str]] = collections.defaultdict(list)
         self._thread = threading.local()
 
     def start(self) -> None:
-        install()  # for the parallel tuner
+        # Our tuner is needed in any case, since it tells its trials from the program's own launch.
+        install(polyfills=self._recording.as_run)
         benchmarker.around_trials = self._trials
-        watching.jitted_launches(torch_watching.untraced(self._jitted))
-        watching.binary_launches(functools.partial(self._pass_over, "the program launches its binary by hand"))
+        run_hook.around_launches(patching.FOR_GOOD, snapshots.untraced(self._jitted))
+        binaries.watch_launches_by_hand(functools.partial(self._pass_over, "the program launches its binary by hand"))
         inductor.watch(lambda loaded, arguments, make: self._watch(InductorLaunch(loaded, arguments), make))
 
     @contextlib.contextmanager
     def _trials(self) -> Iterator[None]:
         """Leave out a tune's launches, which the tuner undoes."""
-        before, self._thread.is_tuning = self._is_tuning, True
+        was_tuning = self._is_tuning
+        self._thread.is_tuning = True
         try:
             yield
         finally:
-            self._thread.is_tuning = before
+            self._thread.is_tuning = was_tuning
 
     @property
     def _is_tuning(self) -> bool:
         return getattr(self._thread, "is_tuning", False)
 
-    def _jitted(self, function: Any, arguments: LaunchArgs, grid: object, make: Callable[[], object]) -> object:
-        run = runs.current.get() if runs.is_under_tuner(function) else None
-        # A run with no arguments is a trial of a library's own tuner.
-        if self._is_tuning or (run is not None and not run.args and not run.kwargs):
+    def _jitted(self, launch: Launch, make: Callable[[], object]) -> object:
+        run = runs.current.get() if runs.is_under_tuner(launch.kernel) else None
+        is_trial_of_a_library = run is not None and not run.args and not run.kwargs  # its own tuner gives us neither
+        if launch.is_warmup or self._is_tuning or is_trial_of_a_library:
             return make()
-        return self._watch(JittedLaunch(function, arguments, grid, run), make)
+        return self._watch(JittedLaunch(launch, run), make)
 
-    def _watch(self, launch: Launch, make: Callable[[], object]) -> object:
+    def _watch(self, launch: ProgramLaunch, make: Callable[[], object]) -> object:
+        """Make a launch by calling `make`, and record it or count it."""
         try:
-            with torch_watching.unobserved():
+            with snapshots.unobserved():
                 kernel = self._key_of(launch.function)
                 exact, similar = launch.identities()
         except Exception as error:
             result = make()  # which may fail too, in Triton's own words
             self._pass_over(reason(error), launch.name)
             return result
-        known, variants = self._stems.get((kernel, exact)), self._variants[kernel, similar]
+        known = self._stems.get((kernel, exact))
+        variants = self._variants[kernel, similar]
         if known or len(variants) >= _MOST_VARIANTS:
             result = make()
             _count(known or variants[-1])
@@ -106,21 +117,20 @@ class CaseRecorder:
         _count(stem)
         return result
 
-    def _key_of(self, function: Any) -> str:
+    def _key_of(self, function: JitFunction) -> str:
         if id(function) not in self._functions:
-            self._functions[id(function)] = (
-                function,
-                cache.key(triton_driver.place_of(function), keys.source_digest(function)),
-            )
+            key = cache.key(kernels.place_of(function), keys.source_digest(function))
+            self._functions[id(function)] = function, key
         return self._functions[id(function)][1]
 
-    def _record(self, stem: str, launch: Launch, make: Callable[[], object]) -> object:
-        case = Case(launch.name, *triton_driver.place_of(launch.function), "")
+    def _record(self, stem: str, launch: ProgramLaunch, make: Callable[[], object]) -> object:
+        """Save the tensors, make the launch, and write its case. Nothing that fails here may disturb the program."""
+        case = Case(launch.name, *kernels.place_of(launch.function), "", is_generated=launch.is_generated)
         try:
-            with torch_watching.unobserved():
+            with snapshots.unobserved():
                 case = replace(case, arguments=launch.in_words(), variables=self._variables(launch.environment()))
                 writer = CaseWriter(launch.function)
-                launch.before(writer)
+                launch.write_before(writer)
                 case = self._save(stem, case, writer.tensors)
         except Exception as error:
             case = replace(case, problem=reason(error))
@@ -144,39 +154,44 @@ class CaseRecorder:
 
     def _variables(self, environment: Mapping[str, str]) -> dict[str, str]:
         """Return those of Triton's that the program has set, and that it would set on another release too."""
-        own = {name: text for name, text in knobs.variables(environment).items() if name not in self._given}
-        package = f"{locate().path}{os.sep}"
-        tools = {name for name, text in own.items() if cases.TOOL.fullmatch(name) and not text.startswith(package)}
-        public = {name for name, text in own.items() if not secrets.is_secret_name(name) and secrets.hide(text) == text}
-        return {
-            name: text for name, text in own.items() if name in tools or (name in public and not _LOCAL.search(name))
-        }
+        in_package = f"{locate().path}{os.sep}"
+        kept = {}
+        for name, text in knobs.variables(environment).items():
+            is_outside_tool = cases.TOOL.fullmatch(name) and not text.startswith(in_package)
+            is_public = not secrets.is_secret_name(name) and secrets.hide(text) == text
+            is_portable = is_public and not _LOCAL.search(name)
+            if name not in self._recording.given_variables and (is_outside_tool or is_portable):
+                kept[name] = text
+        return kept
 
     def _reserve(self, path: str, size: int) -> None:
         """Take room for a case's data. A replay needs as much again, for the outputs of one case at a time."""
         lock = FileLock(os.path.join(self._folder, "lock"))
         lock.claim(_LOCK_SECONDS)
         try:
-            sizes = [size + cases.HEADER_BYTES, *map(_size, glob.glob(cases.data_of(f"{glob.escape(self._folder)}/*")))]
-            if sum(sizes) + max(sizes) > self._limit:
+            own_size = size + cases.HEADER_BYTES
+            other_files = glob.glob(cases.data_of(f"{glob.escape(self._folder)}/*"))
+            sizes = [own_size, *map(_size, other_files)]
+            if sum(sizes) + max(sizes) > self._recording.limit:
                 raise UnsupportedError("its tensors do not fit under --max-disk")
             with open(path, "wb") as file:
-                file.truncate(sizes[0])
+                file.truncate(own_size)
         finally:
             lock.release()
 
     def _pass_over(self, problem: str, name: str) -> None:
+        """Count a launch that cannot be recorded, for this reason."""
         stem = os.path.join(self._folder, cache.key(name, problem)[:24])
         if _claim(stem):
             Case(name, "", 0, "", problem=problem).write(stem)
         _count(stem)
 
 
-def _completed(case: Case, launch: Launch, writer: CaseWriter, result: object) -> Case:
+def _completed(case: Case, launch: ProgramLaunch, writer: CaseWriter, result: object) -> Case:
     """Add what is known once the launch is made."""
     try:
-        with torch_watching.unobserved():
-            launch.after(writer, result)
+        with snapshots.unobserved():
+            launch.write_after(writer, result)
             key = launch.tuning_key()
     except Exception as error:
         return replace(case, problem=reason(error))

@@ -65,9 +65,9 @@ class Release:
 
 
 def parse(text: str) -> Path | Requirement:
-    """Return a package's folder, or a requirement. That starts with a name, so no installer takes it for an option."""
-    for package in (Path(text, "triton"), Path(text)) if text else ():
-        if os.path.isfile(package / "__init__.py") and any(package.glob("_C/libtriton*")):
+    """Return a package's folder, or a requirement. That starts with a name, so no installer takes it for a flag."""
+    for package in (Path(text, "triton"), Path(text)):
+        if text and os.path.isfile(package / "__init__.py") and any(package.glob("_C/libtriton*")):
             return package.absolute()
     with contextlib.suppress(InvalidVersion):
         return Requirement(f"triton=={Version(text)}")
@@ -86,6 +86,7 @@ def provide(wanted: Sequence[Path | Requirement], scratch: str) -> list[Release]
     for each in wanted:
         folder = Path(tempfile.mkdtemp(prefix="release-", dir=scratch))
         release = _linked(each, folder) if isinstance(each, Path) else _required(each, folder)
+        # A release may be compared with itself, and each needs a label of its own.
         same = sum(other.label.partition(" #")[0] == release.label for other in found)
         found.append(replace(release, label=f"{release.label} #{same + 1}") if same else release)
     return found
@@ -99,7 +100,7 @@ def _installed() -> Release:
 
 
 def _linked(package: Path, folder: Path) -> Release:
-    """Only Triton goes on the path, since its folder may be a whole environment. It needs its entry points."""
+    """Link Triton alone into `folder`, since it may lie in a whole environment. Its metadata has its entry points."""
     (folder / "triton").symlink_to(package)
     for info in package.parent.glob("*triton*.*-info"):
         (folder / info.name).symlink_to(info)
@@ -120,19 +121,20 @@ def _required(requirement: Requirement, scratch: Path) -> Release:
 
 
 def _in_folder(folder: Path, label: str) -> Release:
-    path, builder = [str(folder)], folder / "triton" / "runtime" / "build.py"
-    # Early releases import it without declaring it.
-    if (
-        builder.is_file()
-        and b"import setuptools" in builder.read_bytes()
-        and not importlib.util.find_spec("setuptools")
-    ):
+    path = [str(folder)]
+    # Early releases import setuptools without declaring it.
+    builder = folder / "triton" / "runtime" / "build.py"
+    needs_setuptools = builder.is_file() and b"import setuptools" in builder.read_bytes()
+    if needs_setuptools and importlib.util.find_spec("setuptools") is None:
         path.append(str(_cached(Requirement("setuptools"), "setuptools", takes_any=True)))
     return Release(label, str(folder / "triton"), path)
 
 
 def _cached(requirement: Requirement, package: str, *, takes_any: bool = False) -> Path:
-    """Return the folder in our cache that has a distribution. Only the installer knows which is the newest."""
+    """Return the folder in our cache that has a distribution, which is installed there first if need be.
+
+    Only the installer knows which version is the newest, so it is asked unless one is pinned or the caller `takes_any`.
+    """
     root = Path(cache.directory(), "releases", f"{sys.implementation.cache_tag}-{sysconfig.get_platform()}")
     name = canonicalize_name(requirement.name)
     for folder in sorted(root.glob(f"{name}-[0-9]*")):
@@ -141,11 +143,13 @@ def _cached(requirement: Requirement, package: str, *, takes_any: bool = False) 
     try:
         root.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=root) as partial:
-            _install(requirement, fresh := Path(partial, "site"))
+            fresh = Path(partial, "site")
+            _install(requirement, fresh)
             if (owner := _owner(fresh / package)) is None:
                 raise InputError(f"{requirement} gives no `{package}` package here. {_FORMS}")
             _confirm_installed(owner, requirement)
-            if not (folder := root / f"{name}-{owner.version}").exists():
+            folder = root / f"{name}-{owner.version}"
+            if not folder.exists():
                 fresh.rename(folder)
     except OSError as error:
         raise InputError(f"Cannot install into {root}: {error.strerror}. Set TRITONCOMPAT_CACHE_DIR.") from error
@@ -153,27 +157,26 @@ def _cached(requirement: Requirement, package: str, *, takes_any: bool = False) 
 
 
 def _install(requirement: Requirement, folder: Path) -> None:
-    """The installer reads its own settings, such as the index, and shows its progress on standard error."""
-    by_hand = _BY_HAND.format(f"'{requirement.name}{requirement.specifier}'")
+    """Run pip or uv, which reads its own settings, such as the index, and shows its progress on standard error."""
+    wanted = f"{requirement.name}{requirement.specifier}"  # without a URL, which may hold a password
+    by_hand = _BY_HAND.format(f"'{wanted}'")
     if importlib.util.find_spec("pip") is not None:
         command = [sys.executable, "-m", "pip", "install", "--disable-pip-version-check", "--no-user"]
     elif uv := shutil.which("uv") or shutil.which("uv", path=os.path.dirname(sys.executable)):
         command = [uv, "pip", "install", "--python", sys.executable]
     else:
         raise InputError(f"There is neither pip nor uv to install {requirement.name} with. Install one. {by_hand}")
-    command += ["--no-deps", "--target", str(folder), *([] if requirement.url else ["--only-binary", ":all:"])]
-    print(
-        f"Installing {requirement.name}{requirement.specifier} into tritoncompat's cache.", file=sys.stderr, flush=True
-    )
+    command += ["--no-deps", "--target", str(folder)]
+    if not requirement.url:
+        command += ["--only-binary", ":all:"]
+    print(f"Installing {wanted} into tritoncompat's cache.", file=sys.stderr, flush=True)
     done = subprocess.run([*command, "--", str(requirement)], stdin=subprocess.DEVNULL, stdout=sys.stderr, check=False)
     if done.returncode:
-        raise InputError(
-            f"{requirement.name}{requirement.specifier} was not installed, for the reason above. {by_hand}"
-        )
+        raise InputError(f"{wanted} was not installed, for the reason above. {by_hand}")
 
 
 def _confirm_installed(owner: metadata.Distribution | None, requirement: Requirement) -> None:
-    """An installer's settings can replace what was asked for, as uv's `override-dependencies` does."""
+    """Raise if the installer's settings have replaced what was asked for, as uv's `override-dependencies` does."""
     if owner is None:
         return
     is_named = canonicalize_name(owner.name) == canonicalize_name(requirement.name)
@@ -202,7 +205,8 @@ def _owner(package: Path) -> metadata.Distribution | None:
     """Return the distribution beside a package that has installed it."""
     for info in sorted(package.parent.glob(f"*{package.name}*.dist-info")):
         distribution = metadata.PathDistribution(info)
-        if f"\n{package.name}/__init__.py," in "\n" + (distribution.read_text("RECORD") or ""):
+        record = (distribution.read_text("RECORD") or "").splitlines()
+        if any(line.startswith(f"{package.name}/__init__.py,") for line in record):
             return distribution
     return None
 

@@ -1,47 +1,68 @@
-"""The parent's side of a worker, which outlives its faults, hangs and crashes."""
+"""The command's side of a worker that replays cases. It outlives the worker's faults, hangs and crashes."""
 
 from __future__ import annotations
 
 import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal, NamedTuple, TypeVar
 
+from tritoncompat._base import typed_json
 from tritoncompat._base.messages import MACHINE_TROUBLE
-from tritoncompat._base.processes.child import Child
+from tritoncompat._base.processes.child import Child, Outcome, describe_ending
 from tritoncompat._tools.compare.releases import Release
 from tritoncompat.errors import UnsupportedError
 
-Build = tuple[int, int]
-"""The index of a case's call, and 0 for that call as it is or 1 to 3 for a plainer build of it."""
+Reply = TypeVar("Reply")
+
+ErrorKind = Literal["is refused", "faults", "hangs", "crashes", "machine"]
+"""A launch that "is refused" was never made. "machine" stands for trouble that is not the kernel's, such as a kill."""
+
+
+class Build(NamedTuple):
+    """One way to compile a case: the index of a call, and the number of a reference build of it, or 0 for the call."""
+
+    call: int
+    reference: int = 0
+
+
+class KernelSource(NamedTuple):
+    """A module that defines a kernel under the name `symbol`."""
+
+    symbol: str
+    source: str
 
 
 class ReplayError(Exception):
-    """A replay on one release has failed. One that `is refused` was not launched, and `machine` is not the kernel's."""
+    """A replay has failed on the release with this label."""
 
-    def __init__(
-        self, label: str, kind: Literal["is refused", "faults", "hangs", "crashes", "machine"], text: str
-    ) -> None:
+    def __init__(self, label: str, kind: ErrorKind, text: str) -> None:
         super().__init__(text)
-        self.label, self.kind = label, kind
+        self.label = label
+        self.kind = kind
 
 
 @dataclass(frozen=True)
-class Launch:
-    """With `is_same`, the outputs are those that this worker wrote last."""
+class LaunchReply:
+    """What a worker says of one launch."""
 
-    seconds: float
-    atomics: bool
-    is_same: bool
+    refusal: str = ""
+    """Why it did not compile or load, or "" if it was launched."""
+    seconds: float = 0.0
+    has_atomics: bool = False
+    is_same: bool = False
+    """Whether the outputs equal those that this worker wrote last, in which case it has not written them again."""
 
 
 class Replayer:
-    """Replays cases on one release."""
+    """Replays cases on one release. With `as_run`, the worker has the polyfills and the rescues of `run`."""
 
-    def __init__(self, release: Release, environment: Mapping[str, str]) -> None:
+    def __init__(self, release: Release, environment: Mapping[str, str], *, as_run: bool = False) -> None:
         self.label = release.label
-        self._release, self._environment = release, environment
-        self._sources: Mapping[str, tuple[str, str]] = {}
+        self._release = release
+        self._environment = environment
+        self._as_run = as_run
+        self._sources: Mapping[str, KernelSource] = {}
         self._variables: Mapping[str, str] = {}
         self._child = self._new_child()
 
@@ -55,46 +76,49 @@ class Replayer:
             self._variables = variables
             self._child = self._new_child()
 
-    def use_sources(self, sources: Mapping[str, tuple[str, str]]) -> None:
-        """Take the symbol and source of each case whose kernel is another on this release."""
+    def use_sources(self, sources: Mapping[str, KernelSource]) -> None:
+        """Take the source of each case whose kernel is written otherwise on this release."""
         self._sources = sources
-        self._call("start", sources)
+        self._call(object, "use_sources", sources)
 
     def compile_ahead(self, wanted: Mapping[str, Sequence[Build]]) -> dict[str, list[int]]:
         """Return the calls of each case that compile and fit."""
-        return dict(self._call("compile_ahead", list(wanted.items())))
+        return self._call(dict[str, list[int]], "compile_ahead", wanted)
 
-    def launch(self, stem: str, build: Build, seconds: float, output: str | None = None) -> Launch:
-        reply = self._call("launch", stem, build, seconds, output)
-        if "refused" in reply:
-            kind: Literal["machine", "is refused"] = (
-                "machine" if MACHINE_TROUBLE.search(reply["refused"]) else "is refused"
-            )
-            raise ReplayError(self.label, kind, reply["refused"])
-        return Launch(**reply)
+    def launch(self, stem: str, build: Build, seconds: float, output: str | None = None) -> LaunchReply:
+        """Launch a build once, within `seconds`, and have the storages that it changes written to `output`."""
+        reply = self._call(LaunchReply, "launch", stem, build, seconds, output)
+        if reply.refusal:
+            kind: ErrorKind = "machine" if MACHINE_TROUBLE.search(reply.refusal) else "is refused"
+            raise ReplayError(self.label, kind, reply.refusal)
+        return reply
 
     def fastest(self, stem: str, calls: Sequence[int], seconds: float) -> int:
-        return int(self._call("fastest", stem, calls, seconds))
+        return self._call(int, "fastest", stem, calls, seconds)
 
     def microseconds(self, stem: str, call: int, repeats: int, seconds: float) -> float:
-        return float(self._call("microseconds", stem, call, repeats, seconds))
+        return self._call(float, "microseconds", stem, call, repeats, seconds)
 
     def _new_child(self) -> Child:
         environment = {**self._environment, **self._variables}
         return Child(environment, {"triton": self._release.package}, first_on_path=self._release.path)
 
-    def _call(self, function: str, *args: object) -> Any:
+    def _call(self, kind: type[Reply], function: str, *args: object) -> Reply:
+        """Call a function of the module `worker`, in a new process if the last one has ended."""
         if not self._child.is_alive:
-            started = self._child.call(f"{__package__}.worker:start", self._sources)
+            started = self._child.call(f"{__package__}.worker:start", self._sources, self._as_run)
             if started.kind != "returned":
                 self.stop()
                 raise UnsupportedError(f"Triton {self.label} does not start on the GPU: {started.problem}")
         outcome = self._child.call(f"{__package__}.worker:{function}", *args)
         if outcome.kind == "returned":
-            return outcome.value
-        self.stop()  # after a fault, a process cannot use the GPU again
-        if str(signal.strsignal(signal.SIGALRM)) in outcome.problem:
-            raise ReplayError(self.label, "hangs", "It did not end in time.")
+            return typed_json.convert(kind, outcome.value)
+        self._child.stop()  # after a fault, a process cannot use the GPU again
+        raise self._error_of(outcome)
+
+    def _error_of(self, outcome: Outcome) -> ReplayError:
+        if describe_ending(-signal.SIGALRM) in outcome.problem:  # by which the worker ends itself
+            return ReplayError(self.label, "hangs", "It did not end in time.")
         if outcome.kind == "interrupted" or MACHINE_TROUBLE.search(outcome.problem):
-            raise ReplayError(self.label, "machine", outcome.problem)
-        raise ReplayError(self.label, "faults" if outcome.kind == "raised" else "crashes", outcome.problem)
+            return ReplayError(self.label, "machine", outcome.problem)
+        return ReplayError(self.label, "faults" if outcome.kind == "raised" else "crashes", outcome.problem)

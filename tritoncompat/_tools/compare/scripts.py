@@ -7,28 +7,24 @@ import math
 import os
 import re
 import shutil
-import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tritoncompat._base import secrets
 from tritoncompat._prune import scheduler
 from tritoncompat._shim.targets import limits
 from tritoncompat._tools.cases import cases, storages
 from tritoncompat._tools.cases.cases import Case
-from tritoncompat._tools.compare import joining, script_text
+from tritoncompat._tools.compare import script_text
 from tritoncompat._tools.compare.findings import PROGRAM, Finding
+from tritoncompat._tools.compare.numbers import NumbersVerdict
+from tritoncompat._tools.compare.release_runner import ReleaseRunner
 from tritoncompat._tools.compare.releases import Release
-from tritoncompat._tools.compare.runs import Runs
 from tritoncompat._tools.compare.speed import Speed
 from tritoncompat._triton.compile import pipeline
 from tritoncompat._triton.targets import Target
 from tritoncompat.errors import InputError
-
-if TYPE_CHECKING:
-    from tritoncompat._tools.compare.numbers import Verdict
 
 _COMPILE_SECONDS = 60  # what a script that ends a hang allows for its compile
 _SCRIPT_SECONDS = 900
@@ -45,13 +41,26 @@ def check_folder(folder: str) -> None:
         raise InputError(f"Cannot make the folder {folder}: {error.strerror}. Name another for --reproduce.") from error
 
 
+@dataclasses.dataclass(frozen=True)
+class _Script:
+    """A script that has been written. It should fail on the releases in `bad`, and pass on `good` if there is one."""
+
+    path: str
+    bad: Sequence[str]
+    good: str | None
+    measures_time: bool
+
+
 class Scripts:
     """Writes scripts into `folder`. The first of `releases` is the baseline, and `gpu` names the live card."""
 
-    def __init__(self, folder: str, releases: Sequence[Release], gpu: str) -> None:
-        self._folder, self._gpu, self._baseline = folder, gpu, releases[0].label
+    def __init__(self, folder: str, releases: Sequence[Release], gpu: str, *, as_run: bool = False) -> None:
+        self._folder = folder
+        self._gpu = gpu
+        self._as_run = as_run
+        self._baseline = releases[0].label
         self._releases = {release.label: release for release in releases}
-        self._written: dict[object, tuple[Finding, list[str], str | None]] = {}
+        self._written: dict[object, _Script] = {}
         self._is_read: dict[str, bool] = {}  # by the name of a variable
 
     def of_check(self, finding: Finding, on_bad: Sequence[Case], on_good: Sequence[Case]) -> None:
@@ -63,24 +72,21 @@ class Scripts:
                 self._write(finding, text, has_data=False)
             return
         place = finding.kernel, finding.file, finding.line
-        own = [each for each in (*on_bad, *on_good) if each.place == place and each.arguments == finding.arguments]
-        case = next((each for each in own if each.target == finding.target), next(iter(own), None))
-        if case is None or case.problem:
-            finding.script_problem = (
-                f"It cannot be written: {case.problem if case else 'no @triton.jit launch made it'}."
-            )
-        elif finding.topic in joining.HARDWARE:
-            assembly = 'compiled.asm.get("ptx") or compiled.asm["amdgcn"]'
-            search = f"import re\n\nassert re.search({pipeline.INSTRUCTIONS[finding.topic]!r}, {assembly})\n"
-            self._write(finding, script_text.of_compile(case, search), has_data=False)
+        of_launch = [
+            each for each in (*on_bad, *on_good) if each.place == place and each.arguments == finding.arguments
+        ]
+        of_target = [each for each in of_launch if each.target == finding.target]
+        case = next(iter(of_target or of_launch), None)
+        if case is None:
+            finding.script_problem = "It cannot be written: no @triton.jit launch made it."
+        elif case.problem:
+            finding.script_problem = f"It cannot be written: {case.problem}."
         else:
-            most = limits(Target.parse(case.target))
-            assertion = f"assert compiled.metadata.shared <= {most.shared_memory}\n"
-            if most.tensor_memory:
-                assertion += f'assert (getattr(compiled.metadata, "tmem_size", 0) or 0) <= {most.tensor_memory}\n'
+            assertion = _uses(finding.cause) if finding.kind == "lost" else _fits(case.target)
             self._write(finding, script_text.of_compile(case, assertion), has_data=False)
 
-    def of_numbers(self, finding: Finding, stem: str, case: Case, call: int, verdict: Verdict) -> None:
+    def of_numbers(self, finding: Finding, stem: str, case: Case, call: int, verdict: NumbersVerdict) -> None:
+        assert verdict.expected is not None
         text = script_text.of_numbers(
             self._public(case), case.calls[call], verdict.tensor, verdict.tolerance, is_whole=verdict.is_whole
         )
@@ -88,6 +94,7 @@ class Scripts:
             storages.save({**storages.read(cases.data_of(stem)), "expected": verdict.expected}, cases.data_of(path))
 
     def of_speed(self, finding: Finding, stem: str, case: Case, found: Speed) -> None:
+        # The geometric mean is as far from the one release's time as from the other's.
         limit = math.sqrt(min(found.old.values()) * min(found.new.values()))
         calls = [case.calls[call] for call in found.old if call in found.new] or [case.calls[0]]
         if path := self._write(finding, script_text.of_speed(self._public(case), calls, limit)):
@@ -98,27 +105,24 @@ class Scripts:
         if path := self._write(finding, text):
             shutil.copyfile(cases.data_of(stem), cases.data_of(path))
 
-    def confirm(self, runs: Runs) -> None:
-        """Note in each finding if its script does not do what it should. Those that measure time run alone."""
+    def confirm(self, runner: ReleaseRunner, findings: Sequence[Finding]) -> None:
+        """Try each script, and note in its findings if it does not do what it should."""
 
-        def passes(script: str, label: str) -> bool:
-            environment = runs.environment(self._releases[label])
-            return runs.run([sys.executable, script], environment, _SCRIPT_SECONDS).status == 0
+        def problem_of(script: _Script) -> str:
+            for label in filter(None, [*script.bad, script.good]):
+                has_passed = runner.script_passes(self._releases[label], script.path, _SCRIPT_SECONDS)
+                if has_passed != (label == script.good):
+                    return f"When it was tried, it {'passed' if has_passed else 'failed'} on {label}."
+            return ""
 
-        def attempt(trial: tuple[Finding, str, bool]) -> None:
-            finding, label, should_pass = trial
-            if passes(str(finding.script), label) != should_pass:
-                finding.script_problem = f"When it was tried, it {'failed' if should_pass else 'passed'} on {label}."
-
-        trials = [
-            (finding, label, label == good)
-            for finding, bad, good in self._written.values()
-            for label in filter(None, [*bad, good])
-        ]
+        untimed = [script for script in self._written.values() if not script.measures_time]
         with ThreadPoolExecutor(min(scheduler.available_cores(), _MOST_AT_ONCE)) as threads:
-            list(threads.map(attempt, [trial for trial in trials if trial[0].kind != "slower"]))
-        for trial in (trial for trial in trials if trial[0].kind == "slower"):
-            attempt(trial)
+            problems = dict(zip((script.path for script in untimed), threads.map(problem_of, untimed), strict=True))
+        # Those that measure time must have the GPU to themselves.
+        problems |= {script.path: problem_of(script) for script in self._written.values() if script.measures_time}
+        for finding in findings:
+            if finding.script is not None:
+                finding.script_problem = problems[finding.script]
 
     def _public(self, case: Case) -> Case:
         """Keep only the variables that can change the code. Any other is the program's own, and may be private."""
@@ -128,27 +132,44 @@ class Scripts:
         return dataclasses.replace(case, variables=kept)
 
     def _write(self, finding: Finding, text: str, *, has_data: bool = True) -> str | None:
-        """Return the stem of the script's path, or None if an earlier release has had this finding."""
+        """Write a finding's script, and return the stem of its path. Return None if there is one for it already."""
         if finding.identity in self._written:
             return None
         bad = finding.blames or [finding.release]
         good = next((label for label in (self._baseline, finding.release) if label not in bad), None)
         name = re.sub(r"[^A-Za-z0-9_]+", "_", f"{finding.kind}_{finding.kernel[:80]}").strip("_")
         stem = os.path.join(self._folder, f"{len(self._written) + 1:02}_{name}")
+        path = f"{stem}.py"
+
         passes = f", and passes on {good}" if good else ""
+        data = ", and the file beside it your tensors' data" if has_data else ""
         lines = [
             f"{finding.kernel} on {self._gpu if has_data else finding.target}: {finding.summary}. {finding.detail}",
             f"This fails on Triton {' and '.join(bad)}{passes}.",
-            "It holds the source of your kernel" + ", and the file beside it your tensors' data" * has_data + ".",
+            f"It holds the source of your kernel{data}.",
         ]
+        head = script_text.comment([secrets.hide(line) for line in lines])
+        if self._as_run:
+            head += script_text.AS_RUN
         try:
-            Path(f"{stem}.py").write_text(
-                script_text.comment([secrets.hide(line) for line in lines]) + text, encoding="utf-8"
-            )
+            Path(path).write_text(head + text, encoding="utf-8")
         except OSError as error:
-            raise InputError(
-                f"Cannot write {stem}.py: {error.strerror}. Name another folder for --reproduce."
-            ) from error
-        finding.script = f"{stem}.py"
-        self._written[finding.identity] = finding, bad, good
+            raise InputError(f"Cannot write {path}: {error.strerror}. Name another folder for --reproduce.") from error
+        finding.script = path
+        self._written[finding.identity] = _Script(path, bad, good, measures_time=finding.kind == "slower")
         return stem
+
+
+def _uses(hardware: str) -> str:
+    """Return the code that asserts that a compiled kernel uses tensor cores or TMA."""
+    assembly = 'compiled.asm.get("ptx") or compiled.asm["amdgcn"]'
+    return f"import re\n\nassert re.search({pipeline.INSTRUCTIONS[hardware]!r}, {assembly})\n"
+
+
+def _fits(target: str) -> str:
+    """Return the code that asserts that a compiled kernel fits a GPU."""
+    most = limits(Target.parse(target))
+    assertions = f"assert compiled.metadata.shared <= {most.shared_memory}\n"
+    if most.tensor_memory:
+        assertions += f'assert (getattr(compiled.metadata, "tmem_size", 0) or 0) <= {most.tensor_memory}\n'
+    return assertions

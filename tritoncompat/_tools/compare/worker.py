@@ -1,6 +1,6 @@
 """In a child that has one release: compile, launch and time cases. A fault or a hang ends only this process.
 
-A case is named by its stem, and a call by its index.
+The public functions are called by a `Replayer`, through JSON. A case is named by its stem, and a call by its index.
 """
 
 from __future__ import annotations
@@ -11,113 +11,156 @@ import os
 import signal
 import statistics
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING, cast
 
-from tritoncompat._autotune.memory.distances import Tensor
 from tritoncompat._autotune.race import race
-from tritoncompat._autotune.verify.references import other_warps
+from tritoncompat._autotune.verify.references import ReferenceBuilds
 from tritoncompat._base import files
+from tritoncompat._install.takeover import install
+from tritoncompat._prune.selector import ConfigSelector
 from tritoncompat._prune.service import service
 from tritoncompat._prune.tasks import CompileJob, one_line
 from tritoncompat._shim.targets import limits, resolve
 from tritoncompat._tools.cases import cases, standalone, storages
 from tritoncompat._tools.cases.cases import Case
-from tritoncompat._tools.compare import watching
-from tritoncompat._tools.compare.replayer import Build
+from tritoncompat._tools.compare import binaries
+from tritoncompat._tools.compare.replayer import Build, KernelSource, LaunchReply
 from tritoncompat._triton import allocation, backends, cache
 from tritoncompat._triton.compile import accesses, disk_cache
 from tritoncompat._triton.compile.binding import Binder
-from tritoncompat._triton.launches import LaunchArgs
+from tritoncompat._triton.launches import Launch, LaunchArgs, is_optimized
+from tritoncompat._triton.protocols import CompiledKernelLike, JitFunction
 from tritoncompat._triton.results import exceeded
 from tritoncompat._triton.tuner import stock, timing
 
+if TYPE_CHECKING:
+    from torch import Tensor
 
-class _Loaded:
-    """A case with its tensors on the GPU."""
+_DEFAULT_WARPS = 4
+
+
+class _LoadedCase:
+    """A case with its storages on the GPU."""
 
     def __init__(self, stem: str) -> None:
-        self.stem, self.case = stem, _case(stem)
-        self.live = storages.load(self.case, cases.data_of(stem))
-        self._before = [each.clone() for each in self.live]
+        self.stem = stem
+        self._live = storages.load(_case(stem), cases.data_of(stem))
+        self._recorded = [each.clone() for each in self._live]
         self._written: set[int] = set()
-        self.last_saved: dict[str, Tensor] | None = None
+        self._last_saved: dict[str, Tensor] | None = None
 
-    def launcher(self, build: Build) -> Callable[[], Any]:
-        kernel, arguments = _bound(self.stem, build, self.live)
-        grid = tuple(self.case.calls[build[0]].grid)
-        return functools.partial(kernel.run, *arguments.args, grid=grid, warmup=False, **arguments.kwargs)
+    def launcher(self, build: Build, *, warmup: bool = False) -> Callable[[], CompiledKernelLike]:
+        launch = _launch_of(self.stem, build, self._live)
+        arguments = launch.arguments
+        return functools.partial(
+            launch.kernel.run, *arguments.args, grid=launch.grid, warmup=warmup, **arguments.kwargs
+        )
 
     def outputs(self) -> dict[str, Tensor]:
         """Return the storages that differ from the recorded ones."""
-        changed = [index for index, live in enumerate(self.live) if not live.equal(self._before[index])]
+        changed = [index for index, live in enumerate(self._live) if not live.equal(self._recorded[index])]
         self._written.update(changed)
-        return {str(index): self.live[index] for index in changed}
+        return {str(index): self._live[index] for index in changed}
 
     def restore(self) -> None:
         for index in self._written:
-            self.live[index].copy_(self._before[index])
+            self._live[index].copy_(self._recorded[index])
+
+    def has_saved(self, outputs: Mapping[str, Tensor]) -> bool:
+        """Say whether these outputs equal those that were saved last."""
+        last = self._last_saved
+        return last is not None and last.keys() == outputs.keys() and all(last[key].equal(outputs[key]) for key in last)
+
+    def save(self, outputs: Mapping[str, Tensor], path: str) -> None:
+        self._last_saved = {name: each.clone() for name, each in outputs.items()}
+        storages.save(outputs, path)
 
 
-_loaded: list[_Loaded] = []
-_sources: dict[str, tuple[str, str]] = {}
+@dataclass
+class _State:
+    """What this process keeps from one call to the next."""
+
+    as_run: bool = False
+    sources: dict[str, KernelSource] = field(default_factory=dict)
+    loaded: _LoadedCase | None = None
 
 
-def start(sources: dict[str, tuple[str, str]]) -> None:
-    """Take the symbol and source of each case whose kernel is another on this release, and start the driver."""
-    _sources.update(sources)
+_state = _State()
+_case = functools.cache(Case.read)
+_clock = functools.cache(timing.GpuClock)
+
+
+def start(sources: Mapping[str, Sequence[str]], as_run: bool) -> None:
+    use_sources(sources)
+    _state.as_run = as_run
+    if as_run:
+        install()
     stock.start_up()
 
 
-def compile_ahead(wanted: Sequence[tuple[str, Sequence[Build]]]) -> dict[str, list[int]]:
+def use_sources(sources: Mapping[str, Sequence[str]]) -> None:
+    _state.sources = {stem: KernelSource(*source) for stem, source in sources.items()}
+
+
+def compile_ahead(wanted: Mapping[str, Sequence[Sequence[int]]]) -> dict[str, list[int]]:
     """Compile builds of many cases at once. Return the calls of each that fit, with one for all of the same code."""
-    jobs: list[tuple[str, int, CompileJob]] = []
-    for stem, builds in wanted:
-        for build in builds:
+    jobs: dict[tuple[str, Build], CompileJob] = {}
+    for stem, builds in wanted.items():
+        for build in (Build(*each) for each in builds):
+            is_other_config = build.call > 0 and not build.reference
             with contextlib.suppress(Exception):  # `launch` meets it again
-                jobs.append((stem, build[0], _job(stem, build, shares_code=build[0] > 0 and not build[1])))
-    usable: dict[str, list[int]] = {stem: [] for stem, _ in wanted}
-    for (stem, index, job), result in zip(jobs, service.compile([job for *_, job in jobs]), strict=True):
-        if result.status == "compiled" and not exceeded(result.resources, job.limits):
-            usable[stem].append(index)
-    return usable
+                jobs[stem, build] = _job(stem, build, may_be_duplicate=is_other_config)
+    fitting: dict[str, list[int]] = {stem: [] for stem in wanted}
+    for (stem, build), result in zip(jobs, service.compile(list(jobs.values())), strict=True):
+        if result.status == "compiled" and not exceeded(result.resources, jobs[stem, build].limits):
+            fitting[stem].append(build.call)
+    return fitting
 
 
-def launch(stem: str, build: Build, seconds: float, output: str | None) -> dict[str, Any]:
-    """Launch once on the recorded inputs, and write what has changed to `output`, unless the last launch wrote that."""
+def launch(stem: str, numbers: Sequence[int], seconds: float, output: str | None) -> dict[str, object]:
+    """Launch a build once on the recorded inputs, and return the fields of a `LaunchReply`."""
+    build = Build(*numbers)
     loaded = _load(stem)
     try:
-        job = _job(stem, build)
-        (result,) = service.compile([replace(job, limits=None)])
-        if result.error is not None:
-            raise result.error
-        disk_cache.load(job.request)
+        _compile_and_load(loaded, build)
         run = loaded.launcher(build)
     except Exception as error:
-        return {"refused": one_line(error)}
+        return asdict(LaunchReply(refusal=one_line(error)))
+
     loaded.restore()
     with _running(seconds):
         began = time.perf_counter()
         compiled = run()
         timing.synchronize()
         took = time.perf_counter() - began
-    outputs, last = loaded.outputs(), loaded.last_saved
-    is_same = (
-        last is not None and last.keys() == outputs.keys() and all(last[name].equal(outputs[name]) for name in last)
-    )
+    outputs = loaded.outputs()
+    is_same = loaded.has_saved(outputs)
     if output is not None and not is_same:
-        loaded.last_saved = {name: each.clone() for name, each in outputs.items()}
-        storages.save(outputs, output)
-    found = accesses.of_ir(watching.earliest_ir(compiled))
-    return {"seconds": took, "atomics": found is None or bool(found.atomic), "is_same": is_same}
+        loaded.save(outputs, output)
+    memory = accesses.of_ir(binaries.earliest_ir(compiled))
+    return asdict(LaunchReply(seconds=took, has_atomics=memory is None or bool(memory.atomic), is_same=is_same))
+
+
+def _compile_and_load(loaded: _LoadedCase, build: Build) -> None:
+    """Do all that can refuse a launch, so that any later error is a fault of the running kernel."""
+    if _state.as_run:
+        # `install` compiles in the service, and rescues a kernel as it is loaded. Indexing it by a grid loads it.
+        loaded.launcher(build, warmup=True)()[1, 1, 1]
+        return
+    job = _job(loaded.stem, build)
+    (result,) = service.compile([replace(job, limits=None)])
+    if result.error is not None:
+        raise result.error
+    disk_cache.load(job.request)
 
 
 def fastest(stem: str, calls: Sequence[int], seconds: float) -> int:
-    """Race calls, as a tuner would."""
+    """Return the call that wins the tuner's race."""
     loaded = _load(stem)
     with _running(seconds):
-        timings = race([loaded.launcher((index, 0)) for index in calls], functools.partial(_times, loaded))
+        timings = race([loaded.launcher(Build(call)) for call in calls], functools.partial(_milliseconds, loaded))
     return calls[timings.index(min(timings))]
 
 
@@ -125,17 +168,19 @@ def microseconds(stem: str, call: int, repeats: int, seconds: float) -> float:
     """Return the median time of a call."""
     loaded = _load(stem)
     with _running(seconds):
-        return 1e3 * statistics.median(_times(loaded, [loaded.launcher((call, 0))] * repeats))
+        return 1e3 * statistics.median(_milliseconds(loaded, [loaded.launcher(Build(call))] * repeats))
 
 
-def _times(loaded: _Loaded, launchers: Sequence[Callable[[], object]]) -> list[float]:
-    """Each launch gets the recorded inputs, since its time may depend on what an earlier one has left."""
-    return _clock()([step for launcher in launchers for step in (loaded.restore, launcher)])[1::2]
+def _milliseconds(loaded: _LoadedCase, launchers: Sequence[Callable[[], object]]) -> list[float]:
+    """Time each launch on the recorded inputs, since its time may depend on what an earlier one has left."""
+    steps = [step for launcher in launchers for step in (loaded.restore, launcher)]
+    return _clock()(steps)[1::2]  # without the times of the restores
 
 
 @contextlib.contextmanager
 def _running(seconds: float) -> Iterator[None]:
-    """Nothing interrupts a wait for a kernel that hangs, so the alarm has its default effect, and ends the process."""
+    """Give the launches of the block an allocator, and a deadline."""
+    # Nothing interrupts a wait for a kernel that hangs, so the alarm has its default effect, and ends the process.
     signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
         with allocation.fallback_allocator(storages.scratch):
@@ -144,47 +189,63 @@ def _running(seconds: float) -> Iterator[None]:
         signal.setitimer(signal.ITIMER_REAL, 0)
 
 
-def _load(stem: str) -> _Loaded:
-    if not _loaded or _loaded[0].stem != stem:
-        _loaded.clear()  # first, to free its memory
-        _loaded.append(_Loaded(stem))
-    return _loaded[0]
+def _load(stem: str) -> _LoadedCase:
+    if _state.loaded is None or _state.loaded.stem != stem:
+        _state.loaded = None  # first, to free its memory
+        _state.loaded = _LoadedCase(stem)
+    return _state.loaded
 
 
-def _job(stem: str, build: Build, *, shares_code: bool = False) -> CompileJob:
-    kernel, arguments = _bound(stem, build, storages.without_data(_case(stem)))
-    target, call = resolve(None), _case(stem).calls[build[0]]
+def _job(stem: str, build: Build, *, may_be_duplicate: bool = False) -> CompileJob:
+    """Return the compile of a build. One that `may_be_duplicate` stops if other stages have given the same code."""
+    case = _case(stem)
+    launch = _launch_of(stem, build, storages.without_data(case))
+    target = resolve(None)
     family = None
-    if shares_code and not backends.lowering_reads_stages(target):
+    if may_be_duplicate and not backends.lowering_reads_stages(target):
+        call = case.calls[build.call]
         family = stem, repr([call.grid, call.args, {**call.kwargs, "num_stages": None}])
-    return CompileJob(Binder(kernel, target).bind(arguments), "cache", limits(target), family)
+    return CompileJob(Binder(launch.kernel, target).bind(launch.arguments), "cache", limits(target), family)
 
 
-def _bound(stem: str, build: Build, memory: Sequence[Tensor]) -> tuple[Any, LaunchArgs]:
-    """Return a build's kernel, and its arguments as views of these storages."""
-    case, (index, plain) = _case(stem), build
-    symbol, source = _sources.get(stem, (case.symbol, case.source))
+def _launch_of(stem: str, build: Build, memory: Sequence[Tensor]) -> Launch:
+    """Return a build's launch, with views of these storages as its tensors."""
+    case = _case(stem)
+    call = case.calls[build.call]
     folder = os.path.dirname(stem)
-    kernel = _module(standalone.without_loop_options(source) if plain else source, folder)[symbol]
+    symbol, source = _state.sources.get(stem, (case.symbol, case.source))
+    if build.reference:
+        source = standalone.without_loop_options(source)
+    kernel = cast(JitFunction, _module(source, folder)[symbol])
+
+    # The expressions are those that `standalone` has written, in this command's own folder.
     names = {**_module(case.definitions, folder), "tensors": storages.views(case, memory)}
-    args = tuple(eval(text, names) for text in case.calls[index].args)
-    kwargs = {name: eval(text, names) for name, text in case.calls[index].kwargs.items()}
-    if plain:  # as in `verify`, an option that the kernel can read is an argument like any other
-        warps = kwargs.get("num_warps") or 4
-        options = {"num_stages": 1, "num_warps": (warps, *other_warps(warps))[plain - 1]}
-        kwargs.update((name, count) for name, count in options.items() if name not in kernel.arg_names)
-    return kernel, LaunchArgs(args, kwargs)
+    args = tuple(eval(text, names) for text in call.args)
+    kwargs = {name: eval(text, names) for name, text in call.kwargs.items()}
+    arguments = LaunchArgs(args, kwargs)
+    if build.reference:
+        arguments = _as_reference(kernel, arguments, build.reference)
+    return Launch(kernel, arguments, grid=tuple(call.grid))
+
+
+def _as_reference(kernel: JitFunction, arguments: LaunchArgs, number: int) -> LaunchArgs:
+    """Return the arguments with the warps and the stages of one of the tuner's reference builds, counted from 1."""
+    options = [name for name in ("num_warps", "num_stages") if name not in kernel.arg_names]
+    others = {name: value for name, value in arguments.kwargs.items() if name not in options}
+    config = stock.config_of_stages(arguments.kwargs.get("num_stages"))
+    config.num_warps = arguments.kwargs.get("num_warps") or _DEFAULT_WARPS
+    launch = Launch(kernel, LaunchArgs(arguments.args, others)).with_configs([config], resolve(None))
+    references = list(filter(is_optimized, ReferenceBuilds(ConfigSelector(launch), [config]).all_for(config)))
+    # A kernel that reads its own count of warps has only one.
+    reference = references[min(number, len(references)) - 1]
+    return arguments.adding({name: getattr(reference, name) for name in options})
 
 
 @functools.cache
-def _module(source: str, folder: str) -> dict[str, Any]:
-    """Triton reads a kernel's source from its file."""
+def _module(source: str, folder: str) -> dict[str, object]:
+    """Run a module's source, and return its globals. It needs a file, from which Triton reads each kernel."""
     path = os.path.join(folder, f"kernel_{cache.key(source)[:16]}.py")
     files.replace(path, source, is_durable=False)
-    names: dict[str, Any] = {"__name__": "replayed", "__file__": path}
+    names: dict[str, object] = {"__name__": "replayed", "__file__": path}
     exec(compile(source, path, "exec", dont_inherit=True), names)
     return names
-
-
-_case = functools.cache(Case.read)
-_clock = functools.cache(timing.GpuClock)

@@ -21,12 +21,12 @@ def execute(args: argparse.Namespace) -> int:
 
     old = saved.load(args.old)
     new = saved.load(args.new)
-    if saved.is_check(old) != saved.is_check(new):
-        raise InputError(f"Of {args.old} and {args.new}, one is a report and the other a check. Name two of a kind.")
-    if saved.is_check(old):
-        result = command.compare_checks(old, new)
-        output.print_result(args, result, command.render_checks)
-    else:
-        result = command.compare(old, new)
-        output.print_result(args, result, command.render)
-    return 1 if result["changes"] else 0
+    if saved.is_check(old) and saved.is_check(new):
+        of_checks = command.compare_checks(old, new)
+        output.print_result(args, of_checks, command.render_checks)
+        return 1 if of_checks["changes"] else 0
+    if saved.is_report(old) and saved.is_report(new):
+        of_reports = command.compare_reports(old, new)
+        output.print_result(args, of_reports, command.render_reports)
+        return 1 if of_reports["changes"] else 0
+    raise InputError(f"Of {args.old} and {args.new}, one is a report and the other a check. Name two of a kind.")

@@ -1,16 +1,21 @@
-"""What differs between two reports, or between two checks."""
+"""Find what differs between two reports, or between two checks."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import TypedDict
 
+from tritoncompat._tools.check.result import CheckResult
 from tritoncompat._tools.compare import findings, joining
 from tritoncompat._tools.compare import page as compare_page
+from tritoncompat._tools.compare.findings import FindingJson
 from tritoncompat._tools.layout import Block, Facts, Heading, counted, shown
-from tritoncompat._tools.report.command import IMPLIED_OPTIONS, Report, build_name
+from tritoncompat._tools.report.page import build_name
+from tritoncompat._tools.report.result import IMPLIED_OPTIONS, Report, TargetReport, TorchBuild, TritonBuild
 
 ABSENT = "(absent)"
+
+# The kinds of change, each with the heading of its section.
 _SECTIONS = {
     "target": "Targets",
     "feature": "Features",
@@ -21,85 +26,129 @@ _SECTIONS = {
 }
 
 
-def compare(old: Report, new: Report) -> dict[str, Any]:
-    """Each change has a `kind` (target, feature, limit, option, knob or environment), a `target`, a `name`, and the
-    `old` and `new` values. The builds are context, and no change in themselves."""
-    changes = []
-    for target, before, after in _pairs(old["targets"], new["targets"]):
-        if before is None or after is None:
-            values = ["reported" if column else ABSENT for column in (before, after)]
-            changes.append({"kind": "target", "target": target, "name": target, "old": values[0], "new": values[1]})
-            continue
-        was, now = _facts(before), _facts(after)
-        for kind in was:
-            changes += _changes(kind, target, was[kind], now[kind])
-    changes += _changes("knob", None, old["knobs"], new["knobs"])
-    changes += _changes("environment", None, old["environment"], new["environment"])
-    builds = [{"triton": report["triton"], "torch": report["torch"]} for report in (old, new)]
-    return {"old": builds[0], "new": builds[1], "changes": changes}
+class Builds(TypedDict):
+    """What a file was made with. It is context, and no change in itself. A check from before 0.4 does not say."""
+
+    triton: TritonBuild | None
+    torch: TorchBuild | None
 
 
-def compare_checks(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-    """Each change is a finding as `compare` has them. A check from before 0.4 does not name its build."""
+class Change(TypedDict):
+    """One value that differs. `target` is None for a setting that holds for all."""
+
+    kind: str
+    target: str | None
+    name: str
+    old: object
+    new: object
+
+
+class ReportDiff(TypedDict):
+    old: Builds
+    new: Builds
+    changes: list[Change]
+
+
+class CheckDiff(TypedDict):
+    old: Builds
+    new: Builds
+    changes: list[FindingJson]
+
+
+def compare_reports(old: Report, new: Report) -> ReportDiff:
+    changes = [
+        *_target_changes(old["targets"], new["targets"]),
+        *_changes("knob", None, old["knobs"], new["knobs"]),
+        *_changes("environment", None, old["environment"], new["environment"]),
+    ]
+    return {"old": _builds(old), "new": _builds(new), "changes": changes}
+
+
+def compare_checks(old: CheckResult, new: CheckResult) -> CheckDiff:
+    """Return the findings of `compare` for two checks, without those that both checks have."""
     found = joining.join(joining.Checked("old", old), joining.Checked("new", new), were_named=False)
-    changes = [each.as_json() for each in findings.merged(found) if len(each.releases) == 1]
-    builds = [{name: check.get(name) for name in ("triton", "torch")} for check in (old, new)]
-    return {"old": builds[0], "new": builds[1], "changes": changes}
+    changes = [finding.as_json() for finding in findings.merged(found) if len(finding.releases) == 1]
+    return {"old": _builds(old), "new": _builds(new), "changes": changes}
 
 
-def _pairs(old: dict[str, Any], new: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
+def _builds(saved: Report | CheckResult) -> Builds:
+    return {"triton": saved.get("triton"), "torch": saved.get("torch")}
+
+
+def _target_changes(old: Mapping[str, TargetReport], new: Mapping[str, TargetReport]) -> Iterator[Change]:
     if len(old) == len(new) == 1 and old.keys() != new.keys():  # two machines, each with its own GPU
-        (first,), (second,) = old, new
-        yield f"{first} to {second}", old[first], new[second]
-    else:
-        yield from ((name, old.get(name), new.get(name)) for name in old | new)
+        (old_name,) = old
+        (new_name,) = new
+        yield from _changes_of_target(f"{old_name} to {new_name}", old[old_name], new[new_name])
+        return
+    for name in {**old, **new}:
+        if name not in new:
+            yield {"kind": "target", "target": name, "name": name, "old": "reported", "new": ABSENT}
+        elif name not in old:
+            yield {"kind": "target", "target": name, "name": name, "old": ABSENT, "new": "reported"}
+        else:
+            yield from _changes_of_target(name, old[name], new[name])
 
 
-def _facts(column: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def _changes_of_target(label: str, old: TargetReport, new: TargetReport) -> Iterator[Change]:
+    new_values = _values_by_kind(new)
+    for kind, old_values in _values_by_kind(old).items():
+        yield from _changes(kind, label, old_values, new_values[kind])
+
+
+def _values_by_kind(target: TargetReport) -> dict[str, dict[str, object]]:
     return {
-        "feature": {name: answer["status"] for name, answer in column["features"].items()},
-        "limit": {name: value for name, value in column["limits"].items() if name != "source"},
-        "option": {name: value for name, value in (column.get("options") or {}).items() if name not in IMPLIED_OPTIONS},
-        "knob": {f"{name}_enabled": value for name, value in column["enabled"].items()},
+        "feature": {name: answer["status"] for name, answer in target["features"].items()},
+        "limit": {name: value for name, value in target["limits"].items() if name != "source"},
+        "option": {name: value for name, value in (target["options"] or {}).items() if name not in IMPLIED_OPTIONS},
+        "knob": {f"{name}_enabled": value for name, value in target["enabled"].items()},
     }
 
 
-def _changes(kind: str, target: str | None, old: dict[str, Any], new: dict[str, Any]) -> list[dict[str, Any]]:
-    both = ((name, old.get(name, ABSENT), new.get(name, ABSENT)) for name in old | new)
-    return [{"kind": kind, "target": target, "name": name, "old": a, "new": b} for name, a, b in both if a != b]
+def _changes(kind: str, target: str | None, old: Mapping[str, object], new: Mapping[str, object]) -> Iterator[Change]:
+    for name in {**old, **new}:
+        before = old.get(name, ABSENT)
+        after = new.get(name, ABSENT)
+        if before != after:
+            yield {"kind": kind, "target": target, "name": name, "old": before, "new": after}
 
 
-def render_checks(data: dict[str, Any]) -> list[Block]:
-    table = compare_page.findings(data["changes"], has_targets=True, has_releases=False)
-    return [_builds(data), *table, _conclusion(data)]
+def render_checks(diff: CheckDiff) -> list[Block]:
+    table = compare_page.findings(findings.from_json(diff["changes"]), has_targets=True, has_releases=False)
+    return [_header(diff), *table, _conclusion(diff)]
 
 
-def render(data: dict[str, Any]) -> list[Block]:
-    page: list[Block] = [_builds(data)]
+def render_reports(diff: ReportDiff) -> list[Block]:
+    page: list[Block] = [_header(diff)]
     for kind, title in _SECTIONS.items():
-        where: dict[tuple[str, str], list[str]] = {}
-        for change in data["changes"]:
-            if change["kind"] == kind:
-                text = f"{shown(change['old'])} -> {shown(change['new'])}"
-                where.setdefault((change["name"], text), []).extend(
-                    [change["target"]] if change["target"] and kind != "target" else []
-                )
-        if where:
-            lines = [
-                (name, f"{text} ({', '.join(targets)})" if targets else text) for (name, text), targets in where.items()
-            ]
+        if lines := _lines([change for change in diff["changes"] if change["kind"] == kind]):
             page += [Heading(title), Facts(lines)]
-    return [*page, _conclusion(data)]
+    return [*page, _conclusion(diff)]
 
 
-def _builds(data: dict[str, Any]) -> Facts:
-    def described(build: dict[str, Any]) -> str:
-        if build["triton"] is None or build["torch"] is None:
-            return "not recorded"
-        return f"{build_name(build['triton'])}, torch {build['torch'].get('version') or 'none'}"
+def _lines(changes: list[Change]) -> list[tuple[str, str]]:
+    """Give each change a line, which it shares with the same change on other targets."""
+    targets_by_line: dict[tuple[str, str], list[str]] = {}
+    for change in changes:
+        text = f"{shown(change['old'])} -> {shown(change['new'])}"
+        targets = targets_by_line.setdefault((change["name"], text), [])
+        if change["target"] and change["kind"] != "target":
+            targets.append(change["target"])
+    return [
+        (name, f"{text} ({', '.join(targets)})" if targets else text)
+        for (name, text), targets in targets_by_line.items()
+    ]
 
-    return Facts([(side.capitalize(), described(data[side])) for side in ("old", "new")])
+
+def _header(diff: ReportDiff | CheckDiff) -> Facts:
+    return Facts([("Old", _in_words(diff["old"])), ("New", _in_words(diff["new"]))])
 
 
-def _conclusion(data: dict[str, Any]) -> str:
-    return f"{counted(len(data['changes']), 'change').capitalize()}."
+def _in_words(builds: Builds) -> str:
+    if builds["triton"] is None or builds["torch"] is None:
+        return "not recorded"
+    return f"{build_name(builds['triton'])}, torch {builds['torch']['version'] or 'none'}"
+
+
+def _conclusion(diff: ReportDiff | CheckDiff) -> str:
+    return f"{counted(len(diff['changes']), 'change').capitalize()}."

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TypedDict
 
-from tritoncompat._tools.doctor import caches, compiling, running, variables
+from tritoncompat._tools.doctor import caches, compiling, private_names, running, variables
 from tritoncompat._tools.doctor.checks import Check, CheckJson, is_command
 from tritoncompat._tools.doctor.installation import Installation
 from tritoncompat._tools.layout import Block, Facts, Unbroken, counted
@@ -42,6 +42,7 @@ def _checks(targets: Sequence[Target]) -> Iterator[Check]:
             yield from compiling.target(target, installation)
         yield from compiling.language(installation)
         yield from variables.of_triton(installation)
+        yield from private_names.examine(installation)
         yield from running.libcuda(live, installation)
         yield running.interpreter(installation)
 
@@ -57,7 +58,7 @@ def _checks(targets: Sequence[Target]) -> Iterator[Check]:
 
 
 def render(diagnosis: Diagnosis) -> list[Block]:
-    lines = []
+    lines: list[tuple[str, str]] = []
     for check in diagnosis["checks"]:
         label = "FAULT" if check["level"] == "fault" else check["level"]
         lines.append((label, f"{check['check']}: {check['message']}"))

@@ -63,7 +63,8 @@ def _failure_of(compiler: str, include: str) -> str:
 def language(installation: Installation) -> Iterator[Check]:
     """Check that a loop compiles. A Triton that is older than this Python may read only part of its syntax."""
     with Session(Target.parse("sm_80")) as session:
-        error = session.job("forms").get("value", {}).get("loop")
+        errors = session.job("forms").get("value")
+    error = errors.get("loop") if isinstance(errors, dict) else None
     if error and "'ast'" in error:
         message = f"This Triton cannot compile `for i in range(n)` on Python {platform.python_version()}: {error}"
         yield Check("python", "fault", message, installation.upgrade())

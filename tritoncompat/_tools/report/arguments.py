@@ -18,7 +18,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     from tritoncompat._shim.probes import catalogue
-    from tritoncompat._tools.report import command
+    from tritoncompat._tools.report import command, page
     from tritoncompat._triton.targets import Target
 
     features = list(catalogue.FEATURES) if args.explain is None else [catalogue.lookup(args.explain).name]
@@ -26,7 +26,7 @@ def execute(args: argparse.Namespace) -> int:
     with output.progress_bar("Probing Triton") as advance:
         report = command.collect(targets, features, advance)
     if args.explain is None:
-        output.print_result(args, report, command.render)
+        output.print_result(args, report, page.render)
     else:
-        output.print_result(args, report, functools.partial(command.explanation, feature=args.explain))
+        output.print_result(args, report, functools.partial(page.explanation, feature=args.explain))
     return 0
