@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeVar
 
 from tritoncompat._base import typed_json
 from tritoncompat._base.messages import MACHINE_TROUBLE
-from tritoncompat._base.processes.child import Child, Outcome, describe_ending
+from tritoncompat._base.processes.child import Child, Outcome
 from tritoncompat._tools.compare.releases import Release
 from tritoncompat.errors import UnsupportedError
 
@@ -117,7 +117,7 @@ class Replayer:
         raise self._error_of(outcome)
 
     def _error_of(self, outcome: Outcome) -> ReplayError:
-        if describe_ending(-signal.SIGALRM) in outcome.problem:  # by which the worker ends itself
+        if outcome.status == -signal.SIGALRM:  # by which the worker ends itself
             return ReplayError(self.label, "hangs", "It did not end in time.")
         if outcome.kind == "interrupted" or MACHINE_TROUBLE.search(outcome.problem):
             return ReplayError(self.label, "machine", outcome.problem)
