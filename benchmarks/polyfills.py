@@ -16,7 +16,7 @@ import triton.language as tl
 import tritoncompat as tc
 from benchmarks.common import interleaved, python
 
-ROUNDS = 21
+ROUNDS = 41
 LAUNCHES = 2000
 
 
@@ -81,7 +81,15 @@ def main() -> None:
 
     with stand_in.gpu("sm_80") as driver, empty_cache():
         compare("Launch on a stand-in driver", "µs", 1e6, launch)
-    compare("First install", "ms", 1e3, lambda polyfills: float(python("-m", __spec__.name, str(polyfills))), rounds=5)
+
+    with tempfile.TemporaryDirectory() as bytecode:
+
+        def install(polyfills: bool) -> float:
+            variables = {"PYTHONPYCACHEPREFIX": bytecode, "PYTHONDONTWRITEBYTECODE": ""}
+            return float(python("-m", __spec__.name, str(polyfills), **variables))
+
+        install(True)  # writes the bytecode, which an installed package has
+        compare("First install", "ms", 1e3, install, rounds=5)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,8 @@ is compiled in this process.
 from __future__ import annotations
 
 import ast
+import contextlib
+import copy
 import functools
 import json
 import math
@@ -66,7 +68,7 @@ class _Copies:
 
     def _copy(self, original: Callable[..., str], kernel: JitFunction, /, *args: object, **kwargs: object) -> str:
         text = original(kernel, *args, **kwargs)
-        uses = compiling.uses_of(kernel)
+        uses = compiling.uses_of(kernel) | _uses_of_hashing(kernel)
         if not uses:
             return text
         self._has_marked = True
@@ -89,6 +91,17 @@ class _Copies:
     def _save_graph(self, original: Callable[..., object], /, *args: object, **kwargs: object) -> object:
         """This cache makes its key before the front end has run, so a stock run would find the graph."""
         return None if self._has_marked else original(*args, **kwargs)
+
+
+def _uses_of_hashing(kernel: JitFunction) -> set[usage.Use]:
+    """Return the uses that hashing a kernel makes. Inductor has only run the front end, and its workers also hash."""
+    with usage.apart() as uses:
+        for function in compiling.users_functions(kernel):
+            unhashed = copy.copy(function)
+            vars(unhashed)["hash"] = None
+            with contextlib.suppress(Exception):  # the copy's compile raises it, as on stock
+                _ = unhashed.cache_key
+    return uses
 
 
 def _missing_globals(kernel: JitFunction, text: str) -> Iterator[str]:

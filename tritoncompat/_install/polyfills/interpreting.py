@@ -23,7 +23,7 @@ import triton.language as tl
 from tritoncompat._base import patching
 from tritoncompat._base.imports import ImportWatch
 from tritoncompat._install.polyfills import attempts, compiling, usage
-from tritoncompat._install.polyfills.dispatch import Dispatcher, is_users
+from tritoncompat._install.polyfills.dispatch import Dispatcher, is_users, root_cause
 from tritoncompat._install.polyfills.entry import unless_broken
 from tritoncompat._install.polyfills.site import Call, Operation, Operator
 from tritoncompat._triton.compile import keys
@@ -80,6 +80,8 @@ def _launch(original: Callable[..., object], executor: Any, /, *args: object, **
         try:
             return original(executor, *args, **kwargs)
         except Exception as error:
+            if type(root_cause(error)).__name__ == "BdbQuit":  # the user has left the debugger
+                raise
             stock_error = error
 
     def launch_with_hooks() -> object:

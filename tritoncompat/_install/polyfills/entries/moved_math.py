@@ -105,7 +105,9 @@ def find_moved_name(site: Site, owner: object, name: str) -> object:
     if owner is tl and name == "libdevice":
         return _PLACEHOLDER
     if module in (_MATH, _OLD_LIBDEVICE):
-        return _function(_libdevice.module_for(site), name)
+        if name in _NOW_IN_LANGUAGE:
+            return getattr(tl, _NOW_IN_LANGUAGE[name])
+        return site.attribute(_libdevice.module_for(site), name)
     if name in _MOVED_BETWEEN_FILES.get(module, ()):
         return getattr(tl, name)
     return NotImplemented
@@ -113,15 +115,13 @@ def find_moved_name(site: Site, owner: object, name: str) -> object:
 
 @polyfill.on_install
 def supply_imports(undo: ExitStack) -> None:
-    names.supply_many(undo, polyfill, _MATH, lambda name: _function(_libdevice.portable(), name))
+    names.supply_many(undo, polyfill, _MATH, _import_from_math)
     names.supply(undo, polyfill, "triton.language", "libdevice", _libdevice.portable)
     names.supply_module(undo, polyfill, _OLD_LIBDEVICE, _libdevice.PORTABLE)
 
 
-def _function(libdevice: types.ModuleType, name: str) -> object:
+def _import_from_math(name: str) -> object:
     if name in _NOW_IN_LANGUAGE:
         return getattr(tl, _NOW_IN_LANGUAGE[name])
-    function = getattr(libdevice, name, None)
-    if function is None and name == "fma_rn":  # main's libdevice lacks it
-        return tl.fma
+    function = vars(_libdevice.portable()).get(name, tl.fma if name == "fma_rn" else None)  # main has dropped that one
     return function if callable(function) else NotImplemented
