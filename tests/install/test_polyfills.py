@@ -221,6 +221,14 @@ def test_the_tuner_and_a_second_launch_take_a_kernel_that_reads_an_object(warm_g
     assert (kernel.best_config.kwargs, "plain-globals" in names(uses)) == ({"B": 4}, True)
 
 
+def test_the_figures_of_a_polyfilled_kernel_do_not_answer_for_stock():
+    kernel = new_kernel(SCALED.format(8.5))
+    with tc.install():
+        assert tc.resources(kernel, (X, X), target="sm_80").shared_memory == 0
+    with pytest.raises(Exception, match="Cannot access global variable SCALE"):
+        tc.resources(kernel, (X, X), target="sm_80")
+
+
 def test_without_polyfills_it_fails_as_on_stock(warm_gpu):
     with tc.install(polyfills=False), pytest.raises(CompilationError, match="Cannot access global variable SCALE"):
         new_kernel(SCALED.format(7.5))[(1,)](X, X)

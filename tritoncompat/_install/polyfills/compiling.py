@@ -11,15 +11,17 @@ import hashlib
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
+from types import ModuleType
 from typing import Any, TypeVar
 
-from triton.compiler import ASTSource, CompilationError, code_generator
+from triton.compiler import ASTSource, CompilationError
 from triton.compiler.errors import CompileTimeAssertionFailure
 
 from tritoncompat._base import patching
 from tritoncompat._install.polyfills import attempts, caching, catalogue, usage
 from tritoncompat._install.polyfills.compiler_site import CompilerSite
 from tritoncompat._install.polyfills.dispatch import is_users, root_cause
+from tritoncompat._install.polyfills.lazy_patches import when_imported
 from tritoncompat._shim.language.builtin import plain
 from tritoncompat._triton.compile import keys
 from tritoncompat._triton.protocols import JitFunction, SourceLike
@@ -29,7 +31,15 @@ _Result = TypeVar("_Result")
 _uses_by_function: weakref.WeakKeyDictionary[object, set[usage.Use]] = weakref.WeakKeyDictionary()
 
 
-def hook_generators(undo: ExitStack) -> None:
+def retry_refused_kernels(undo: ExitStack) -> None:
+    """Have every compile fall back on the polyfills."""
+    patching.wrap(undo, ASTSource, "make_ir", _make_ir)
+    patching.wrap(undo, ASTSource, "hash", _hash)
+    when_imported(undo, "triton.compiler.code_generator", _hook_generators)  # which a warm cache spares
+    undo.callback(_uses_by_function.clear)
+
+
+def _hook_generators(undo: ExitStack, code_generator: ModuleType) -> None:
     """Have the code generators of an attempt ask the hooks. Outside an attempt, nothing changes."""
 
     def construct(original: Callable[..., None], generator: Any, /, *args: object, **kwargs: object) -> None:
@@ -51,13 +61,6 @@ def hook_generators(undo: ExitStack) -> None:
     checker = getattr(code_generator, "ContainsReturnChecker", None)
     if checker is not None and "visit_Attribute" in vars(checker):
         patching.wrap(undo, checker, "visit_Attribute", may_return)
-
-
-def retry_refused_kernels(undo: ExitStack) -> None:
-    """Have every compile fall back on the polyfills."""
-    patching.wrap(undo, ASTSource, "make_ir", _make_ir)
-    patching.wrap(undo, ASTSource, "hash", _hash)
-    undo.callback(_uses_by_function.clear)
 
 
 def uses_of(kernel: JitFunction) -> set[usage.Use]:

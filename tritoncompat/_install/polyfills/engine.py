@@ -7,7 +7,7 @@
 | `compiling`, `compiler_site` | The same in Triton's compiler |
 | `interpreting`, `inductor` | In Triton's interpreter, and under `torch.compile` |
 | `caching` | Keep polyfilled kernels from stock Triton |
-| `names`, `callers` | Supply names and modules to host code |
+| `names`, `callers`, `lazy_patches` | Supply names and modules to host code, without importing any early |
 | `probes`, `usage`, `cures` | Ask what is needed, record what was used, and tell what would help |
 """
 
@@ -32,7 +32,6 @@ def switch_on(undo: ExitStack) -> None:
                 hook(own)
             on_failure.pop_all()
     caching.keep_apart(undo)
-    compiling.hook_generators(undo)
     compiling.retry_refused_kernels(undo)
     interpreting.retry_failed_launches(undo)
     inductor.follow(undo)

@@ -21,8 +21,8 @@ from contextlib import ExitStack
 from types import ModuleType
 
 from tritoncompat._base import patching
-from tritoncompat._base.imports import ImportWatch
 from tritoncompat._install.polyfills import caching, compiling, usage
+from tritoncompat._install.polyfills.lazy_patches import when_imported
 from tritoncompat._triton.compile import keys
 from tritoncompat._triton.protocols import JitFunction
 from tritoncompat.errors import UnsupportedError
@@ -39,32 +39,25 @@ _AUTOGRAD_CACHE = "torch._functorch._aot_autograd.autograd_cache"
 
 def follow(undo: ExitStack) -> None:
     """Patch each of Inductor's modules once it has been imported."""
-    copies = _Copies(undo.enter_context(ExitStack()))  # the imports may come after `undo` has been handed on
-    modules = (_WRAPPER, _ASYNC_COMPILE, _AUTOGRAD_CACHE)
-    for name in modules:
-        if name in sys.modules:
-            copies.patch(name)
-    undo.callback(ImportWatch([name for name in modules if name not in sys.modules], copies.patch).stop)
+    copies = _Copies()
+    for name in (_WRAPPER, _ASYNC_COMPILE, _AUTOGRAD_CACHE):
+        when_imported(undo, name, copies.patch)
 
 
 class _Copies:
-    def __init__(self, undo: ExitStack) -> None:
-        self._undo = undo
+    """The patches of Inductor, which share the knowledge that a polyfilled kernel has been copied."""
+
+    def __init__(self) -> None:
         self._has_marked = False
 
-    def patch(self, name: str) -> None:
-        module = sys.modules[name]
-        if name == _WRAPPER:
-            self._wrap(module, _COPIER, self._copy)
-        elif name == _ASYNC_COMPILE:
-            self._wrap(getattr(module, "AsyncCompile", None), "triton", self._compile)
-        else:
-            self._wrap(getattr(module, "AOTAutogradCache", None), "save", self._save_graph)
-
-    def _wrap(self, owner: object, name: str, around: Callable[..., object]) -> None:
-        # On a torch without the function, the kernel fails in the worker with Triton's own error, as on stock.
-        if owner is not None and name in vars(owner):
-            patching.wrap(self._undo, owner, name, around)
+    def patch(self, undo: ExitStack, module: ModuleType) -> None:
+        """Patch one of the three modules. Old releases of torch lack the copier, and the cache of AOTAutograd."""
+        if module.__name__ == _ASYNC_COMPILE:
+            patching.wrap(undo, module.AsyncCompile, "triton", self._compile)
+        elif module.__name__ == _WRAPPER and hasattr(module, _COPIER):
+            patching.wrap(undo, module, _COPIER, self._copy)
+        elif module.__name__ == _AUTOGRAD_CACHE and hasattr(getattr(module, "AOTAutogradCache", None), "save"):
+            patching.wrap(undo, module.AOTAutogradCache, "save", self._save_graph)
 
     def _copy(self, original: Callable[..., str], kernel: JitFunction, /, *args: object, **kwargs: object) -> str:
         text = original(kernel, *args, **kwargs)

@@ -15,16 +15,15 @@ import sys
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, NoReturn
 
 import triton.language as tl
 
 from tritoncompat._base import patching
-from tritoncompat._base.imports import ImportWatch
 from tritoncompat._install.polyfills import attempts, compiling, usage
 from tritoncompat._install.polyfills.dispatch import Dispatcher, is_users, root_cause
-from tritoncompat._install.polyfills.entry import unless_broken
+from tritoncompat._install.polyfills.lazy_patches import when_imported
 from tritoncompat._install.polyfills.site import Call, Operation, Operator
 from tritoncompat._triton.compile import keys
 
@@ -58,16 +57,11 @@ _OPERATORS: dict[Operator, Callable[[Any, Any], object]] = {
 
 def retry_failed_launches(undo: ExitStack) -> None:
     """Have the interpreter fall back on the polyfills. It imports numpy, so it is patched once Triton has loaded it."""
-    patched = undo.enter_context(ExitStack())  # the import may come after `undo` has been handed on
 
-    def patch(name: str) -> None:
-        with unless_broken("Filling in for the interpreter"):
-            patching.wrap(patched, sys.modules[name].GridExecutor, "__call__", _launch)
+    def patch(undo: ExitStack, interpreter: ModuleType) -> None:
+        patching.wrap(undo, interpreter.GridExecutor, "__call__", _launch)
 
-    if _INTERPRETER in sys.modules:
-        patch(_INTERPRETER)
-    else:
-        undo.callback(ImportWatch([_INTERPRETER], patch).stop)
+    when_imported(undo, _INTERPRETER, patch)
 
 
 def _launch(original: Callable[..., object], executor: Any, /, *args: object, **kwargs: object) -> object:

@@ -10,9 +10,10 @@ from contextlib import ExitStack
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-from tritoncompat._base.imports import ImportWatch
+from tritoncompat._base import patching
 from tritoncompat._install.polyfills import callers, usage
 from tritoncompat._install.polyfills.entry import Polyfill
+from tritoncompat._install.polyfills.lazy_patches import when_imported
 
 Resolver = Callable[[str], object]
 """Returns the value for a name, or `NotImplemented` for one that it does not have."""
@@ -42,11 +43,8 @@ def supply_many(undo: ExitStack, polyfill: Polyfill, module: str, resolver: Reso
 
 
 def _add_lookup(undo: ExitStack, polyfill: Polyfill, module_name: str, resolve: Resolver) -> None:
-    patched = undo.enter_context(ExitStack())  # the import may come after `undo` has been handed on
-
-    def patch(_: str) -> None:
-        scope = vars(sys.modules[module_name])
-        earlier = scope.get("__getattr__")
+    def patch(undo: ExitStack, module: ModuleType) -> None:
+        earlier = vars(module).get("__getattr__")
 
         def __getattr__(name: str) -> object:
             value = resolve(name)
@@ -57,19 +55,9 @@ def _add_lookup(undo: ExitStack, polyfill: Polyfill, module_name: str, resolve: 
                 raise _missing(module_name, name)
             return earlier(name)
 
-        def restore() -> None:
-            if earlier is None:
-                scope.pop("__getattr__", None)
-            else:
-                scope["__getattr__"] = earlier
+        patching.replace(undo, module, "__getattr__", __getattr__)
 
-        scope["__getattr__"] = __getattr__
-        patched.callback(restore)
-
-    if module_name in sys.modules:
-        patch(module_name)
-    else:
-        undo.callback(ImportWatch([module_name], patch).stop)
+    when_imported(undo, module_name, patch)
 
 
 def supply_module(undo: ExitStack, polyfill: Polyfill, name: str, implementation: str) -> None:

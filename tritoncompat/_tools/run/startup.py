@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import json
-import os
 import sys
-from typing import Any
 
 from tritoncompat._base.imports import ImportWatch, after_import
-from tritoncompat._base.settings import PROGRAM
+from tritoncompat._tools.program import children
 from tritoncompat._tools.run import summary
 from tritoncompat.errors import InputError, UnsupportedError
 
 
 def start() -> None:
     """Arrange for `install` to be called, with the options of `run`, as soon as Triton has been imported."""
-    options: dict[str, Any] = json.loads(os.environ[PROGRAM])["options"]
+    options = children.options()
     if summary.OPTION in options:
         summary.collect(*options.pop(summary.OPTION))
 

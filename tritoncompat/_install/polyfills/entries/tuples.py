@@ -5,12 +5,17 @@ from __future__ import annotations
 import ast
 
 import triton.language as tl
-from triton.compiler.code_generator import CodeGenerator
 
 from tritoncompat._install.polyfills.entry import Polyfill
 
 _HAS_TUPLES = hasattr(tl, "tuple")
-_HAS_COMPREHENSIONS = hasattr(CodeGenerator, "visit_ListComp")
+
+
+def _has_comprehensions() -> bool:
+    from triton.compiler.code_generator import CodeGenerator  # which `install` does not wait for
+
+    return hasattr(CodeGenerator, "visit_ListComp")
+
 
 polyfill = Polyfill(
     name="tuples",
@@ -18,14 +23,14 @@ polyfill = Polyfill(
         "Tuples and lists in variables, `*args` and comprehensions cannot be filled in. Triton's error stays, with a "
         "note that names the statement and says what to do."
     ),
-    needed=lambda: not (_HAS_TUPLES and _HAS_COMPREHENSIONS),
+    needed=lambda: not (_HAS_TUPLES and _has_comprehensions()),
 )
 
 
 @polyfill.on_refusal
 def name_the_form(error: Exception, definition: ast.FunctionDef) -> str | None:
     for node in ast.walk(definition):
-        if isinstance(node, ast.ListComp) and not _HAS_COMPREHENSIONS:
+        if isinstance(node, ast.ListComp) and not _has_comprehensions():
             return _note(definition, f"`{ast.unparse(node)}`", "comprehensions", "Write its items out")
         if _HAS_TUPLES:
             continue
