@@ -11,7 +11,7 @@ import pytest
 import torch
 import triton
 import triton.language as tl
-from triton.compiler import CompilationError, code_generator
+from triton.compiler import CompilationError
 
 import tritoncompat as tc
 from tests.install import page
@@ -48,10 +48,6 @@ def front_end(source):
 
 def names(uses):
     return {use.polyfill for use in uses}
-
-
-def forbid_compiling(monkeypatch):
-    monkeypatch.setattr(code_generator.CodeGenerator, "visit_FunctionDef", None)
 
 
 def test_a_kernel_that_stock_takes_keeps_its_key_and_its_machine_code(gpu, monkeypatch, tmp_path):
@@ -120,7 +116,7 @@ def test_feature_tests_keep_their_answers_also_after_the_polyfills_were_used():
         assert feature_tests() == stock
 
 
-def test_a_polyfilled_kernel_is_cached_for_install_and_not_for_stock(gpu, monkeypatch):
+def test_a_polyfilled_kernel_is_cached_for_install_and_not_for_stock(gpu, monkeypatch, tmp_path):
     source = """
         @triton.jit
         def kernel(x_ptr, out_ptr):
@@ -133,15 +129,17 @@ def test_a_polyfilled_kernel_is_cached_for_install_and_not_for_stock(gpu, monkey
         with pytest.raises((CompilationError, AttributeError), match="tanh"):  # old hashers raise the second
             kernel[(1,)](X, X)
 
-    forbid_compiling(monkeypatch)
+    (group,) = tmp_path.glob("kernels/*/__grp__*kernel.json")
+    written = group.stat().st_ino  # Triton replaces the file when it compiles
     with tc.install(), usage.apart() as uses:
         assert new_kernel(source)[(1,)](X, X).asm["cubin"] == first.asm["cubin"]
     assert usage.Use("moved-math", launched.fn.__module__) in uses
-    assert "dead-names" not in names(uses)
+    assert ("dead-names" in names(uses), group.stat().st_ino) == (False, written)
 
     monkeypatch.setattr(caching, "digest", lambda: "of a later release of this library")
-    with tc.install(), pytest.raises(CompilationError):
+    with tc.install():
         new_kernel(source)[(1,)](X, X)
+    assert group.stat().st_ino != written
 
 
 class OwnManager(triton.runtime.cache.CacheManager):
