@@ -42,4 +42,5 @@ def supply_to_host(undo: ExitStack) -> None:
 
 @polyfill.on_missing_attribute
 def supply(site: Site, owner: object, name: str) -> object:
-    return tl.float8e4nv if owner is tl and name == "float8e4" else NotImplemented
+    is_wanted = owner is tl and name == "float8e4"
+    return tl.float8e4nv if is_wanted else NotImplemented

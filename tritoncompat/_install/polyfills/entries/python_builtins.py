@@ -48,6 +48,6 @@ def _bool(value: object = False) -> object:
 
 @polyfill.on_missing_name
 def supply(site: Site, name: str) -> object:
-    if name in site.function.__globals__:
+    if name in site.generator.gscope:
         return NotImplemented
     return {"hasattr": _hasattr, "bool": _bool}.get(name, NotImplemented)
