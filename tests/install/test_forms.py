@@ -131,6 +131,12 @@ def test_only_a_wrong_softmax_leaves_stocks_key(call, is_wrong_natively):
         assert (source.hash() != stock_key) == (is_wrong_natively and is_needed("softmax-axis"))
 
 
+def test_the_literals_of_a_compare_and_swap_become_int64():
+    swap = "if is_first: old = tl.atomic_cas(out_ptr.to(tl.pointer_type(tl.int64)), 0, 1)"
+    ir, _ = front_end("old = tl.full([], 0, tl.int64)", swap)
+    assert "(!tt.ptr<i64>, i64, i64) -> i64" in ir
+
+
 def test_a_gather_that_is_too_big_to_emulate_says_so():
     if hasattr(tl, "gather"):
         pytest.skip("this Triton has its own")

@@ -10,22 +10,20 @@ from tritoncompat._install.polyfills.operands import cast
 from tritoncompat._install.polyfills.site import Call, Site
 
 # The branch makes every release raise that leaves the literals int32. Otherwise some fail only in the verifier, which
-# prints the whole kernel.
+# prints the whole kernel. The type is not int64, for which 3.1 makes invalid PTX of any scalar compare-and-swap.
 _SAMPLE = Sample(
     """
     @triton.jit
     def kernel(x_ptr, out_ptr):
         tl.store(out_ptr, tl.load(x_ptr))
         tl.debug_barrier()
-        old = tl.full([], 0, tl.int64)
+        old = tl.full([], 0, tl.float32)
         if tl.program_id(0) == 0:
             old = tl.atomic_cas(out_ptr, -5, 7)
         tl.store(out_ptr + 1, old)
     """,
     given=[-5],
     expected=[7, -5],
-    given_type="i64",
-    expected_type="i64",
     interpreted=False,  # there nothing checks the types, so nothing raises
 )
 
