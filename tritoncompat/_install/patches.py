@@ -16,6 +16,7 @@ from triton.runtime.autotuner import Autotuner
 from triton.runtime.errors import OutOfResources
 from triton.runtime.jit import JITFunction
 
+from tritoncompat._base.inventory import triton_names
 from tritoncompat._base.messages import did_you_mean, warn
 from tritoncompat._base.patching import replace, wrap
 from tritoncompat._triton import kernels
@@ -107,9 +108,10 @@ def overflows(undo: ExitStack, replacement: Callable[[CompiledKernelLike], Compi
         vars(compiled).update(vars(smaller))
         return original(compiled)
 
-    if "_init_handles" in vars(CompiledKernel):
-        wrap(undo, CompiledKernel, "_init_handles", load)
-    return "_init_handles" in vars(CompiledKernel)
+    if triton_names.RESCUE.missing():
+        return False
+    wrap(undo, CompiledKernel, "_init_handles", load)
+    return True
 
 
 def launches(undo: ExitStack, launched: Callable[[Kernel, object, tuple[object, ...], Arguments], None]) -> None:

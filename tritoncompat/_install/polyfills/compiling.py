@@ -18,6 +18,8 @@ from triton.compiler import ASTSource, CompilationError
 from triton.compiler.errors import CompileTimeAssertionFailure
 
 from tritoncompat._base import patching
+from tritoncompat._base.inventory import triton_names
+from tritoncompat._base.messages import warn
 from tritoncompat._install.polyfills import attempts, caching, catalogue, usage
 from tritoncompat._install.polyfills.compiler_site import CompilerSite
 from tritoncompat._install.polyfills.dispatch import is_users, root_cause
@@ -41,6 +43,9 @@ def retry_refused_kernels(undo: ExitStack) -> None:
 
 def _hook_generators(undo: ExitStack, code_generator: ModuleType) -> None:
     """Have the code generators of an attempt ask the hooks. Outside an attempt, nothing changes."""
+    if notice := triton_names.POLYFILLS.notice():
+        warn(notice)
+        return
 
     def construct(original: Callable[..., None], generator: Any, /, *args: object, **kwargs: object) -> None:
         original(generator, *args, **kwargs)

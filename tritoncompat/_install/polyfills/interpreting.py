@@ -21,6 +21,8 @@ from typing import Any, NoReturn
 import triton.language as tl
 
 from tritoncompat._base import patching
+from tritoncompat._base.inventory import triton_names
+from tritoncompat._base.messages import warn
 from tritoncompat._install.polyfills import attempts, compiling, usage
 from tritoncompat._install.polyfills.dispatch import Dispatcher, is_users, root_cause
 from tritoncompat._install.polyfills.lazy_patches import when_imported
@@ -59,7 +61,10 @@ def retry_failed_launches(undo: ExitStack) -> None:
     """Have the interpreter fall back on the polyfills. It imports numpy, so it is patched once Triton has loaded it."""
 
     def patch(undo: ExitStack, interpreter: ModuleType) -> None:
-        patching.wrap(undo, interpreter.GridExecutor, "__call__", _launch)
+        if notice := triton_names.INTERPRETER_POLYFILLS.notice():
+            warn(notice)
+        else:
+            patching.wrap(undo, interpreter.GridExecutor, "__call__", _launch)
 
     when_imported(undo, _INTERPRETER, patch)
 

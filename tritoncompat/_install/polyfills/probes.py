@@ -22,13 +22,16 @@ from tritoncompat._triton.protocols import Arguments
 from tritoncompat._triton.rebinding import parameters
 from tritoncompat._triton.targets import Target
 
+FOLDER = "/tritoncompat/samples/"
+"""Where the files of samples pretend to be. It tells their kernels from the program's."""
+
 _TARGETS = ("sm_80", "gfx942")
 
 
 def load(sample: Sample | HostSample) -> types.ModuleType:
     """Run a sample's text as a new module. Triton reads the source of its kernels from `linecache`."""
     name = f"sample_{hashlib.sha256(sample.module.encode()).hexdigest()[:12]}"
-    path = f"/tritoncompat/samples/{name}.py"
+    path = f"{FOLDER}{name}.py"
     linecache.cache[path] = (len(sample.module), None, sample.module.splitlines(keepends=True), path)
     module = types.ModuleType(name)
     exec(compile(sample.module, path, "exec", dont_inherit=True), vars(module))
