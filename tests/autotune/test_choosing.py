@@ -41,7 +41,7 @@ def test_the_users_pruner_sees_ready_configs_first_and_their_model_last(gpu):
 
 def test_a_single_config_is_lowered_with_one_warning_and_is_never_timed(gpu):
     tuned = tc.autotune(staged(5), ["M"])(gemm)
-    with pytest.warns(RuntimeWarning, match="stages were lowered.*num_stages=3"):
+    with pytest.warns(RuntimeWarning, match="runs with fewer stages.*num_stages=3"):
         tuned[(1,)](*gemm_args())
     a, b, c, _, *rest = gemm_args()
     tuned[(1,)](a, b, c, 2048, *rest)  # warnings are errors here
@@ -116,7 +116,7 @@ def test_fit_each_lowers_every_config_that_is_too_big(warm_gpu):
 def test_stages_may_be_an_argument(warm_gpu):
     config, args = tc.Config({"S": 5}, num_warps=2), (matrix(), 4096)
     assert tc.fit(looped, config, args, stages="S").kwargs == {"S": 3}
-    with pytest.warns(RuntimeWarning, match="lowered: S=3"):
+    with pytest.warns(RuntimeWarning, match="runs with fewer stages: S=3"):
         tc.autotune([config], [], stages="S")(looped)[(1,)](*args)
     assert (warm_gpu.launched[-1].S, config.kwargs) == (3, {"S": 5})
     with pytest.raises(tc.ConfigError, match="stages names 'STAGES'"):
@@ -153,7 +153,7 @@ def picky(A, K, S: tl.constexpr):
 @pytest.mark.parametrize("budget", [None, 0])
 def test_the_others_are_lowered_when_the_config_that_fits_fails_a_static_assert(warm_gpu, budget):
     tuned = tc.autotune([tc.Config({"S": count}, 2) for count in (1, 4)], [], stages="S", budget=budget)(picky)
-    with pytest.warns(RuntimeWarning, match="lowered"):
+    with pytest.warns(RuntimeWarning, match="runs with fewer stages"):
         tuned[(1,)](matrix(), 4096)
     assert tuned.best_config.kwargs == {"S": 3}
 
@@ -345,3 +345,14 @@ def test_under_install_a_librarys_own_pruning_decides_what_is_tuned(gpu):
         tuned = Library(fill, fill.arg_names, sized(8, 16, 32), [], None, None)
         tuned[(1,)](vector(), 5)
     assert (tuned.best_config.kwargs, compiled_kernels()) == ({"B": 16}, 2)
+
+
+def test_warps_are_halved_only_if_no_config_launches_otherwise(warm_gpu):
+    too_many = sized(8, 16, num_warps=128)
+    tuned = tc.autotune(too_many, [])(fill)
+    with pytest.warns(RuntimeWarning, match="runs with fewer warps: B=8 num_warps=32"):
+        tuned[(1,)](vector(), 5)
+    assert {launch.num_warps for launch in warm_gpu.launched} == {32}  # 1,024 threads
+    tuned = tc.autotune([*too_many, *sized(4, num_warps=2)], [])(fill)
+    tuned[(1,)](vector(), 5)
+    assert tuned.best_config.num_warps == 2

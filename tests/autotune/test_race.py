@@ -5,7 +5,7 @@ import statistics
 
 import pytest
 
-from tritoncompat._autotune.race import race
+from tritoncompat._triton.tuner.timing import race
 
 pytestmark = pytest.mark.once
 

@@ -237,7 +237,7 @@ def test_a_winner_that_no_longer_fits_is_chosen_again(warm_gpu):
 
 def test_an_only_config_gets_its_own_stages_back(warm_gpu):
     tuned = tc.autotune([tc.Config({"BM": 32, "BN": 32}, 2, 3)], [])(gemm)
-    with pytest.warns(RuntimeWarning, match="lowered"):
+    with pytest.warns(RuntimeWarning, match="runs with fewer stages"):
         tuned[(1,)](*gemm_args(), BK=64)
     for width in (32, 64, 32):
         tuned[(1,)](*gemm_args(), BK=width)

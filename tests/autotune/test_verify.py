@@ -94,8 +94,8 @@ def test_a_build_that_disagrees_with_itself_is_left_out(run):
     assert tuned.best_config.num_stages == 1
 
 
-def test_where_no_two_agree_the_plainest_is_taken(run):
-    with pytest.warns(RuntimeWarning, match="unclear which is right. The plainest is used: .*=4 num_stages=1"):
+def test_where_no_two_agree_the_build_with_one_stage_is_taken(run):
+    with pytest.warns(RuntimeWarning, match="unclear which is right. It runs with .*=4 num_stages=1"):
         tuned, _ = run(configs(2, 3), lambda launch, x, out: out.copy_(x * launch.num_warps))
     assert (tuned.best_config.num_warps, tuned.best_config.num_stages) == (4, 1)
 

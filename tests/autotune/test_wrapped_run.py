@@ -2,6 +2,8 @@
 
 import contextlib
 import threading
+import traceback
+from pathlib import Path
 
 import pytest
 from triton.runtime.autotuner import Autotuner
@@ -60,3 +62,45 @@ def test_a_hook_may_launch_a_kernel_that_another_thread_waits_to_tune(warm_gpu):
     assert not first.is_alive()
     other.join(30)
     assert (other.is_alive(), len(inner.cache)) == (False, 1)
+
+
+def wrap_run(monkeypatch, before):
+    """Put another wrapper around the lock. `before` gets the tuner and its positional arguments, and returns those."""
+    run = Autotuner.run
+    monkeypatch.setattr(Autotuner, "run", lambda tuner, *args, **kwargs: run(tuner, *before(tuner, args), **kwargs))
+
+
+def test_each_wrapper_runs_on_each_launch_and_tritons_own_run_does_not(warm_gpu, monkeypatch):
+    tuned = tc.autotune(sized(8, 16), ["N"], do_bench=by_cost(warm_gpu))(fill)
+    tuned[(1,)](vector(), 5)
+    wrap_run(monkeypatch, lambda tuner, args: args)
+    callers = []
+    warm_gpu.effect = lambda *_: callers.append([(Path(at.filename).name, at.name) for at in traceback.extract_stack()])
+    for _ in range(3):
+        tuned[(1,)](vector(), 5)
+    assert len(callers) == 3
+    for stack in callers:
+        assert {("test_wrapped_run.py", "<lambda>"), ("locked_run.py", "locked")} <= set(stack)
+        assert ("autotuner.py", "run") not in stack
+
+
+def test_the_winner_is_that_of_the_arguments_that_a_wrapper_passes_on(warm_gpu, monkeypatch):
+    tuned = tc.autotune(sized(8, 16), ["N"], do_bench=by_cost(warm_gpu))(fill)
+    for length, fastest in ((5, 8), (7, 16)):
+        warm_gpu.cost = lambda launch, fastest=fastest: 1 + (fastest != launch.B)
+        tuned[(1,)](vector(), length)
+    wrap_run(monkeypatch, lambda tuner, args: (args[0], 7))
+    tuned[(1,)](vector(), 5)
+    assert warm_gpu.launched[-1].B == 16
+
+
+@pytest.mark.parametrize(
+    "forget", [lambda tuner: tuner.cache.clear(), lambda tuner: setattr(tuner, "cache", {})], ids=["clear", "assign"]
+)
+def test_a_wrapper_may_have_each_launch_tuned_again(warm_gpu, monkeypatch, forget):
+    tuned = tc.autotune(sized(8, 16), ["N"], do_bench=by_cost(warm_gpu))(fill)
+    wrap_run(monkeypatch, lambda tuner, args: forget(tuner) or args)
+    for fastest in (8, 16, 8):
+        warm_gpu.cost = lambda launch, fastest=fastest: 1 + (fastest != launch.B)
+        tuned[(1,)](vector(), 5)
+        assert fastest == warm_gpu.launched[-1].B

@@ -102,7 +102,7 @@ def test_torch_compile_gives_the_eager_result(operands, dynamic, restored):
 @needs_inductor
 def test_torch_compile_with_one_config_that_is_too_big(operands):
     tuned = tc.autotune([tile(128, 128, 128, 5)], [])(gemm)
-    with pytest.warns(RuntimeWarning, match="lowered"):
+    with pytest.warns(RuntimeWarning, match="runs with fewer stages"):
         got = torch.compile(lambda a, b: multiply(tuned, a, b), fullgraph=True)(*operands)
     assert_near(got, operands[0].double() @ operands[1].double())
 

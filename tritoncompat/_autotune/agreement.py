@@ -1,4 +1,4 @@
-"""What the ranks of one job share about a key: one race, and one winner."""
+"""Let the ranks of one job share one race for a key, and take one winner."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from tritoncompat._prune.selector import ConfigSelector
 from tritoncompat._triton import backends
 from tritoncompat._triton import cache as digests
 from tritoncompat._triton.launches import is_one_of
-from tritoncompat._triton.protocols import ConfigLike, Timing
+from tritoncompat._triton.protocols import ConfigLike
 
-_RACE_SECONDS = 10.0
+_RACE_SECONDS = 10.0  # for which a rank waits on another's race
 
 
 @dataclass(frozen=True)
 class Agreement:
-    """The job's topic for one key of one tuner on one model of GPU, with one Triton build and set of options."""
+    """The ranks' agreement on one key. Its `topic` is equal on those with the same tuner, GPU, Triton and options."""
 
     job: _ranks.Job
     topic: str
@@ -31,27 +31,28 @@ class Agreement:
     def of(cache: AutotuneCache, selector: ConfigSelector, *, is_retune: bool) -> Agreement | None:
         """Return None if there are no other ranks, or if they could not tell that they mean the same key."""
         job = _ranks.job()
+        if job is None:
+            return None
         try:
-            if job is None:
-                return None
-            options = selector.options
-            how = [options.seconds(), options.fit_each, options.stages, options.verifies(), options.compares()]
-            topic = digests.key(cache.identity, backends.build_name(), how, is_retune)
-            return Agreement(job, topic, cache, selector)
+            identity = cache.identity
         except Unsaveable as reason:
             message = f"Each rank chooses its own winner for {selector.name}: in its key or configs, {reason}."
             selector.warnings.warn(message, once="no agreement")
             return None
+        options = selector.options
+        settings = [options.seconds(), options.fit_each, options.stages, options.verifies(), options.compares()]
+        return Agreement(job, digests.key(identity, backends.build_name(), settings, is_retune), cache, selector)
 
-    def race(self, names: Sequence[str], run: Callable[[], list[Timing]]) -> list[Timing]:
+    def race(self, labels: Sequence[str], race_here: Callable[[], list[list[float]]]) -> list[list[float]]:
         """Return the timings of the first rank to arrive. A race holds no collective, so one rank can run it alone."""
-        return list(json.loads(self.job.once(digests.key(self.topic, names), lambda: json.dumps(run()), _RACE_SECONDS)))
+        text = self.job.once(digests.key(self.topic, labels), lambda: json.dumps(race_here()), _RACE_SECONDS)
+        return list(json.loads(text))
 
     def winner(self, own: Winner, check: Callable[[ConfigLike], Winner]) -> Winner:
         """Return the winner of the first rank to have one, unless it cannot launch here or `check` finds it wrong."""
         proposal = self.cache.entry(own)
-        entry, may_save = json.loads(self.job.agree(self.topic, json.dumps([proposal, own.may_save])))
-        may_save = own.may_save and may_save
+        entry, first_may_save = json.loads(self.job.agree(self.topic, json.dumps([proposal, own.may_save])))
+        may_save = own.may_save and first_may_save
         if entry["config"] == proposal["config"]:
             return replace(own, may_save=may_save)
         config = self.cache.config_of(entry)

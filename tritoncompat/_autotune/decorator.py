@@ -1,9 +1,9 @@
-"""`tritoncompat.autotune`."""
+"""`tritoncompat.autotune`: check its arguments, and make a tuner, or a placeholder where there is no Triton."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 from tritoncompat._base import settings
 from tritoncompat._base.settings import TuningOptions
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def autotune(
     configs: Iterable[ConfigLike],
     key: Sequence[str],
-    prune_configs_by: Mapping[str, Any] | None = None,
+    prune_configs_by: Mapping[str, object] | None = None,
     reset_to_zero: Sequence[str] | None = None,
     restore_value: Sequence[str] | None = None,
     pre_hook: Hook | None = None,
@@ -40,10 +40,15 @@ def autotune(
 ) -> Callable[[Kernel], Tuner]:
     """A drop-in for `triton.autotune` that compiles in parallel, and launches whenever some config can.
 
-    `workers` bounds the processes that compile, and `budget` the seconds that a new key waits for them. `fit_each`
-    lowers the stages of each config that is too big. `stages` names a kernel argument that holds the stage count.
-    A winner is compared with other configs, with `verify=True` against reference builds, and with False with none.
-    `bucket` names key arguments to round up to a power of two.
+    Beyond Triton's arguments it takes these:
+
+    - `workers` is the most processes that compile at once.
+    - `budget` is the most seconds that a new key waits for them.
+    - With `fit_each`, a config that is too big runs with fewer stages, even if others fit.
+    - `stages` names a kernel argument that holds the stage count.
+    - `verify` says how the fastest config is checked. By default its outputs are compared with those of other configs.
+      With True they are compared with reference builds, and with False with nothing.
+    - `bucket` names arguments in the key to round up to a power of two.
     """
     has_triton = not install.is_absent()
     if has_triton:
@@ -52,26 +57,29 @@ def autotune(
         from tritoncompat._autotune.tuner import new_tuner
 
         ahead.follow_variable()
+    # These raise on a bad value, which should happen here and not at the first launch.
     settings.workers(workers)
     settings.budget(budget)
     settings.verify(verify)
     # Like Triton, keep the caller's own list, so that a later edit of it counts.
-    offered = (configs if isinstance(configs, list | tuple) else list(configs or ())) or [Config({})]
+    offered = configs if isinstance(configs, list | tuple) else list(configs or ())
+    if not offered:
+        offered = [Config({})]
     if key is None and len(offered) == 1:  # up to 3.8, Triton never reads the key of a single config
         key = []
-    named = {
+    argument_names = {
         "key": key,
         "reset_to_zero": reset_to_zero or (),
         "restore_value": restore_value or (),
         "stages": () if stages is None else [stages],
+        "bucket": bucket,
     }
 
     def decorate(kernel: Kernel) -> Tuner:
         if not hasattr(kernel, "arg_names"):
             raise TypeError(f"autotune goes above @triton.jit or @triton.heuristics, and got {kernel!r}.")
-        for what, names in named.items():
+        for what, names in argument_names.items():
             check_names(what, names, kernel.arg_names)
-        check_names("bucket", bucket, kernel.arg_names)
         if outside := [name for name in bucket if name not in key]:
             raise ConfigError(f"bucket names {outside[0]!r}, which is not in the key. Add it there, or remove it here.")
         if not has_triton:

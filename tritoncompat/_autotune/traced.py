@@ -1,4 +1,7 @@
-"""What torch sees of a tuner. It never calls `run`: it reads the configs and the pruner, and may rebuild the tuner."""
+"""Show torch.compile just those configs of a tuner that fit, and that it can time without harm to memory.
+
+torch never calls a tuner's `run`. It reads the configs and the pruner, which our tuner's properties get from here.
+"""
 
 from __future__ import annotations
 
@@ -6,12 +9,11 @@ import copy
 import functools
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
-from typing import Any
 
-from tritoncompat._autotune import rebuilding
+from tritoncompat._autotune import offers
 from tritoncompat._autotune.memory import traced_writes
 from tritoncompat._autotune.memory.traced_writes import TracedWrites
-from tritoncompat._autotune.rebuilding import TracedLaunch
+from tritoncompat._autotune.rebuilding import TracedLaunch, WatchedConfigs, torch_support
 from tritoncompat._autotune.winners import store
 from tritoncompat._base.messages import Warnings, summary
 from tritoncompat._base.settings import TuningOptions, options_of
@@ -22,20 +24,19 @@ from tritoncompat._shim.targets import current_target
 from tritoncompat._shim.tracing import constant
 from tritoncompat._triton import kernels
 from tritoncompat._triton.launches import LaunchArgs, config_label, copy_config
-from tritoncompat._triton.protocols import Arguments, ConfigLike, Kernel, Pruner
+from tritoncompat._triton.protocols import Arguments, ConfigLike, Kernel, Pruner, TunerLike
 from tritoncompat._triton.tuner import stock
-
-_USERS = "tritoncompat_users_pruner"
 
 
 @dataclass(frozen=True)
 class TracedTuner:
     """What tracing needs to know of a tuner.
 
-    `restored` has the names in its `restore_value` and `reset_to_zero`. It `prunes` if its user does.
+    `restored` has the names in its `restore_value` and `reset_to_zero`. It `prunes` if it has a pruner or a model of
+    the user's.
     """
 
-    itself: Any
+    itself: TunerLike
     kernel: Kernel
     options: TuningOptions
     warnings: Warnings
@@ -43,29 +44,30 @@ class TracedTuner:
     prunes: bool
 
     @property
-    def shows_pruner(self) -> bool:
-        """Ours must follow the user's, which torch calls itself. Any pruner has a cost there, so else we add none."""
-        return self.prunes and rebuilding.takes_pruners()
+    def name(self) -> str:
+        return kernels.name_of(self.kernel)
+
+    @property
+    def selects_in_pruner(self) -> bool:
+        """Whether we select configs in a pruner of ours, as we must to come after the user's, which torch calls.
+
+        Otherwise we do so when torch reads the configs, since any pruner makes torch rebuild the tuner.
+        """
+        return self.prunes and torch_support().takes_pruners
 
 
-def describe(tuner: Any, warnings: Warnings) -> TracedTuner:
+def describe(tuner: TunerLike, warnings: Warnings) -> TracedTuner:
     restored = frozenset([*stock.names_to_reset(tuner), *stock.names_to_restore(tuner)])
-    prunes = bool(users_own(vars(tuner)["early_config_prune"]) or tuner.perf_model)
+    prunes = bool(offers.users_pruner(vars(tuner)["early_config_prune"]) or tuner.perf_model)
     return TracedTuner(tuner, tuner.fn, options_of(tuner), warnings, restored, prunes)
 
 
-def users_own(pruner: Pruner | None) -> Pruner | None:
-    """The user's pruner, also if `pruner_for_torch` has wrapped it."""
-    held: Arguments = getattr(pruner, "__dict__", {})
-    # functools.wraps copies the dict of a function, so the mark names the one that it belongs to.
-    return held[_USERS][1] if _USERS in held and held[_USERS][0] is pruner else pruner
-
-
 def pruner_for_torch(tuner: TracedTuner, present: Pruner | None) -> Pruner | None:
-    users = users_own(present)
-    if not tuner.shows_pruner:
+    """Return the `early_config_prune` to show torch, given the one that the tuner has now."""
+    users = offers.users_pruner(present)
+    if not tuner.selects_in_pruner:
         return users
-    if present is not users:
+    if present is not users:  # it is ours already
         return present
 
     @constant
@@ -73,65 +75,84 @@ def pruner_for_torch(tuner: TracedTuner, present: Pruner | None) -> Pruner | Non
         fitting, writes = _select(tuner, users, configs, LaunchArgs.of_run(list(named.values()), kwargs))
         return _safe_to_rebuild(tuner, writes, tuner.restored, fitting)
 
-    # Dynamo tests this for truth, which it cannot do with a `constant`.
+    # Dynamo tests the pruner for truth, which it cannot do with a `constant`.
     def early_config_prune(configs: list[ConfigLike], named: Arguments, /, **kwargs: object) -> list[ConfigLike]:
         return select(configs, named, kwargs)
 
-    vars(early_config_prune)[_USERS] = (early_config_prune, users)
+    offers.mark_as_wrapper(early_config_prune, users)
     return early_config_prune
 
 
 def configs_for_torch(tuner: TracedTuner, configs: Sequence[ConfigLike]) -> Sequence[ConfigLike]:
-    """A launch that is being traced goes to a copy of the tuner, with just the configs that fit it."""
-    if tuner.shows_pruner:
+    """Return the `configs` to show torch. A launch that it is tracing goes to a copy of the tuner with just those."""
+    if tuner.selects_in_pruner:
         return configs
-    target, launch = current_target(), TracedLaunch.of(tuner.itself)
+    target = current_target()
     if target is None:
         return configs
-    selected = None if launch is None else _fitting(tuner, configs, launch)
-    ready, writes = selected or (list(map(Adapter(tuner.kernel.arg_names, target), configs)), TracedWrites())
-    watched = rebuilding.WatchedConfigs(ready, functools.partial(_safe_to_rebuild, tuner, writes, writes.tensors))
-    if launch is not None and selected is not None:
-        narrowed = copy.copy(tuner.itself)
-        narrowed.configs = watched
-        narrowed.cache = {}
-        narrowed._tritoncompat_shows_torch_stock = True
-        if len(ready) > 1 and rebuilding.takes_restores():  # Inductor then times on copies of them
-            stock.also_restore(narrowed, writes.tensors)
+    torch_support()  # which warns if the next line could not find a launch on this torch
+    launch = TracedLaunch.of(tuner.itself)
+    selected = None if launch is None else _select_for_launch(tuner, configs, launch)
+    if launch is None or selected is None:
+        adapt = Adapter(tuner.kernel.arg_names, target)
+        return _watched(tuner, [adapt(config) for config in configs], TracedWrites())
+    fitting, writes = selected
+    watched = _watched(tuner, fitting, writes)
+    narrowed = copy.copy(tuner.itself)
+    narrowed.configs = watched
+    narrowed.cache = {}
+    vars(narrowed)["_tritoncompat_shows_torch_stock"] = True
+    if len(fitting) > 1 and torch_support().takes_restores:  # Inductor then times on copies of those tensors
+        stock.also_restore(narrowed, writes.tensors)
+    try:
         launch.hand_on(narrowed)
+    except AttributeError as error:
+        tuner.warnings.warn(
+            f"This torch cannot be handed just the configs of {tuner.name} that fit ({summary(error)}). Inductor may "
+            "try all, and only restore_value protects memory while it times them, as with triton.autotune.",
+            once="no side table",
+        )
     return watched
 
 
-def _fitting(
+def _watched(tuner: TracedTuner, configs: list[ConfigLike], writes: TracedWrites) -> WatchedConfigs:
+    return WatchedConfigs(configs, functools.partial(_safe_to_rebuild, tuner, writes, writes.tensors))
+
+
+def _select_for_launch(
     tuner: TracedTuner, configs: Sequence[ConfigLike], launch: TracedLaunch
 ) -> tuple[list[ConfigLike], TracedWrites] | None:
+    """Return what `_select` does, or None if the launch's arguments cannot be read."""
     try:
-        call = launch.call()
+        arguments = launch.arguments()
     except Exception as error:
-        name = kernels.name_of(tuner.kernel)
-        message = (
-            f"The arguments of {name} cannot be read under torch.compile ({summary(error)}), so no config is dropped."
+        tuner.warnings.warn(
+            f"The arguments of {tuner.name} cannot be read under torch.compile ({summary(error)}), so no config is "
+            "dropped.",
+            once="unreadable arguments",
         )
-        tuner.warnings.warn(message, once="unreadable arguments")
         return None
     if launch.options:
         configs = [copy_config(config) for config in configs]
         for config in configs:
             vars(config).update(launch.options)
-    return _select(tuner, None, configs, call)
+    return _select(tuner, None, configs, arguments)
 
 
 def _select(
-    tuner: TracedTuner, users: Pruner | None, configs: Sequence[ConfigLike], arguments: LaunchArgs
+    tuner: TracedTuner, users_pruner: Pruner | None, configs: Sequence[ConfigLike], arguments: LaunchArgs
 ) -> tuple[list[ConfigLike], TracedWrites]:
-    def prune(given: Sequence[ConfigLike]) -> Iterable[ConfigLike]:
-        named = dict(zip(tuner.kernel.arg_names, arguments.args, strict=False))
-        return users(given, named, **arguments.kwargs) if users else given
+    """Return the configs that Inductor is to choose among, and what they write."""
 
-    # Like Triton, do not ask the user's pruner about a single config.
+    def prune(given: Sequence[ConfigLike]) -> Iterable[ConfigLike]:
+        assert users_pruner is not None
+        named = dict(zip(tuner.kernel.arg_names, arguments.args, strict=False))
+        return users_pruner(given, named, **arguments.kwargs)
+
+    is_pruned = users_pruner is not None and len(configs) > 1  # Triton does not ask about a single config either
     target = specs.live_target(tuner.kernel)
-    launch = specs.with_configs(tuner.kernel, arguments, configs, target, prune if users and len(configs) > 1 else None)
-    selector = ConfigSelector(launch, tuner.options, tuner.warnings)
+    launch = specs.with_configs(tuner.kernel, arguments, configs, target, prune if is_pruned else None)
+    selector = ConfigSelector(launch, tuner.options, tuner.warnings, is_traced=True)
     candidates = selector.measured(launch.configs)
     _note_what_inductor_lacks(tuner)
     if store.is_frozen():
@@ -139,9 +160,9 @@ def _select(
     if all(candidate.could_not_be_measured for candidate in candidates):
         selector.note_if_unmeasured(candidates)
     writes = traced_writes.of_candidates(selector, candidates) if len(candidates) > 1 else TracedWrites()
-    if writes.updates_other_memory or (writes.updated and not rebuilding.takes_restores()):
+    if writes.updates_other_memory or (writes.updated and not torch_support().takes_restores):
         tuner.warnings.warn(
-            f"torch.compile would time {selector.name} on memory that it updates and that cannot be restored, so it "
+            f"torch.compile would time {tuner.name} on memory that it updates and that cannot be restored, so it "
             f"gets one config: {config_label(candidates[0].config)}.",
             once="traced updates",
         )
@@ -150,7 +171,8 @@ def _select(
 
 
 def _note_what_inductor_lacks(tuner: TracedTuner) -> None:
-    name = kernels.name_of(tuner.kernel)
+    """Warn of each option that the user has asked for and that has no effect under torch.compile."""
+    name = tuner.name
     if tuner.options.verifies():
         tuner.warnings.warn(f"{name} is not verified under torch.compile, which launches it itself.", once="traced")
     if store.has_loaded() or store.is_frozen():
@@ -161,17 +183,23 @@ def _note_what_inductor_lacks(tuner: TracedTuner) -> None:
 def _safe_to_rebuild(
     tuner: TracedTuner, writes: TracedWrites, restored: Set[str], configs: list[ConfigLike]
 ) -> list[ConfigLike]:
-    """Return the configs for a tuner that torch rebuilds. It has `restored`, which an older torch then loses."""
-    is_lost = rebuilding.loses_restores()
-    unrestored = writes.updated if is_lost else writes.updated - restored
-    if len(configs) < 2 or not (unrestored or (is_lost and tuner.restored)):
+    """Return the configs for a tuner that torch rebuilds, which are just one if timing them would corrupt memory.
+
+    The tuner restores the arguments in `restored`, but an older torch loses that in the rebuilding.
+    """
+    if len(configs) < 2:
         return configs
-    name = kernels.name_of(tuner.kernel)
-    lacking = "its restore_value and reset_to_zero" if is_lost and tuner.restored else f"restoring {min(unrestored)}"
+    keeps_restores = torch_support().keeps_restores
+    unrestored = writes.updated - restored if keeps_restores else writes.updated
+    if tuner.restored and not keeps_restores:
+        lacking = "its restore_value and reset_to_zero"
+    elif unrestored:
+        lacking = f"restoring {min(unrestored)}"
+    else:
+        return configs
     tuner.warnings.warn(
-        f"torch.compile would time {name} without {lacking}, so it gets one config: "
-        f"{config_label(configs[0])}. To have it "
-        "tuned, use no prune_configs_by, no heuristics below the autotuner, and no num_warps or num_stages as "
-        "arguments."
+        f"torch.compile would time {tuner.name} without {lacking}, so it gets one config: {config_label(configs[0])}. "
+        "To have it tuned, use no prune_configs_by, no heuristics below the autotuner, and no num_warps or num_stages "
+        "as arguments."
     )
     return configs[:1]

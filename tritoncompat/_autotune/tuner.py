@@ -1,7 +1,8 @@
-"""The tuner: a subclass of Triton's `Autotuner`, which reads its attributes whenever it needs them.
+"""Our tuner: a subclass of Triton's `Autotuner`.
 
-Triton's `run` still finds the key, fills `cache`, `best_config` and `configs_timings`, and calls the listener. The
-first `_bench` that it asks for does the whole tune, and the others read the result.
+A key that has a winner, which is the fastest config found for it, is launched from here. A new key goes to Triton's
+`run`, which still fills `cache`, `best_config` and `configs_timings`, and calls the listener. The first `_bench` that
+it asks for does the whole tune, and the others read the result.
 """
 
 from __future__ import annotations
@@ -11,13 +12,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tritoncompat._autotune import library_trials, offers, runs, traced
-from tritoncompat._autotune.advice import warn_of_needless_tunes
 from tritoncompat._autotune.benchmarker import Benchmarker
+from tritoncompat._autotune.known_winners import NO_WINNER, KnownWinners
 from tritoncompat._autotune.launch_lists import ahead
 from tritoncompat._autotune.rebuilding import is_read_by_torch
-from tritoncompat._autotune.runs import Run, current
+from tritoncompat._autotune.runs import Bucket, Run, Table, Tables, current
 from tritoncompat._autotune.single import Choice, SingleConfig
-from tritoncompat._autotune.tables import Bucket, Table, Tables
 from tritoncompat._autotune.tune import NewKey, Tune, TuneResult
 from tritoncompat._autotune.winners import store
 from tritoncompat._base.messages import Warnings
@@ -28,38 +28,47 @@ from tritoncompat._triton import kernels
 from tritoncompat._triton.launches import LaunchArgs, LaunchSpec, is_one_of, is_optimized
 from tritoncompat._triton.protocols import Arguments, ConfigLike, Kernel, Pruner, Timing
 from tritoncompat._triton.tuner import stock, timing
-from tritoncompat._triton.tuner.stock import Autotuner, Key, only_launches
+from tritoncompat._triton.tuner.stock import Autotuner, Key, current_kind, only_launches
+from tritoncompat._triton.tuner.wrapped_run import RunMethod, WrappedRun
 
-_NOT_COPIED = ("_Tuner__single", "_Tuner__unoptimized")
+# These hold compiled code, so a copy or a pickle of the tuner starts without them.
+_NOT_COPIED = ("_Tuner__single", "_Tuner__unoptimized", "_Tuner__known_winners")
 
 
 def new_tuner(kernel: Kernel, options: TuningOptions, **arguments: Any) -> Tuner:
     """Make a tuner from the arguments of the newest release's `autotune`."""
     tuner = Tuner(kernel, kernel.arg_names, **stock.constructor_arguments(arguments))
     stock.use_default_hooks(tuner, arguments["pre_hook"], arguments["post_hook"])
+    # Older constructors take neither of the next two.
     if stock.IS_POSITIONAL and arguments["do_bench"] is not None:
         tuner.do_bench = arguments["do_bench"]
-    tuner.cache_results = getattr(tuner, "cache_results", arguments["cache_results"])
+    if not hasattr(tuner, "cache_results"):
+        tuner.cache_results = arguments["cache_results"]
     tuner._tritoncompat_options = options
     stock.hash_ahead_if_in_use()
     return tuner
 
 
 class _LaunchInstead(BaseException):
-    """Leaves Triton's `run` before it has a winner in its table, with the `Choice` to launch."""
+    """Leaves Triton's `run` before it has a winner in its table, with the `choice` to launch."""
+
+    def __init__(self, choice: Choice) -> None:
+        self.choice = choice
 
 
 class Tuner(Autotuner):  # type: ignore[misc]
-    """Private names have two underscores or our prefix, since `install` puts this class under a library's.
+    """The class of `tritoncompat.autotune`'s tuners, and of those that `install` takes over.
 
-    It takes over tuners that exist already, so its own state starts when it is first needed.
+    `install` also puts it under a library's own class, so its private names have two underscores or our prefix. Such
+    tuners exist already, so there is no constructor, and each piece of state starts when it is first needed.
     """
 
-    __getattribute__ = object.__getattribute__  # `install` gives Triton's class another
+    __getattribute__ = object.__getattribute__  # `install` gives Triton's class a slower one
     _tritoncompat_shows_torch_stock = False
     """True for a tuner that `install` has taken over, which torch.compile treats just as it would without us."""
     _tritoncompat_options = TuningOptions()
     __single: SingleConfig | None = None
+    __wrapped_run: WrappedRun | None = None  # one for all tuners
 
     @functools.cached_property
     def __warnings(self) -> Warnings:
@@ -71,21 +80,29 @@ class Tuner(Autotuner):  # type: ignore[misc]
 
     @functools.cached_property
     def __tables(self) -> Tables:
-        return Tables(vars(self)["cache"])
+        return Tables(vars(self)["cache"], is_interpreted=self.__is_interpreted)
+
+    @functools.cached_property
+    def __known_winners(self) -> KnownWinners:
+        return KnownWinners(self)
 
     @functools.cached_property
     def __unoptimized(self) -> dict[tuple[str, Key], Choice]:
-        """The winners that Triton's `run` cannot launch, by the kind of GPU and the key."""
+        """The winners with optimisation off, which Triton's `run` cannot launch, by the kind of GPU and the key."""
         return {}
 
     def __getstate__(self) -> Arguments:
         return {name: value for name, value in vars(self).items() if name not in _NOT_COPIED}
 
-    # Launching
+    # Launching. Every launch runs through this section, where each further call of a function can be measured.
 
-    def run(self, *args: Any, **kwargs: Any) -> Any:
-        run, compiled = Run(self, args, kwargs), None
+    def run(self, *args: object, **kwargs: object) -> object:
+        run = Run()
+        run.tuner = self
+        run.args = args
+        run.kwargs = kwargs
         token = current.set(run)
+        compiled = None
         try:
             configs = self.__dict__["configs"]
             compiled = self.__run_with_key(run) if len(configs) > 1 else self.__run_single(configs[0], run)
@@ -97,142 +114,149 @@ class Tuner(Autotuner):  # type: ignore[misc]
             if ahead.recorder is not None:
                 ahead.recorder.launched(self, compiled, args, kwargs, is_new=run.new_key is not None)
 
-    def __run_with_key(self, run: Run) -> Any:
-        run.table = table = self.__tables.of("" if self.__is_interpreted else stock.current_kind())
+    def __run_with_key(self, run: Run) -> object:
+        """Launch the winner of the launch's key, and tune the key first if it has none."""
+        table = run.table = self.__tables.for_launch()
         try:
-            if only_launches(Autotuner.run) and (winner := table.get(self.__key(run))) is not None:
-                return self.__launch(winner, winner.all_kwargs(), None, run)
+            if table and only_launches(Autotuner.run):
+                compiled = self.__known_winners.launch(run, table, run.args, run.kwargs)
+                if compiled is not NO_WINNER:
+                    return compiled
             if self._tritoncompat_options.bucket:
                 run.table = Bucket(table, self.__key(run))
-            return Autotuner.run(self, *run.args, **run.kwargs)
+            return self.__call_tritons_run(run)
         except _LaunchInstead as instead:
-            choice: Choice = instead.args[0]
-            return self.__launch(*choice, run)
+            return self.__launch(instead.choice, run)
         except Exception as error:
-            key = self.__key(run)
-            outgrown = table.get(key)
-            if run.is_retune or outgrown is None or not self.__is_ruled_out(outgrown, error, run):
+            failed = table.get(self.__key(run))
+            if run.is_retune or failed is None or not self.__is_ruled_out(failed, error, run):
                 raise
-        # Something outside the key has changed, such as an alignment.
-        run.is_retune = True
-        table.pop(key, None)
-        try:
-            return self.__run_with_key(run)
-        finally:
-            table.setdefault(key, outgrown)
+        return self.__retune(run, table)
 
-    def __key(self, run: Run) -> Key:
-        return stock.key_of(
-            stock.key_names(self), self.arg_names, run.args, run.kwargs, self._tritoncompat_options.bucket
-        )
-
-    def __launch(self, config: ConfigLike, options: Arguments, kernel: Kernel | None, run: Run) -> Any:
-        """Do what Triton's `run` does with a known winner."""
+    def __launch(self, choice: Choice, run: Run) -> object:
+        """Do what Triton's `run` does once it has a config."""
+        config, options, kernel = choice
         self.best_config = config
         if config.pre_hook is not None:
-            config.pre_hook({**dict(zip(self.arg_names, run.args, strict=False)), **run.kwargs, **options})
+            run.nargs = dict(zip(self.arg_names, run.args, strict=False))
+            config.pre_hook({**run.nargs, **run.kwargs, **options})
         return (kernel or self.fn).run(*run.args, **run.kwargs, **options)
+
+    def __call_tritons_run(self, run: Run) -> object:
+        """Call `Autotuner.run`. If a library has wrapped that, known winners are launched inside its wrapper."""
+        method = Autotuner.run
+        wrapped = Tuner.__wrapped_run
+        if wrapped is None or not wrapped.is_for(method):
+            if only_launches(method):
+                return method(self, *run.args, **run.kwargs)
+            wrapped = Tuner.__wrapped_run = WrappedRun(method, Tuner.__in_place_of)
+        return wrapped.call(self, *run.args, **run.kwargs)
+
+    @staticmethod
+    def __in_place_of(tritons_run: RunMethod) -> RunMethod:
+        """Return what a library's wrapper calls in place of Triton's `run`."""
+
+        def run_inside_wrapper(tuner: Tuner, /, *args: object, **kwargs: object) -> object:
+            # The wrapper may have changed the tuner or the arguments, so all is read again.
+            run = current.get()
+            if run is not None and run.tuner is tuner:
+                if run.configs is not None and run.configs[0].pre_hook is None:
+                    config = tuner.best_config = run.configs[0]
+                    return tuner.fn.run(*args, **kwargs, **config.all_kwargs())
+                if run.table and len(tuner.__dict__["configs"]) > 1:
+                    compiled = tuner.__known_winners.launch(run, run.table, args, kwargs)
+                    if compiled is not NO_WINNER:
+                        return compiled
+            return tritons_run(tuner, *args, **kwargs)
+
+        return run_inside_wrapper
+
+    def __run_single(self, given: ConfigLike, run: Run) -> object:
+        """Launch a tuner's only config, or what has to take its place."""
+        single = self.__single
+        if single is None or not single.is_for(given):
+            single = self.__single = SingleConfig(self, given)
+        choice = single.known(run.args, run.kwargs)
+        if choice is None:
+            return self.__launch_single(single.choose(self.__benchmarker(run.args, run.kwargs)), run)
+        try:
+            return self.__launch_single(choice, run)
+        except Exception:
+            # These arguments may need more than those that the choice was made for.
+            second_choice = single.choose(self.__benchmarker(run.args, run.kwargs))
+            if second_choice.options == choice.options:
+                raise
+        return self.__launch_single(second_choice, run)
+
+    def __launch_single(self, choice: Choice, run: Run) -> object:
+        if choice.kernel is not None or only_launches(Autotuner.run):
+            return self.__launch(choice, run)
+        run.configs = [choice.config]
+        return self.__call_tritons_run(run)
+
+    # A winner that has stopped working
 
     def __is_ruled_out(self, config: ConfigLike, error: Exception, run: Run) -> bool:
         """Say whether a launch failed because this config does not fit or compile for these arguments."""
         if stock.is_config_fault(error):
             return True
         launch = LaunchSpec(self.fn, LaunchArgs.of_run(run.args, run.kwargs), [config], specs.live_target(self.fn))
-        return ConfigSelector(launch).assess([config], "cache")[0].result.status == "failed"
+        (candidate,) = ConfigSelector(launch).assess([config], "cache")
+        return candidate.result.status == "failed"
 
-    def __run_single(self, given: ConfigLike, run: Run) -> Any:
-        single = self.__single
-        if single is None or not single.is_for(given):
-            single = self.__single = SingleConfig(self, given)
-        choice = single.known(run.args, run.kwargs)
-        if choice is None:
-            return self.__launch_single(*single.choose(self.__benchmarker(run.args, run.kwargs)), run)
+    def __retune(self, run: Run, table: Table) -> object:
+        """Tune a key again because something outside it has changed, such as an alignment."""
+        run.is_retune = True
+        key = self.__key(run)
+        earlier_winner = table.pop(key, None)
         try:
-            return self.__launch_single(*choice, run)
-        except Exception:
-            # These arguments may need more than those that the choice was made for.
-            second = single.choose(self.__benchmarker(run.args, run.kwargs))
-            if second.options == choice.options:
-                raise
-        return self.__launch_single(*second, run)
+            return self.__run_with_key(run)
+        finally:
+            if earlier_winner is not None:
+                table.setdefault(key, earlier_winner)  # if no config launches now, it still serves the other launches
 
-    def __launch_single(self, config: ConfigLike, options: Arguments, kernel: Kernel | None, run: Run) -> Any:
-        if kernel is not None or only_launches(Autotuner.run):
-            return self.__launch(config, options, kernel, run)
-        run.configs = [config]
-        return Autotuner.run(self, *run.args, **run.kwargs)
+    # What Triton's `run` and `warmup` call for a new key
 
-    def warmup(self, *args: Any, **kwargs: Any) -> Any:
+    def warmup(self, *args: object, **kwargs: object) -> object:
         with runs.tuning_lock(self), runs.inside(self):
             return super().warmup(*args, **kwargs)
 
-    # What Triton's `run` calls for a new key
-
     def prune_configs(self, kwargs: Arguments) -> list[ConfigLike]:
+        """Begin the tune, and return the configs that Triton is to ask the times of."""
         if offers.pruned_by_library.get() is self:
             return list(super().prune_configs(kwargs))
-        run, args = self.__own_run(), list(self.nargs.values())
-        # A `warmup`, a library's own `run`, or Meta's fork about to read every binary.
+        run = self.__own_run()
+        args = list((self.nargs or {}).values())
+        # The caller is `warmup`, a library's own `run`, or Meta's fork when it is about to read every binary.
         if run is None or run.table is None or getattr(self, "ir_config_prune", None):
             selector = self.__benchmarker(stock.as_warmup_arguments(args), kwargs).selector
             return [each.config for each in selector.compiled(offers.best_by_model(self, selector, kwargs))]
-        # Inside Triton's `run`, our lock comes after any that a library has put around it.
+        # Taken here, inside Triton's `run`, our lock comes after any that a library has put around that.
         run.hold(runs.tuning_lock(self))
         key = self.__key(run)
         if key in run.table:  # another thread has tuned it meanwhile
             raise _LaunchInstead(Choice.of(run.table[key], self.fn))
-        if self.__unoptimized and (choice := self.__unoptimized.get((stock.current_kind(), key))):
+        if self.__unoptimized and (choice := self.__unoptimized.get((current_kind(), key))):
             raise _LaunchInstead(choice)
         if stock.IS_POSITIONAL:
             run.hold(stock.resetting_by_name(self, functools.partial(self.__arguments_of_winner, run)))
-        tune = self.__tune(run, args, kwargs)
+        tune = self.__new_tune(run, args, kwargs)
         new = run.new_key = NewKey(tune, list(tune.selector.launch.configs))
         if saved := tune.recall():
             self.__settle(run, saved)
         else:
-            self.__prepare(run, new)
-        if not timing.calls_bench():  # Triton will time whatever it gets
-            return [(new.result or self.__settle(run, tune.run(new.configs))).winner]
+            self.__choose_configs_to_time(run, new)
+        if not timing.calls_bench():  # this Triton will time whatever it gets, so it gets the winner alone
+            result = new.result or self.__settle(run, tune.run(new.configs))
+            return [result.winner]
         return new.configs
 
-    def __tune(self, run: Run, args: Sequence[Any], kwargs: Arguments) -> Tune:
-        benchmarker = self.__benchmarker(args, kwargs)
-        if self.__is_interpreted:
-            return Tune(benchmarker, None)
-        cache, key = offers.autotune_cache(self, benchmarker.selector.launch), self.__key(run)
-        if not any(hasattr(value, "data_ptr") for value in key):  # which must not be kept alive
-            store.note_in_use(cache.subject, functools.partial(self.__table().pop, key, None))
-        return Tune(benchmarker, cache, is_retune=run.is_retune)
-
-    def __settle(self, run: Run, result: TuneResult) -> TuneResult:
-        """Hand a tune's result to Triton's `run`, or launch it here if that would optimise it."""
-        assert run.new_key is not None
-        if is_optimized(result.winner):
-            run.new_key.settle(result)
-            return result
-        choice = self.__unoptimized[stock.current_kind(), self.__key(run)] = Choice.of(result.winner, self.fn)
-        if not result.was_saved:
-            self.pre_hook(stock.ArgumentsByName({**self.nargs, **run.kwargs, **choice.options}), reset_only=True)
-        raise _LaunchInstead(choice)
-
-    def __prepare(self, run: Run, new: NewKey) -> None:
-        """Settle on the configs that Triton's `run` will ask the times of."""
-        selector = new.tune.selector
-        new.configs = offers.best_by_model(self, selector, run.kwargs)
-        if (untimed := new.tune.choose_during_capture(new.configs)) is not None:
-            raise _LaunchInstead(Choice.of(untimed, self.fn))
-        warn_of_needless_tunes(selector, offers.key_by_name(self, selector.launch), self.__table())
-        if len(new.configs) == 1:  # from 3.8, Triton launches a lone config without a `_bench`
-            lone = new.tune.run(new.configs, timed=False)
-            new.configs = [lone.winner]
-            if self._tritoncompat_options.verifies():
-                self.__settle(run, lone)
-
     def check_disk_cache(self, tuning_key: Key, configs: list[ConfigLike], bench_fn: Callable[[], None]) -> bool:
-        """`cache_results` goes through the store of winners, which `prune_configs` has asked, and then Triton's."""
+        """Serve `cache_results`. `prune_configs` has asked our saved winners, and this asks Triton's own."""
         run = self.__own_run()
-        if run is None or (new := run.new_key) is None:
+        if run is None or run.new_key is None:
             return bool(super().check_disk_cache(tuning_key, configs, bench_fn))
+        new = run.new_key
         timings = [] if new.result else timing.saved_by_triton(self, tuning_key, configs)
         if timings and (adopted := new.tune.adopt(timings)):
             self.__settle(run, adopted)
@@ -243,36 +267,77 @@ class Tuner(Autotuner):  # type: ignore[misc]
         self.configs_timings = {config: new.timings[id(config)] for config in new.configs}
         return True
 
-    def _bench(self, /, *args: Any, config: ConfigLike, **kwargs: Any) -> Timing:
+    def _bench(self, /, *args: object, config: ConfigLike, **kwargs: object) -> Timing:
         run = self.__own_run()
-        new = None if run is None else run.new_key
-        if run is None or new is None or not is_one_of(config, new.configs):
-            return library_trials.bench(self, Autotuner._bench, self.__warnings, *args, config=config, **kwargs)
+        if run is None or run.new_key is None or not is_one_of(config, run.new_key.configs):
+            return library_trials.bench(self, Autotuner._bench, self.__warnings, args, config, kwargs)
+        new = run.new_key
         if new.result is None:
             self.__settle(run, new.tune.run(new.configs))
         return new.timings[id(config)]
 
+    def __new_tune(self, run: Run, args: Sequence[object], kwargs: Arguments) -> Tune:
+        benchmarker = self.__benchmarker(args, kwargs)
+        if self.__is_interpreted:
+            return Tune(benchmarker, None)
+        cache = offers.autotune_cache(self, benchmarker.selector.launch)
+        key = self.__key(run)
+        if not any(hasattr(value, "data_ptr") for value in key):  # the store would keep such a tensor alive
+            store.note_in_use(cache.subject, functools.partial(self.__table().pop, key, None))
+        return Tune(benchmarker, cache, is_retune=run.is_retune)
+
+    def __choose_configs_to_time(self, run: Run, new: NewKey) -> None:
+        selector = new.tune.selector
+        new.configs = offers.best_by_model(self, selector, run.kwargs)
+        untimed = new.tune.choose_during_capture(new.configs)
+        if untimed is not None:
+            raise _LaunchInstead(Choice.of(untimed, self.fn))
+        offers.warn_of_needless_tunes(self, selector, self.__table())
+        if len(new.configs) == 1:  # from 3.8, Triton launches a lone config without a `_bench`
+            lone = new.tune.run(new.configs, timed=False)
+            new.configs = [lone.winner]
+            if self._tritoncompat_options.verifies():
+                self.__settle(run, lone)
+
+    def __settle(self, run: Run, result: TuneResult) -> TuneResult:
+        """Hand a tune's result to Triton's `run`. A winner with optimisation off is launched by us instead."""
+        assert run.new_key is not None
+        if is_optimized(result.winner):
+            run.new_key.settle(result)
+            return result
+        choice = Choice.of(result.winner, self.fn)
+        self.__unoptimized[current_kind(), self.__key(run)] = choice
+        if not result.was_saved:  # as Triton does after timing
+            named = stock.ArgumentsByName({**(run.nargs or {}), **run.kwargs, **choice.options})
+            self.pre_hook(named, reset_only=True)
+        raise _LaunchInstead(choice)
+
     def __arguments_of_winner(self, run: Run) -> Arguments:
         winner = self.cache.get(self.__key(run))
-        return {**self.nargs, **run.kwargs, **(winner.all_kwargs() if winner else {})}
+        return {**(run.nargs or {}), **run.kwargs, **(winner.all_kwargs() if winner else {})}
 
-    def __benchmarker(self, args: Sequence[Any], kwargs: Arguments) -> Benchmarker:
+    def __benchmarker(self, args: Sequence[object], kwargs: Arguments) -> Benchmarker:
         if not self.__is_interpreted:
             stock.start_up()
         stock.forget_default_timer(self)
-        ahead.look_for_kernels()
-        launch = offers.launch_spec(self, args, kwargs, specs.live_target(self.fn))
-        return Benchmarker(self, args, kwargs, ConfigSelector(launch, self._tritoncompat_options, self.__warnings))
+        if ahead.recorder is not None:
+            ahead.look_for_kernels()
+        selector = offers.selector_for(self, args, kwargs, specs.live_target(self.fn), self.__warnings)
+        return Benchmarker(self, args, kwargs, selector)
+
+    def __key(self, run: Run) -> Key:
+        return offers.key_of(self, run.args, run.kwargs)
 
     def __own_run(self) -> Run | None:
         run = current.get()
         return run if run is not None and run.tuner is self else None
 
-    # Four of Triton's attributes. Outside a call, their values are in the instance's dict. Triton's `run` reads the
-    # first three at each launch, so they spell out `__own_run`.
+    # Four of Triton's attributes, whose values depend on who reads them. Outside a call, they are in the instance's
+    # dict. Where Triton's `run` is not skipped it reads the first three at each launch, so they spell out `__own_run`.
 
     @property
-    def nargs(self) -> Any:
+    def nargs(self) -> Arguments | None:
+        """The positional arguments of this thread's call, by name."""
         run = current.get()
         return run.nargs if run is not None and run.tuner is self else self.__dict__.get("nargs")
 
@@ -288,19 +353,29 @@ class Tuner(Autotuner):  # type: ignore[misc]
     def cache(self) -> Table:
         """The winners for the current kind of GPU."""
         run = current.get()
-        return run.table if run is not None and run.tuner is self and run.table is not None else self.__table()
+        if run is not None and run.tuner is self and run.table is not None:
+            return run.table
+        return self.__table()
 
     @cache.setter
     def cache(self, table: Table) -> None:
         self.__dict__["cache"] = table
         self.__dict__.pop("_Tuner__tables", None)
+        run = self.__own_run()
+        if run is not None and run.table is not None:  # a library's wrapper of `run` has assigned it
+            run.table = self.__tables.for_launch()
+            if self._tritoncompat_options.bucket:
+                run.table = Bucket(run.table, self.__key(run))
 
     def __table(self) -> Table:
         tables = self.__tables
-        return tables.of(stock.current_kind()) if len(tables.by_kind) > 1 and stock.has_driver() else tables.first
+        if len(tables.by_kind) > 1 and stock.has_driver():
+            return tables.for_launch()
+        return tables.first
 
     @property
     def configs(self) -> Sequence[ConfigLike]:
+        """The user's configs. torch.compile gets those that fit the launch that it is tracing."""
         configs: Sequence[ConfigLike] = self.__dict__["configs"]
         run = current.get()
         if run is not None and run.tuner is self:
@@ -315,10 +390,11 @@ class Tuner(Autotuner):  # type: ignore[misc]
 
     @property
     def early_config_prune(self) -> Pruner | None:
-        """The user's, until torch has read it. torch guards what it has read, so that must stay."""
+        """The user's pruner, until torch.compile reads it. Then it is ours for good, since torch guards it."""
         pruner: Pruner | None = self.__dict__["early_config_prune"]
         if not self._tritoncompat_shows_torch_stock and is_read_by_torch():
-            self.early_config_prune = pruner = traced.pruner_for_torch(traced.describe(self, self.__warnings), pruner)
+            pruner = traced.pruner_for_torch(traced.describe(self, self.__warnings), pruner)
+            self.early_config_prune = pruner
         return pruner
 
     @early_config_prune.setter

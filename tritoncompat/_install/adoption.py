@@ -9,24 +9,26 @@ from __future__ import annotations
 import contextlib
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import cast
 
 from tritoncompat._autotune import library_trials, offers
 from tritoncompat._autotune.tuner import Tuner
 from tritoncompat._base import patching
 from tritoncompat._base.locks import ForkSafeLock
 from tritoncompat._base.messages import Warnings
-from tritoncompat._triton.protocols import Arguments, Timing
+from tritoncompat._triton.protocols import Arguments, ConfigLike, Timing, TunerLike
 from tritoncompat._triton.tuner import stock
 from tritoncompat._triton.tuner.stock import Autotuner
 
 _lock = ForkSafeLock()
 _warnings = Warnings()
 # The tuners whose own class was Triton's, by identity.
-_plain_tuners: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+_plain_tuners: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
 
 
 class _AdoptedBase(Tuner):
+    """The class that takes the place of `Autotuner` among the bases of a library's subclass."""
+
     _tritoncompat_shows_torch_stock = True
 
 
@@ -51,18 +53,21 @@ class Adoption:
         self._undo = contextlib.ExitStack()
         self._classes: set[type] = set()
 
-    def adopt(self, tuner: Any) -> None:
+    def adopt(self, tuner: object) -> None:
+        """Make a tuner ours. A second call for the same one does nothing."""
         with _lock:
             kind: type = type(tuner)
             if kind is Autotuner:
                 tuner.__class__ = _AdoptedTuner
                 _plain_tuners[id(tuner)] = tuner
             elif kind not in (Tuner, _AdoptedTuner):
-                for owner in [each for each in kind.__mro__ if issubclass(each, Autotuner)]:
-                    self._adopt_class(owner)
+                tuner_classes = [each for each in kind.__mro__ if issubclass(each, Autotuner)]
+                for tuner_class in tuner_classes:
+                    self._adopt_class(tuner_class)
         stock.hash_ahead_if_in_use()
 
     def close(self) -> None:
+        """Give each tuner and each class back to Triton."""
         with _lock:
             self._undo.close()
             for tuner in list(_plain_tuners.values()):
@@ -77,20 +82,23 @@ class Adoption:
         if Autotuner in kind.__bases__:
             self._undo.callback(setattr, kind, "__bases__", kind.__bases__)
             kind.__bases__ = tuple(_AdoptedBase if base is Autotuner else base for base in kind.__bases__)
+        # A library's own versions of these two may never call `super()`, and so are wrapped.
         for name, around in (("prune_configs", _prune_configs), ("_bench", _bench)):
             method = getattr(kind, name, None)
             if method is not None and method is not getattr(Tuner, name):
                 patching.wrap_method(self._undo, kind, name, around)
 
 
-def _prune_configs(librarys: Callable[..., Any], tuner: Any, /, kwargs: Arguments) -> Any:
-    """Ours begins the tune, and calls the library's for the configs."""
+def _prune_configs(librarys: Callable[..., list[ConfigLike]], tuner: Tuner, /, kwargs: Arguments) -> list[ConfigLike]:
+    """Call our `prune_configs`, which begins the tune, and which then calls the library's for the configs."""
     if offers.pruned_by_library.get() is tuner:
         return librarys(tuner, kwargs)
     return Tuner.prune_configs(tuner, kwargs)
 
 
-def _bench(librarys: Callable[..., Timing], tuner: Any, /, *args: Any, **kwargs: Any) -> Timing:
-    if "config" not in kwargs:  # it has a signature of its own
+def _bench(librarys: Callable[..., Timing], tuner: TunerLike, /, *args: object, **kwargs: object) -> Timing:
+    """Call the library's `_bench`, and undo its launches."""
+    if "config" not in kwargs:  # it has a signature of its own, so the config and the arguments cannot be told
         return librarys(tuner, *args, **kwargs)
-    return library_trials.bench(tuner, librarys, _warnings, *args, **kwargs)
+    config = cast(ConfigLike, kwargs.pop("config"))
+    return library_trials.bench(tuner, librarys, _warnings, args, config, kwargs)

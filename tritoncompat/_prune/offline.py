@@ -1,4 +1,7 @@
-"""`compile`, `resources`, `prune` and `fit`: one launch that the user spells out, for any target."""
+"""`compile`, `resources`, `prune` and `fit`: one launch that the user spells out, for any target.
+
+The modules that import Triton are imported inside the functions, once it is known to be there.
+"""
 
 from __future__ import annotations
 
@@ -39,8 +42,9 @@ def compile(
 def resources(
     kernel: Kernel, args: Sequence[object], kwargs: Mapping[str, object] | None = None, *, target: TargetLike = None
 ) -> Resources:
-    """What `kernel[grid](*args, **kwargs)` would take, to the byte, without generating its code."""
-    return _compiled(kernel, LaunchArgs.checked(args, kwargs), resolve(target), "resources")[1]
+    """Return what `kernel[grid](*args, **kwargs)` would take, to the byte, without generating its code."""
+    _, needs = _compiled(kernel, LaunchArgs.checked(args, kwargs), resolve(target), "resources")
+    return needs
 
 
 @constant
@@ -54,7 +58,8 @@ def prune(
     workers: int | None = None,
 ) -> PruneResult:
     """Sort configs into those whose resources fit for `kernel[grid](*args, **kwargs)`, and those that do not."""
-    arguments, resolved = LaunchArgs.checked(args, kwargs), resolve(target)
+    arguments = LaunchArgs.checked(args, kwargs)
+    resolved = resolve(target)
     _, candidates = _measured(kernel, configs, arguments, resolved, TuningOptions(settings.workers(workers)))
     return PruneResult(resolved, [candidate.verdict for candidate in candidates])
 
@@ -69,7 +74,7 @@ def fit(
     target: TargetLike = None,
     stages: str | None = None,
 ) -> ConfigLike:
-    """`config` with the most stages, up to its own, that fit. Raises `NothingFitsError` if not even one does.
+    """Return `config` with the most stages, up to its own, that fit. Raise `NothingFitsError` if not even one does.
 
     `stages` names a kernel argument that holds the stage count, as in `tl.range(..., num_stages=S)`.
     """
@@ -101,13 +106,14 @@ def _compiled(kernel: Kernel, arguments: LaunchArgs, target: Target, goal: Goal)
 def _measured(
     kernel: Kernel, configs: Iterable[ConfigLike], arguments: LaunchArgs, target: Target, options: TuningOptions
 ) -> tuple[ConfigSelector, list[Candidate]]:
+    """Measure each config. Raise only if all of them meet an error of the kernel's or of the arguments'."""
     binder, doubt = _binder(kernel, target)
     from tritoncompat._prune.policy import Candidate
     from tritoncompat._prune.selector import ConfigSelector
 
     adapt = Adapter(kernel.arg_names, target, sets_stages="num_stages" not in arguments.kwargs)
     launch = LaunchSpec(kernel, arguments, [adapt(config) for config in configs], target)
-    selector = ConfigSelector(launch, options)
+    selector = ConfigSelector(launch, options, is_traced=True)  # these calls work inside torch.compile
     selector.binder = binder  # which ignores a tuner around the kernel
     if doubt is None:
         candidates = selector.assess(launch.configs, "resources")
@@ -124,7 +130,7 @@ def _measured(
 
 
 def _binder(kernel: Kernel, target: Target) -> tuple[Binder, UnsupportedError | None]:
-    """Return the kernel's binder, and the doubt if it is unknown whether the target is safe to compile for.
+    """Return the kernel's binder, and the reason if it is unknown whether the target is safe to compile for.
 
     The control probe tells a target that this Triton lacks from a kernel that is wrong.
     """

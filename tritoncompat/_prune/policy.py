@@ -1,6 +1,4 @@
-"""A config with what the compiler made of it.
-
-The one policy that keeps, drops or reduces configs.
+"""The one policy that keeps, drops or reduces configs, given what the compiler has made of each.
 
 A config is kept unless it is known not to launch. Only if none is left do they get fewer stages. A kernel's result
 may depend on its tile sizes, so they are changed only where the rules name them, as for Inductor's templates.
@@ -33,6 +31,8 @@ from tritoncompat.errors import UnsupportedError
 
 NO_LIMITS = Limits(None, None, None, "unknown")
 
+_SMALLEST_TILE = 16  # that `tl.dot` takes
+
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
@@ -54,7 +54,7 @@ class Candidate:
 
     @property
     def may_launch(self) -> bool:
-        """Whether it is left for its launch to tell."""
+        """Whether nothing that is known speaks against launching it."""
         return not self.is_too_big and self.result.status not in ("failed", "late")
 
     @property
@@ -64,12 +64,16 @@ class Candidate:
 
     @property
     def verdict(self) -> Verdict:
-        needs, error, limits = self.result.resources, self.result.error, self.limits
+        """Whether it fits, and why, as `prune` reports that."""
+        needs = self.result.resources
+        limits = self.limits
         if needs is None:
+            error = self.result.error
             reason = f"not measured: {'it was not waited for' if error is None else one_line(error)}"
             return Verdict(self.config, None, SHARED_MEMORY.name, None, limits.shared_memory, reason, error)
         if resource := exceeded(needs, limits):
-            need, limit = getattr(needs, resource.field), getattr(limits, resource.field)
+            need = getattr(needs, resource.field)
+            limit = getattr(limits, resource.field)
             reason = f"needs {need:,} {resource.unit}, and the limit is {limit:,}"
             return Verdict(self.config, False, resource.name, need, limit, reason)
         unknown = [each for each in RESOURCES if getattr(needs, each.field) and getattr(limits, each.field) is None]
@@ -79,8 +83,6 @@ class Candidate:
         return Verdict(self.config, fits, SHARED_MEMORY.name, needs.shared_memory, limits.shared_memory, reason)
 
 
-_SMALLEST_TILE = 16  # that `tl.dot` takes
-
 Assess = Callable[[Sequence[ConfigLike]], list[Candidate]]
 """Gives configs to the compiler, and returns a candidate for each."""
 
@@ -89,26 +91,30 @@ Assess = Callable[[Sequence[ConfigLike]], list[Candidate]]
 class Rules:
     """What the policy may change in a config.
 
-    `argument` names a kernel argument that holds a stage count, which is reduced before `num_stages`. The launch itself
-    may have fixed that. With `fit_each`, a config that is too big is reduced even if others fit. One that is too big
-    with one stage has its `tiles` halved.
+    - `argument` names a kernel argument that holds a stage count. It is reduced before `num_stages`.
+    - `has_fixed_stages` says that the launch itself sets `num_stages`, so that no config can.
+    - With `fit_each`, a config that is too big is reduced even if others fit.
+    - `tiles` are the arguments to halve in a config that is too big with one stage.
+    - With `may_halve_warps`, a config with more threads than a block may have gets fewer warps.
     """
 
     argument: str | None = None
     has_fixed_stages: bool = False
     fit_each: bool = False
     tiles: Sequence[str] = ()
+    may_halve_warps: bool = False
 
 
 @dataclass(frozen=True)
 class Selection:
-    """The candidates as they were `given`, and for each that needed fewer stages the last one tried."""
+    """The candidates as they were `given`, and for each that had to be `reduced` the last version that was tried."""
 
     given: Sequence[Candidate]
     reduced: dict[Candidate, Candidate]
 
     @property
     def final(self) -> list[Candidate]:
+        """The last version of each candidate, in the order given."""
         return [self.reduced.get(candidate, candidate) for candidate in self.given]
 
     @property
@@ -124,29 +130,47 @@ class Selection:
 
 
 def select(given: Sequence[Candidate], assess: Assess, rules: Rules) -> Selection:
-    """Reduce the stages of the candidates that need it, one at a time, until they may launch."""
+    """Reduce the candidates that need it, one step at a time, until they may launch or no step is left."""
     has_fit = any(candidate.may_launch for candidate in given)
     reduced = {each: each for each in given if not has_fit or (rules.fit_each and each.is_too_big)}
     while True:
-        fewer = {first: _one_stage_fewer(last, rules) or _smaller_tiles(last, rules) for first, last in reduced.items()}
-        retry = {first: config for first, config in fewer.items() if config is not None}
+        retry = {}
+        for original, last in reduced.items():
+            config = _half_the_warps(last, rules) or _one_stage_fewer(last, rules) or _smaller_tiles(last, rules)
+            if config is not None:
+                retry[original] = config
         if not retry:
             return Selection(given, reduced)
         reduced.update(zip(retry, assess(list(retry.values())), strict=True))
 
 
-def _one_stage_fewer(candidate: Candidate, rules: Rules) -> ConfigLike | None:
-    # The pipeliner also causes some failures of later passes.
-    result, config = candidate.result, candidate.config
-    failed_late = result.status == "failed" and result.stage not in (FRONT_END, HASHING, TIMED_OUT)
-    is_too_big = candidate.is_too_big and candidate.verdict.resource != THREADS.name
-    if not (is_too_big or (failed_late and not isinstance(result.error, OSError))):
+def has_too_many_threads(candidate: Candidate) -> bool:
+    return candidate.is_too_big and candidate.verdict.resource == THREADS.name
+
+
+def _half_the_warps(candidate: Candidate, rules: Rules) -> ConfigLike | None:
+    config = candidate.config
+    if not rules.may_halve_warps or not has_too_many_threads(candidate) or (config.num_warps or 1) == 1:
         return None
-    if rules.argument not in (None, "num_stages"):
-        count = config.kwargs.get(str(rules.argument))
+    changed = copy_config(config)
+    changed.num_warps //= 2
+    return changed
+
+
+def _one_stage_fewer(candidate: Candidate, rules: Rules) -> ConfigLike | None:
+    """Return the candidate's config with one stage fewer, or None if there is none or that could not help."""
+    result = candidate.result
+    config = candidate.config
+    needs_less_memory = candidate.is_too_big and not has_too_many_threads(candidate)
+    # The pipeliner also causes some failures of later passes.
+    has_failed_late = result.status == "failed" and result.stage not in (FRONT_END, HASHING, TIMED_OUT)
+    if not (needs_less_memory or (has_failed_late and not isinstance(result.error, OSError))):
+        return None
+    if rules.argument is not None and rules.argument != "num_stages":
+        count = config.kwargs.get(rules.argument)
         if isinstance(count, int) and count > 1:
             changed = copy_config(config)
-            changed.kwargs[str(rules.argument)] = count - 1
+            changed.kwargs[rules.argument] = count - 1
             return changed
     stages = config.all_kwargs().get("num_stages")
     if stages in (None, 1) or rules.has_fixed_stages:
@@ -166,7 +190,7 @@ def _smaller_tiles(candidate: Candidate, rules: Rules) -> ConfigLike | None:
 
 
 def _distinct(candidates: Sequence[Candidate], beside: Sequence[Candidate] = ()) -> list[Candidate]:
-    """Several configs may be reduced to the same one."""
+    """Leave out repeats, and those that are `beside` already. Several configs may be reduced to the same one."""
     kept: list[Candidate] = []
     for candidate in candidates:
         if not any(is_same_config(candidate.config, other.config) for other in (*beside, *kept)):
@@ -196,15 +220,16 @@ def failure(selection: Selection, launch: LaunchSpec, argument: str | None) -> E
 
 
 def _why_not_reduced(pairs: Sequence[tuple[Candidate, Candidate]], launch: LaunchSpec, argument: str | None) -> str:
+    """Say why fewer stages have not helped, in sentences that end in a space."""
     for name in (argument, "num_stages"):
         if name in launch.named_arguments:
-            return f"Stages were not lowered, because the launch sets {name}: move it into the configs. "
+            return f"Fewer stages were not tried, because the launch sets {name}: move it into the configs. "
     if all(after is before for before, after in pairs):
         return ""
     if any(_stages_of(before) == _stages_of(after) for before, after in pairs) and argument is None:
-        return "Stages were not lowered, because a heuristic sets num_stages: move it into the configs. "
+        return "Fewer stages were not tried, because a heuristic sets num_stages: move it into the configs. "
     hint = "" if argument else ' If an argument holds the count for tl.range, name it with stages="NAME".'
-    return f"Lowering {argument or 'num_stages'} made no difference.{hint} "
+    return f"Reducing {argument or 'num_stages'} made no difference.{hint} "
 
 
 def _stages_of(candidate: Candidate) -> object:

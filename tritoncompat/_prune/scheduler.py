@@ -1,11 +1,10 @@
-"""Share the machine's cores between all of one user's processes that compile.
+"""Decide when each compile of a batch runs: when a core is free, and unless another process does it first.
 
-There is a lock file for each core. A compile holds one, so ranks need not know of each other: eight that compile at
-once get an eighth each, and one that compiles alone gets all.
+Processes need not know of each other, since they meet in lock files:
 
-Files in Triton's cache by which the processes that share it divide its compiles.
-
-Run a batch of tasks in workers: each when a core is free, and unless another process does it first.
+- There is one for each core, among all of one user's processes. So eight ranks that compile at once get an eighth of
+  the cores each, and one that compiles alone gets all.
+- There is one for each compile, its claim, among the processes that share Triton's cache.
 """
 
 from __future__ import annotations
@@ -27,27 +26,35 @@ from tritoncompat._base.processes.forked import Outcome
 from tritoncompat._base.processes.pool import WorkerPool
 from tritoncompat._triton import cache
 
-# Each worker is forked from the thread that waits, which takes longer than a further one would save.
+# Each worker is forked from the thread that waits. Beyond this count, that takes longer than a further worker saves.
 _MOST_IN_FOREGROUND = 16
+_PATIENCE_SECONDS = 30.0
+_TICK_SECONDS = 0.02
+
+
+# Cores
 
 
 def available_cores() -> int:
     """Count the cores that this process may use."""
-    return min(len(_affinity()), _quota() or len(_affinity()))
+    cores = len(_affinity())
+    return min(cores, _quota() or cores)
 
 
 class Cores:
     """The cores that one batch of compiles holds. `workers` is the count that the user has asked for, if any.
 
     A batch that its program waits for can always run one compile, since the waiting thread leaves a core idle. A batch
-    in the background takes a core only while no such batch wants one.
+    in the background uses only idle cores.
     """
 
     def __init__(self, workers: int | None, *, in_background: bool) -> None:
-        self.limit = workers or (available_cores() if in_background else min(available_cores(), _MOST_IN_FOREGROUND))
-        self._workers, self._in_background = workers, in_background
+        default = available_cores() if in_background else min(available_cores(), _MOST_IN_FOREGROUND)
+        self.limit = workers or default
+        self._workers = workers
+        self._in_background = in_background
         self._held: list[FileLock] = []
-        self._count = 0
+        self._count = 0  # of compiles, which is more than that of locks if one runs without
 
     def take(self) -> bool:
         """Take a core for one more compile, and return whether there was one."""
@@ -70,7 +77,7 @@ class Cores:
 
     def stop_asking(self) -> None:
         """Let background work have the cores that become free."""
-        if "_wanted" in vars(self):
+        if "_wanted" in vars(self):  # most batches never make that lock
             self._wanted.release()
 
     def close(self) -> None:
@@ -79,18 +86,21 @@ class Cores:
             self.give_back()
 
     def _is_wanted(self) -> bool:
+        """Say whether some batch that a program waits for has found no free core."""
         is_free = not self._locks or self._wanted.claim()
         self.stop_asking()
         return not is_free
 
     @functools.cached_property
     def _wanted(self) -> FileLock:
+        """The lock that a waiting batch holds, to keep background work from taking the next free core."""
         return FileLock(f"{self._locks[0].path}-wanted")
 
     @functools.cached_property
     def _locks(self) -> list[FileLock]:
-        """Processes that are pinned to different cores take different locks, unless they share a quota."""
-        folder, quota = lock_folder(), _quota()
+        """One lock for each core. Processes that are pinned apart take different ones, unless they share a quota."""
+        folder = lock_folder()
+        quota = _quota()
         names = [f"core-{number}" for number in _affinity()]
         if quota is not None and quota < (os.cpu_count() or 1):
             names = [f"quota-{number}" for number in range(quota)]
@@ -106,7 +116,7 @@ def lock_folder() -> str | None:
         folder = os.path.join(tempfile.gettempdir(), f"tritoncompat-{os.getuid()}-{platform.node()}")
         os.makedirs(folder, 0o700, exist_ok=True)
         return folder if os.lstat(folder).st_uid == os.getuid() else None
-    except (OSError, AttributeError):
+    except (OSError, AttributeError):  # Windows has no `getuid`
         return None
 
 
@@ -142,7 +152,7 @@ def _read(file: Path) -> str:
     return ""
 
 
-_PATIENCE_SECONDS = 30.0
+# Claims
 
 
 def claim_patience() -> float:
@@ -163,10 +173,12 @@ class Claim:
 
     @property
     def was_refused(self) -> bool:
+        """Whether another process has held it."""
         return self._refused_at is not None
 
     @property
     def is_overdue(self) -> bool:
+        """Whether our patience with that process has run out."""
         return self._round > 0
 
     def take(self) -> bool:
@@ -190,7 +202,10 @@ class Claim:
 
     @property
     def _round(self) -> int:
-        return 0 if self._refused_at is None else int((time.monotonic() - self._refused_at) / claim_patience())
+        """How many times our patience has run out."""
+        if self._refused_at is None:
+            return 0
+        return int((time.monotonic() - self._refused_at) / claim_patience())
 
 
 def is_first_with(family: str, key: str, code: str) -> bool:
@@ -202,7 +217,7 @@ def is_first_with(family: str, key: str, code: str) -> bool:
             file.write(key)
         with open(path) as file:
             return file.read() == key
-    except OSError:
+    except OSError:  # compiling it twice does no harm
         return True
 
 
@@ -210,7 +225,7 @@ def _path(name: str) -> str:
     return os.path.join(cache.shared_folder("claims"), name)
 
 
-_TICK_SECONDS = 0.02
+# Running a batch
 
 
 class Task(Protocol):
@@ -236,7 +251,9 @@ class Scheduler:
     """Starts tasks in the order given. The thread that waits drives it, so it needs none of its own."""
 
     def __init__(self, tasks: Sequence[Task], cores: Cores) -> None:
-        self._tasks, self._cores = tasks, cores
+        self._tasks = tasks
+        self._cores = cores
+        # An unfinished task's index is in one of these three. The first is a dict for its order.
         self._waiting = dict.fromkeys(range(len(tasks)))
         self._claimed_elsewhere: set[int] = set()
         self._running: set[int] = set()
@@ -246,11 +263,11 @@ class Scheduler:
         """Return when all tasks are done or `is_enough` says so, which abandons the rest."""
         try:
             with self._pool, contextlib.closing(self._cores):
-                while (self._waiting or self._claimed_elsewhere or self._running) and not is_enough():
+                while self._has_work() and not is_enough():
                     self._watch_other_processes()
                     # A fork is slow, so look for a worker that has become idle before making the next.
                     has_started = self._start_next()
-                    is_waiting = not has_started and (self._waiting or self._claimed_elsewhere or self._running)
+                    is_waiting = not has_started and self._has_work()
                     for outcome in self._pool.collect(_TICK_SECONDS if is_waiting else 0):
                         if not self._tasks[outcome.index].finish(outcome):
                             self._waiting[outcome.index] = None
@@ -259,10 +276,15 @@ class Scheduler:
             for task in self._tasks:
                 _release(task)
 
+    def _has_work(self) -> bool:
+        return bool(self._waiting or self._claimed_elsewhere or self._running)
+
     def _may_have_thread(self, index: int) -> bool:
+        """Say whether a task is to get a thread where there can be no fork. If not, the waiting thread does it."""
         return self._cores.limit > 1 and len(self._tasks) > 1 and self._tasks[index].is_thread_safe
 
     def _start_next(self) -> bool:
+        """Start the first waiting task that no other process has claimed, and return whether one has started."""
         if not self._waiting:
             self._cores.stop_asking()
             return False
@@ -283,6 +305,7 @@ class Scheduler:
         return False
 
     def _watch_other_processes(self) -> None:
+        """Drop the tasks that others have finished, and take back those whose claim has ended with no result."""
         for index in [*self._claimed_elsewhere, *self._running]:
             task = self._tasks[index]
             if task.claim is None:

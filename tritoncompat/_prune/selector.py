@@ -11,7 +11,7 @@ from dataclasses import replace
 from tritoncompat._base import settings
 from tritoncompat._base.messages import Warnings
 from tritoncompat._base.settings import TuningOptions
-from tritoncompat._prune import policy, specs
+from tritoncompat._prune import policy, pre_hooks
 from tritoncompat._prune.policy import NO_LIMITS, Assess, Candidate, Selection
 from tritoncompat._prune.service import service
 from tritoncompat._prune.tasks import CompileJob, Figures, one_line
@@ -34,13 +34,24 @@ class ConfigSelector:
 
     `assess` asks the compiler about configs, and `select` applies the policy to them. `measured`, `compiled` and
     `first` do so for a tuner: they warn of what was left out, and raise if nothing is left.
+
+    `is_traced` says that the arguments may be torch.compile's fake tensors and symbolic numbers.
     """
 
     def __init__(
-        self, launch: LaunchSpec, options: TuningOptions | None = None, warnings: Warnings | None = None
+        self,
+        launch: LaunchSpec,
+        options: TuningOptions | None = None,
+        warnings: Warnings | None = None,
+        *,
+        is_traced: bool = False,
     ) -> None:
-        self.launch, self.options, self.warnings = launch, options or TuningOptions(), warnings or Warnings()
-        self.name, self.target = kernels.name_of(launch.kernel), launch.target
+        self.launch = launch
+        self.options = options or TuningOptions()
+        self.warnings = warnings or Warnings()
+        self.name = kernels.name_of(launch.kernel)
+        self.target = launch.target
+        self._is_traced = is_traced
         self.met_io_error = False
         # It stands for this selector in a job, which may live on as garbage, and must then not hold the tensors.
         self._token = object()
@@ -48,7 +59,8 @@ class ConfigSelector:
     @functools.cached_property
     def binder(self) -> Binder | None:
         """None if the kernel cannot be compiled apart from its launch. Other vendors' compilers need their driver."""
-        kernel, target = self.launch.kernel, self.target
+        kernel = self.launch.kernel
+        target = self.target
         if target is None or target.backend not in ("cuda", "hip") or not kernels.is_compilable(kernel):
             return None
         return Binder(kernel, target)
@@ -60,19 +72,19 @@ class ConfigSelector:
         planned = self.plan(configs, goal, shares_code=shares_code)
         jobs = [each for each in planned if isinstance(each, CompileJob)]
         results = iter(service.compile(jobs, workers=self.options.workers, until=until))
-        candidates = [
-            each
-            if isinstance(each, Candidate)
-            else Candidate(config, each.request, next(results), each.limits or NO_LIMITS)
-            for config, each in zip(configs, planned, strict=True)
-        ]
+        candidates = []
+        for config, each in zip(configs, planned, strict=True):
+            if isinstance(each, CompileJob):
+                candidates.append(Candidate(config, each.request, next(results), each.limits or NO_LIMITS))
+            else:
+                candidates.append(each)
         for candidate in candidates:
             self.met_io_error |= candidate.result.met_io_error
-            if self.binder is not None and not (verdict := candidate.verdict).fits:
+            verdict = candidate.verdict
+            if self.binder is not None and not verdict.fits:
                 outcome = "dropped" if verdict.fits is False else "no verdict on"
-                _log.info(
-                    "%s on %s: %s %s: %s", self.name, self.target, outcome, config_label(verdict.config), verdict.reason
-                )
+                label = config_label(verdict.config)
+                _log.info("%s on %s: %s %s: %s", self.name, self.target, outcome, label, verdict.reason)
         return candidates
 
     def plan(self, configs: Sequence[ConfigLike], goal: Goal, *, shares_code: int = 0) -> list[CompileJob | Candidate]:
@@ -84,12 +96,11 @@ class ConfigSelector:
             ]
         bounds = limits(self.target)
         if shares_code and backends.lowering_reads_stages(self.target):
-            shares_code = 0
+            shares_code = 0  # the same IR may still give different binaries
         planned: list[CompileJob | Candidate] = []
-        hooked = specs.after_hooks(self.launch.arguments, configs, self.launch.kernel.arg_names)
-        for index, (config, arguments) in enumerate(zip(configs, hooked, strict=True)):
+        for index, (config, arguments) in enumerate(zip(configs, self._arguments_for(configs), strict=True)):
             try:
-                request = _bind(self.binder, config, arguments)
+                request = _bind(self.binder, config, arguments, is_traced=self._is_traced)
             except Exception as error:
                 planned.append(Candidate(config, None, CompileResult("unknown", error=error), bounds))
                 continue
@@ -102,17 +113,24 @@ class ConfigSelector:
                 planned.append(CompileJob(request, goal, bounds, family))
         return planned
 
-    def select(self, given: Sequence[Candidate], assess: Assess) -> Selection:
-        """Apply the policy. Before it finds that nothing fits, the shortcut is held to a longer compile."""
+    def select(self, given: Sequence[Candidate], assess: Assess, *, may_halve_warps: bool = False) -> Selection:
+        """Apply the policy. A tuner `may_halve_warps`, as a last resort where nothing else lets a config launch."""
         has_fixed_stages = "num_stages" in self.launch.arguments.kwargs
-        selection = policy.select(
-            given, assess, policy.Rules(self.options.stages, has_fixed_stages, self.options.fit_each)
-        )
-        if not selection.usable and _refutes_shortcut(selection.final):
-            return self.select(assess([candidate.config for candidate in given]), assess)
+        rules = policy.Rules(self.options.stages, has_fixed_stages, self.options.fit_each)
+        selection = policy.select(given, assess, rules)
+        if selection.usable:
+            return selection
+        # Before we say that nothing fits, the shortcut that measured it is checked against a longer compile.
+        if _refutes_shortcut(selection.final):
+            return self.select(assess([each.config for each in given]), assess, may_halve_warps=may_halve_warps)
+        if may_halve_warps and any(map(self._could_have_fewer_warps, given)):
+            with_fewer_warps = policy.select(given, assess, replace(rules, may_halve_warps=True))
+            if with_fewer_warps.usable:
+                return with_fewer_warps
         return selection
 
     def failure(self, selection: Selection) -> Exception:
+        """Return the error for a selection of which nothing is usable."""
         return policy.failure(selection, self.launch, self.options.stages)
 
     def measured(self, configs: Sequence[ConfigLike]) -> list[Candidate]:
@@ -181,12 +199,24 @@ class ConfigSelector:
         if all(candidate.result.status == "unknown" for candidate in candidates):
             self.warnings.warn(
                 f"No config of {self.name} could be measured, so they are compiled one by one as triton.autotune "
-                f"would, and none is dropped or lowered beforehand ({candidates[0].verdict.reason}).",
+                f"would, and none is dropped or given fewer stages beforehand ({candidates[0].verdict.reason}).",
                 once="unmeasured",
             )
 
+    def _arguments_for(self, configs: Sequence[ConfigLike]) -> Sequence[LaunchArgs | UnsupportedError]:
+        """Return the launch's arguments as each config's `pre_hook` leaves them."""
+        if all(config.pre_hook is None for config in configs):
+            return [self.launch.arguments] * len(configs)
+        return pre_hooks.after_hooks(self.launch.arguments, configs, self.launch.kernel.arg_names)
+
+    def _could_have_fewer_warps(self, candidate: Candidate) -> bool:
+        # Where the kernel can read its warps, its result or the size of a buffer may depend on them.
+        is_fixed = "num_warps" in self.launch.kernel.arg_names or "num_warps" in self.launch.arguments.kwargs
+        return policy.has_too_many_threads(candidate) and not is_fixed
+
     def _usable(self, given: Sequence[Candidate], assess: Assess) -> list[Candidate]:
-        selection = self.select(given, assess)
+        """Apply the policy for a tuner: warn of what it has done, and raise if nothing is left."""
+        selection = self.select(given, assess, may_halve_warps=True)
         usable = selection.usable
         if not usable:
             slow = [candidate for candidate in selection.final if candidate.result.stage == TIMED_OUT]
@@ -197,14 +227,25 @@ class ConfigSelector:
             return slow[:1]
         failed = [(each.config, each.result.error) for each in selection.given if each.result.status == "failed"]
         self.leave_out([(config, error) for config, error in failed if error is not None])
-        had_too_big = any(candidate.is_too_big for candidate in selection.given)
-        if had_too_big and not selection.has_fit_as_given and not self.options.fit_each:
-            choices = "; ".join(config_label(candidate.config) for candidate in usable)
-            message = f"No config of {self.name} fits {self.target}, so stages were lowered: {choices}."
-            self.warnings.warn(f"{message} Add a config that fits, or pass fit_each=True.", once="lowered")
+        if selection.has_fit_as_given:
+            return usable
+        choices = "; ".join(config_label(candidate.config) for candidate in usable)
+        if any(last.config.num_warps != first.config.num_warps for first, last in selection.reduced.items()):
+            self.warnings.warn(
+                f"No config of {self.name} fits {self.target}, so it runs with fewer warps: {choices}. "
+                "Add a config that fits.",
+                once="fewer warps",
+            )
+        elif any(candidate.is_too_big for candidate in selection.given) and not self.options.fit_each:
+            self.warnings.warn(
+                f"No config of {self.name} fits {self.target}, so it runs with fewer stages: {choices}. "
+                "Add a config that fits, or pass fit_each=True.",
+                once="fewer stages",
+            )
         return usable
 
     def _until_one_loads(self, configs: Sequence[ConfigLike]) -> list[Candidate]:
+        """Compile and load one config after another until one may launch. The rest count as given up."""
         candidates: list[Candidate] = []
         for config in configs:
             candidates.append(_loaded(self.assess([config], "cache")[0]))
@@ -218,13 +259,14 @@ def family_of(config: ConfigLike) -> tuple[str, int]:
     return repr(with_stages(config, 1).all_kwargs()), id(config.pre_hook)
 
 
-def _bind(binder: Binder, config: ConfigLike, arguments: LaunchArgs | Exception) -> CompileRequest:
-    """Heuristics are the user's code, so this runs in the caller's process and thread."""
+def _bind(binder: Binder, config: ConfigLike, arguments: LaunchArgs | Exception, *, is_traced: bool) -> CompileRequest:
+    """Return one config's request. Heuristics are the user's code, so this runs in the caller's process and thread."""
     if isinstance(arguments, Exception):
         raise arguments
     if conflicts := sorted(arguments.kwargs.keys() & config.kwargs.keys()):
         raise ValueError(f"The launch and the config both set {', '.join(conflicts)}. Remove one of the two.")
-    request = binder.bind(arguments.adding(config.all_kwargs()), concrete)
+    complete = arguments.adding(config.all_kwargs())
+    request = binder.bind(complete, concrete) if is_traced else binder.bind(complete)
     return replace(request, is_optimized=is_optimized(config))
 
 
@@ -245,7 +287,10 @@ def _refutes_shortcut(candidates: Sequence[Candidate]) -> bool:
     """Say whether a longer compile of the config that came closest shows the shortcut wrong."""
     dropped = [each for each in candidates if each.is_too_big and each.result.status == "measured" and each.result.code]
     closest = min(dropped, key=lambda candidate: candidate.excess, default=None)
-    if closest is None or closest.request is None or not (figures := Figures(closest.request.target)).trusts_shortcut:
+    if closest is None or closest.request is None:
+        return False
+    figures = Figures(closest.request.target)
+    if not figures.trusts_shortcut:  # the figure is from a longer compile already
         return False
     (exact,) = service.compile([CompileJob(closest.request, "resources", may_estimate=False)])
     if exact.resources is not None:

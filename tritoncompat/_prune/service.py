@@ -1,4 +1,8 @@
-"""The compile service: every compile of this library's goes through `compile`."""
+"""The compile service, through which every compile of this library goes.
+
+A family is a set of configs that differ only in their stages. Where stages make no difference, its members arrive at
+the same code. Only the first is then compiled to a binary, and the others are its duplicates.
+"""
 
 from __future__ import annotations
 
@@ -36,7 +40,8 @@ class CompileService:
         """Return each job's result. Once the monotonic clock has passed `until` and one fits, the rest are "late"."""
         figures = {target: Figures(target) for target in {job.request.target for job in jobs}}
         tasks = [CompileTask(job, figures[job.request.target]) for job in jobs]
-        if missing := [task for task in tasks if not task.is_in_cache()]:
+        missing = [task for task in tasks if not task.is_in_cache()]
+        if missing:
             _name_families(tasks)
             trusted = [each for each in figures.values() if each.trusts_shortcut]
             self._run([task for task in missing if not task.is_done_elsewhere()], tasks, workers, until)
@@ -54,6 +59,7 @@ class CompileService:
         return results
 
     def _run(self, todo: list[CompileTask], batch: Sequence[CompileTask], workers: int | None, until: float) -> None:
+        """Do those tasks of a batch whose result is not known yet."""
         if not todo:
             return
         for target in {task.job.request.target for task in todo}:
@@ -67,13 +73,13 @@ class CompileService:
             cores = Cores(settings.workers(workers), in_background=self.in_background)
             launchers = _launchers(todo) if cores.limit > 1 or self.in_background else []
             for task in todo:
-                _ = task.work  # once here, and not in each fork
+                task.prepare()
             Scheduler([*launchers, *todo], cores).run(is_enough)
             return "done"
 
-        job = _ranks.job()
+        job = None if _ranks.membership is None else _ranks.job()
         if job is not None and todo[0].key and disk_cache.is_remote(todo[0].key):
-            # Claims reach only those who share a folder. So one rank fills the server, and the others go after it.
+            # Claims reach only those who share a folder. So one rank fills the remote cache while the others wait.
             seconds = min(scheduler.claim_patience(), until - time.monotonic())
             job.once(cache.key("compile", sorted(task.key for task in batch)), run_here, seconds)
             todo = [task for task in todo if task.result is None and not task.is_done_elsewhere()]
@@ -81,12 +87,14 @@ class CompileService:
             run_here()
 
     def _result(self, task: CompileTask, batch: Sequence[CompileTask], workers: int | None) -> CompileResult:
+        """Return a task's final result. A duplicate whose original is not in this batch is compiled after all."""
         result = task.result or CompileResult("late")
         if result.status == "duplicate":
             family = [other for other in batch if other.family == task.family]
             result = _of_original(result, family)
             if result.status == "duplicate" and not any(_is_original(other, result) for other in family):
-                task.result = result = self.compile([replace(task.job, family=None)], workers=workers)[0]
+                (result,) = self.compile([replace(task.job, family=None)], workers=workers)
+                task.result = result
         return replace(result, key=task.key, met_io_error=result.met_io_error or task.io_errors > 0)
 
 
@@ -99,11 +107,13 @@ def _name_families(tasks: Sequence[CompileTask]) -> None:
     for task in tasks:
         if task.job.family is not None and task.key:
             families[task.job.family].append(task)
-    for members in (members for members in families.values() if len(members) > 1):
+    for members in families.values():
+        if len(members) == 1:
+            continue
         name = cache.key(sorted(task.key for task in members))
         for task in members:
             task.family = name
-            if task.result is not None:
+            if task.result is not None:  # a member that is in the cache takes its code before the others can
                 scheduler.is_first_with(name, task.key, task.result.code)
 
 
@@ -115,16 +125,18 @@ def _of_original(duplicate: CompileResult, family: Sequence[CompileTask]) -> Com
     """Give a duplicate the figures of the job that was compiled in its place, or let it share that one's fate."""
     # One that crashed, or was given up, has not named its code.
     nameless = [task for task in family if task.result is None or not task.result.code]
-    original = next(iter([task for task in family if _is_original(task, duplicate)] or nameless), None)
-    if original is None:
+    originals = [task for task in family if _is_original(task, duplicate)] or nameless
+    if not originals:
         return duplicate
-    result = original.result or CompileResult("late")
+    result = originals[0].result or CompileResult("late")
     return replace(result, status="duplicate") if result.status == "compiled" else result
 
 
 def _launchers(tasks: Sequence[CompileTask]) -> list[Task]:
+    """Return a task for each distinct C launcher that the kernels will need."""
     requests = [task.job.request for task in tasks if task.key and disk_cache.needs_launchers(task.job.request.target)]
-    return [LauncherTask(request) for request in {repr(each.source.signature): each for each in requests}.values()]
+    by_signature = {repr(request.source.signature): request for request in requests}
+    return [LauncherTask(request) for request in by_signature.values()]
 
 
 def _is_ready(task: CompileTask) -> bool:
@@ -133,7 +145,10 @@ def _is_ready(task: CompileTask) -> bool:
 
 
 def _priority(job: CompileJob, *, is_hurried: bool) -> float:
-    """A compile takes longer the more of a tile each warp has. Slow ones start first, unless they may be given up."""
+    """Return a key by which jobs start. The slow go first, unless a budget may have them given up.
+
+    A compile takes longer the more of a tile each warp has, and a tile is about the product of the constexprs.
+    """
     request = job.request
     warps: int = request.options["num_warps"]
     if is_hurried:

@@ -1,8 +1,7 @@
-"""Figures kept from earlier compiles, and whether the shortcut that gave them can be trusted.
+"""The way of one job through the compile service: look for its result, or else compile it in a worker.
 
-Compile one request in a worker, and turn whatever becomes of that into a `CompileResult`.
-
-The tasks of the compile service: where the result of each may be found, and what to do if it is not.
+A result may be in Triton's cache, in a bundle, or among the `Figures` that we keep of earlier compiles. Whatever
+becomes of a compile, a crash or a hang too, ends as a `CompileResult`.
 """
 
 from __future__ import annotations
@@ -20,7 +19,6 @@ from tritoncompat._base.processes import pool
 from tritoncompat._base.processes.forked import Outcome, in_worker
 from tritoncompat._prune import scheduler
 from tritoncompat._prune.scheduler import Claim
-from tritoncompat._shim.probes.session import Session
 from tritoncompat._shim.targets import current_target
 from tritoncompat._triton import backends, cache, knobs
 from tritoncompat._triton.compile import amd, bundled, disk_cache, pipeline
@@ -38,27 +36,32 @@ from tritoncompat._triton.results import (
     exceeded,
 )
 from tritoncompat._triton.targets import Limits, Target
-from tritoncompat._triton.tuner.stock import CompileTimeAssertionFailure
+from tritoncompat._triton.tuner.stock import CompileTimeAssertionFailure, is_failed_pass
 from tritoncompat.errors import CompilerCrashError, UnsupportedError
 
 
 class Figures:
-    """The figures that are known for one target, under the settings of this moment."""
+    """The resources that earlier compiles have measured for one target, under the settings of this moment.
+
+    Most come from the shortcut, which stops a compile right after memory is allocated. Once a full compile has shown
+    the shortcut wrong, it is refuted for this build of Triton, and none of its figures is used again.
+    """
 
     def __init__(self, target: Target) -> None:
         self._target = target
 
     @functools.cached_property
     def _key(self) -> str:
-        return Session(self._target).key
+        target = self._target
+        return cache.key(cache.build_key(), [target.backend, target.arch, target.warp_size])
 
     @functools.cached_property
     def trusts_shortcut(self) -> bool:
-        """The answer never changes, so an estimate that arrives late is not kept among the exact figures."""
+        """This stays as it first was, so that an estimate which arrives late is not kept among the exact figures."""
         return not self.is_shortcut_refuted()
 
     def is_shortcut_refuted(self) -> bool:
-        """Say whether any thread or process has seen it drift by now."""
+        """Say whether any thread or process has found the shortcut wrong by now."""
         return cache.get(cache.key(self._key, "the shortcut drifts")) is not None
 
     def refute_shortcut(self) -> None:
@@ -67,7 +70,7 @@ class Figures:
             cache.put(cache.key(self._key, "the shortcut drifts"), True)
 
     def check(self, name: str, result: CompileResult) -> None:
-        """Hold the shortcut's figure against the real one."""
+        """Compare the shortcut's figure with that of the full compile, and refute the shortcut if they differ."""
         if result.estimate is None or result.estimate == result.resources or self.is_shortcut_refuted():
             return
         self.refute_shortcut()
@@ -94,6 +97,7 @@ class Figures:
             cache.put(key, value, memory=not assembly)
 
     def _key_of(self, request: CompileRequest, contents: Contents, assembly: bool) -> str | None:
+        """Return None where something that the key would lack could change the result."""
         if not contents.complete or pipeline.is_steered(request):
             return None
         if not assembly:
@@ -106,7 +110,7 @@ class Figures:
 
 @dataclass(frozen=True)
 class Reply:
-    """A result that can be pickled, which drops an error's causes."""
+    """What a worker sends back. Pickling drops the causes of the result's error, so they travel beside it."""
 
     result: CompileResult
     causes: Sequence[Exception] = ()
@@ -129,14 +133,15 @@ class Work:
         result = pipeline.run(self.request, self.plan)
         if result.error is None:
             return Reply(result, was_forked=True)
-        error, *others = map(_picklable, causes(result.error))
-        return Reply(replace(result, error=error), others, self._hint(result), was_forked=True)
+        error, *its_causes = map(_picklable, causes(result.error))
+        return Reply(replace(result, error=error), its_causes, self._hint(result), was_forked=True)
 
     def result_of(self, outcome: Outcome[Reply]) -> CompileResult:
         reply = outcome.value
         if reply is None:
             return self._lost(outcome)
-        result, goal = reply.result, self.plan.goal
+        result = reply.result
+        goal = self.plan.goal
         if not reply.was_forked:
             return result
         if result.error is None:
@@ -154,7 +159,8 @@ class Work:
             return pipeline.run(self.request, self.plan)
         for effect, cause in itertools.pairwise([result.error, *reply.causes]):
             effect.__cause__ = cause
-        _explain(result.error, [*self._explanation(outcome), *filter(None, [reply.hint])])
+        hints = [reply.hint] if reply.hint else []
+        _explain(result.error, [*self._explanation(outcome), *hints])
         return result
 
     def _compile_here(self) -> CompileResult:
@@ -172,7 +178,7 @@ class Work:
 
     def _hint(self, failed: CompileResult) -> str:
         """In a worker: return a way around a failed pass, if there is one."""
-        if self.request.target.backend != "hip" or "PassManager::run failed" not in str(failed.error):
+        if self.request.target.backend != "hip" or not is_failed_pass(failed.error):
             return ""
         with knobs.switched(amd.BUFFER_OPS, "0"):
             if pipeline.run(self.request, pipeline.Plan("assembly")).error is not None:
@@ -180,6 +186,7 @@ class Work:
         return f"It compiles with buffer operations off: set {amd.BUFFER_OPS}=0."
 
     def _lost(self, outcome: Outcome[Reply]) -> CompileResult:
+        """Return the result of a worker that has crashed or run out of time."""
         subject = f"{self.request.name} for {self.request.target}"
         if outcome.kind == "timed out":
             text = f"Compiling {subject} timed out after {outcome.problem}. TRITONCOMPAT_COMPILE_TIMEOUT allows more."
@@ -189,7 +196,9 @@ class Work:
         return CompileResult("failed", error=CompilerCrashError("\n".join(lines)), stage=CRASHED)
 
     def _explanation(self, outcome: Outcome[Reply]) -> list[str]:
-        lines, target = diagnostics(outcome.stderr), self.request.target
+        """Return the lines of what the compiler printed that name a fault."""
+        lines = diagnostics(outcome.stderr)
+        target = self.request.target
         if self.contents.has_inline_assembly and target.backend == "hip":
             lines.append(f"The kernel has inline assembly, which for {target} must be AMD's and not PTX.")
         return lines
@@ -239,7 +248,8 @@ class CompileTask:
     """One job on its way to a `result`. `family` is the name of the job's family in every process."""
 
     def __init__(self, job: CompileJob, figures: Figures) -> None:
-        self.job, self._figures = job, figures
+        self.job = job
+        self._figures = figures
         self.key = disk_cache.key(job.request) if job.goal == "cache" else ""
         self.family = ""
         self.result: CompileResult | None = None
@@ -263,24 +273,27 @@ class CompileTask:
         return self.result is not None
 
     def is_done_elsewhere(self) -> bool:
+        """Look for a result of any kind, and keep it."""
         if not self.is_in_cache():
             self.result = self._known_without_binary()
         return self.result is not None
 
-    @functools.cached_property
-    def work(self) -> Work:
+    def prepare(self) -> None:
+        """Work out what the worker needs. Call this before forking, or each fork would do it again."""
         job = self.job
         # Without limits, a compile for a launch has no use for an early figure.
         estimates = job.may_estimate and (job.goal != "cache" or job.limits is not None)
         is_first = functools.partial(scheduler.is_first_with, self.family, self.key) if self.family else None
         plan = Plan(job.goal, estimates and self._figures.trusts_shortcut, job.limits, is_first)
-        return Work(job.request, self._contents, plan)
+        self._work = Work(job.request, self._contents, plan)
 
     def do(self) -> Reply:
-        return self.work.do()
+        return self._work.do()
 
     def finish(self, outcome: Outcome[Reply]) -> bool:
-        request, result = self.job.request, self.work.result_of(outcome)
+        """Keep the worker's result. Return False to try again, after an error of the machine's."""
+        request = self.job.request
+        result = self._work.result_of(outcome)
         if result.error is not None and _is_io_error(result.error):
             self._note_io_error()
             if self.io_errors < files.IO_ATTEMPTS:
@@ -307,6 +320,7 @@ class CompileTask:
         self.io_errors += 1
 
     def _known_without_binary(self) -> CompileResult | None:
+        """Return a result that makes a compile needless: figures that are enough, a hang, or a duplicate's code."""
         job = self.job
         if job.goal == "ir":
             return None
@@ -336,7 +350,7 @@ class LauncherTask:
         self.claim = Claim(cache.key("launcher", repr(request.source.signature), str(request.target)))
 
     def is_done_elsewhere(self) -> bool:
-        return self.claim.was_refused
+        return self.claim.was_refused  # if that process has failed, the launch builds it
 
     def do(self) -> None:
         disk_cache.build_launcher(self._request)
@@ -346,4 +360,5 @@ class LauncherTask:
 
 
 def _is_io_error(error: Exception) -> bool:
+    """Say whether a compile failed for a reason that lies in the machine, and may pass."""
     return any(isinstance(each, OSError | MemoryError) or MACHINE_TROUBLE.search(str(each)) for each in causes(error))

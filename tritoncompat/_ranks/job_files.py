@@ -28,9 +28,8 @@ _memberships: list[FileLock] = []
 
 def join() -> str:
     """Become a member of this process's job, and return the path of its store."""
-    step = [os.environ.get(name) for name in _STEP_NAMES]
-    name = cache.key([os.environ.get(name) for name in _JOB_NAMES], step if any(step) else os.getppid())
-    rank = next((os.environ[name] for name in _RANKS if os.environ.get(name, "").isdecimal()), os.urandom(8).hex())
+    name = _job_name()
+    rank = _rank()
     jobs = cache.shared_folder("jobs")
     folders = (Path(jobs, f"{name}.{number}") for number in itertools.count())
     joining = FileLock(os.path.join(jobs, f"{name}.joining"))
@@ -38,11 +37,27 @@ def join() -> str:
     try:
         folder = next(folder for folder in folders if _may_join(folder, rank))
         folder.mkdir(parents=True, exist_ok=True)
-        _memberships.append(FileLock(str(folder / f"rank-{rank}")))
-        _memberships[-1].claim()
+        membership = FileLock(str(folder / f"rank-{rank}"))
+        membership.claim()
+        _memberships.append(membership)
     finally:
         joining.release()
     return str(folder / "store")
+
+
+def _job_name() -> str:
+    """Return a digest of what the launcher says of the job. Where it names no step, the ranks share a parent."""
+    job = [os.environ.get(name) for name in _JOB_NAMES]
+    step = [os.environ.get(name) for name in _STEP_NAMES]
+    return cache.key(job, step if any(step) else os.getppid())
+
+
+def _rank() -> str:
+    """Return this process's rank, or a name of its own if the launcher gives none."""
+    for name in _RANKS:
+        if os.environ.get(name, "").isdecimal():
+            return os.environ[name]
+    return os.urandom(8).hex()
 
 
 def _may_join(folder: Path, rank: str) -> bool:
@@ -51,7 +66,10 @@ def _may_join(folder: Path, rank: str) -> bool:
         return True
     if folder / f"rank-{rank}" in members:
         return False
-    return any(map(_is_alive, members)) or max(file.stat().st_mtime for file in folder.iterdir()) > _started_at()
+    if any(map(_is_alive, members)):
+        return True
+    last_active = max(file.stat().st_mtime for file in folder.iterdir())
+    return last_active > _started_at()
 
 
 def _is_alive(member: Path) -> bool:
@@ -64,6 +82,9 @@ def _is_alive(member: Path) -> bool:
 def _started_at() -> float:
     """Return when this process started, or where the system does not say, when it imported this module."""
     with contextlib.suppress(OSError, AttributeError):
-        ticks = int(Path("/proc/self/stat").read_text().rpartition(")")[2].split()[19]) + 1
-        return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + ticks / os.sysconf("SC_CLK_TCK")
+        # The 20th field after the command's name counts the clock's ticks from boot to start. It is rounded down.
+        fields = Path("/proc/self/stat").read_text().rpartition(")")[2].split()
+        ticks = int(fields[19]) + 1
+        booted_at = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+        return booted_at + ticks / os.sysconf("SC_CLK_TCK")
     return _imported_at

@@ -1,17 +1,16 @@
-"""What one rank can ask of the others.
+"""Agree with the other ranks on the value of a topic, or on who works it out.
 
 No collective is used, since ranks reach a kernel at different times, or never. The first value for a topic stands.
 """
 
 from __future__ import annotations
 
-import contextlib
 import importlib
 import os
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TypeVar
 
 from tritoncompat._base.messages import summary, warn
@@ -40,7 +39,8 @@ class Job:
 
     def once(self, topic: str, work: Callable[[], str], seconds: float) -> str:
         """Return the result of `work` from the first rank to arrive. After `seconds` of waiting, do it here."""
-        token, deadline = os.urandom(8).hex(), time.monotonic() + seconds
+        token = os.urandom(8).hex()
+        deadline = time.monotonic() + seconds
         if self.agree(f"{topic}/leader", token) == token:
             try:
                 return self.agree(topic, work())
@@ -51,38 +51,16 @@ class Job:
         return self.get(topic) or self.agree(topic, work())
 
     def _compare_set(self, topic: str, expected: str, desired: str) -> str | None:
+        """Give a topic the `desired` value if it has the `expected`. Return its value, or None without a store."""
         if self._is_lost:
             return None
         try:
-            importlib.import_module("torch.distributed")  # which can take longer than the store may
+            importlib.import_module("torch.distributed")  # this may be slow, and must not count against the store
             return _in_time(lambda: stores.current().compare_set(stores.key_of(topic), expected, desired).decode())
         except Exception as error:
             self._is_lost = True
             warn(f"The other ranks cannot be reached ({summary(error)}), so this one may choose other winners.")
             return None
-
-
-_jobs: list[Job] = []
-
-
-@contextlib.contextmanager
-def joined() -> Iterator[None]:
-    """Have `job` answer within the block."""
-    _jobs.append(Job())
-    try:
-        yield
-    finally:
-        _jobs.clear()
-
-
-def leave() -> None:
-    """In a fork that only helps its rank: never talk to the others."""
-    _jobs.clear()
-
-
-def job() -> Job | None:
-    """Return the job, if `install` is in force and there are other ranks."""
-    return _jobs[-1] if _jobs and stores.are_several() else None
 
 
 def _in_time(call: Callable[[], T]) -> T:

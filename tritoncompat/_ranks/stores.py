@@ -19,6 +19,8 @@ _has_inherited_group = False
 
 
 class Store(Protocol):
+    """What we use of a `torch.distributed.Store`."""
+
     def compare_set(self, key: str, expected: str, desired: str, /) -> bytes: ...
 
 
@@ -26,12 +28,15 @@ def are_several() -> bool:
     """Say whether this process is one of several ranks, by its launcher's variables or by its process group."""
     names = (*_SIZES, "SLURM_NTASKS") if "SLURM_STEP_ID" in os.environ else _SIZES
     sizes = [int(text) for name in names if (text := os.environ.get(name, "")).isdecimal()]
-    return max(sizes, default=1) > 1 or (_has_group() and sys.modules["torch.distributed"].get_world_size() > 1)
+    if max(sizes, default=1) > 1:
+        return True
+    return _has_group() and sys.modules["torch.distributed"].get_world_size() > 1
 
 
 def _has_group() -> bool:
-    distributed = sys.modules.get("torch.distributed")
-    return not _has_inherited_group and bool(getattr(distributed, "is_initialized", bool)())
+    # A torch that was built without distributed support lacks the function.
+    is_initialized = getattr(sys.modules.get("torch.distributed"), "is_initialized", None)
+    return not _has_inherited_group and is_initialized is not None and bool(is_initialized())
 
 
 def _note_fork() -> None:
@@ -45,7 +50,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def key_of(topic: str) -> str:
-    """Return a topic's key. torchrun's store outlasts the workers that it restarts."""
+    """Return a topic's key. It has the count of restarts, since torchrun's store outlasts the workers."""
     return f"tritoncompat/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}/{topic}"
 
 
@@ -61,11 +66,16 @@ def _groups_store() -> Store | None:
     if not _has_group():
         return None
     distributed = sys.modules["torch.distributed"]
-    store = innermost = distributed.distributed_c10d._get_default_store()
+    # torch has no public way to the store. Were this name to go, `Job` would warn, and each rank choose for itself.
+    store = distributed.distributed_c10d._get_default_store()
+    innermost = store
     while hasattr(innermost, "underlying_store"):
         innermost = innermost.underlying_store
     is_placeholder = distributed.get_backend() in ("mpi", "fake") or type(innermost) is distributed.Store
     return None if is_placeholder else store
+
+
+# The next two take the process's id, so that a fork opens a connection of its own.
 
 
 @functools.cache
@@ -80,5 +90,5 @@ def _agents_store(host: str, port: int, pid: int) -> Store:
 def _file_store(pid: int) -> Store:
     from torch.distributed import FileStore
 
-    store: Store = FileStore(job_files.join(), -1)
+    store: Store = FileStore(job_files.join(), -1)  # for any number of ranks
     return store

@@ -195,7 +195,7 @@ def test_options_of_other_backends_are_left_out_and_the_tuner_stays_as_it_was():
 
 @pytest.mark.parametrize("configs", [CONFIGS[1:2], [CONFIGS[1], tile(32, 32, 32, 6, warps=2)]], ids=["one", "two"])
 def test_a_lone_config_is_one_that_fits(configs):
-    with pytest.warns(RuntimeWarning, match="lowered"):
+    with pytest.warns(RuntimeWarning, match="runs with fewer stages"):
         assert stages_of(handed_on(tc.autotune(configs, [])(gemm))) == [3]
 
 

@@ -32,13 +32,14 @@ from tritoncompat._prune.service import service
 from tritoncompat._prune.tasks import CompileJob
 from tritoncompat._shim.targets import resolve
 from tritoncompat._triton import backends, cache, driver, install, knobs
-from tritoncompat._triton.launches import LaunchArgs, LaunchSpec
+from tritoncompat._triton.launches import LaunchArgs
 from tritoncompat._triton.protocols import ConfigLike
 from tritoncompat._triton.targets import Target
 from tritoncompat._triton.tuner import stock
 from tritoncompat.errors import TargetError
 
 recorder: Recorder | None = None
+"""The recorder of the launch list that is in use, or None if there is none."""
 
 _lock = ForkSafeLock()
 _waiting_lists: list[_WaitingList] = []
@@ -52,11 +53,16 @@ def follow(undo: contextlib.ExitStack, path: str) -> Recorder:
     elif own.entries:
         waiting = undo.enter_context(contextlib.closing(_WaitingList(own.entries)))
         _waiting_lists.append(waiting)
-        undo.callback(lambda: _waiting_lists and _waiting_lists.pop())  # a fork has none
+        undo.callback(_forget, waiting)
         look_for_kernels()
     undo.callback(_record_with, recorder)
     _record_with(own)
     return own
+
+
+def _forget(waiting: _WaitingList) -> None:
+    if waiting in _waiting_lists:  # a fork has none
+        _waiting_lists.remove(waiting)
 
 
 def _record_with(new: Recorder | None) -> None:
@@ -82,14 +88,14 @@ if hasattr(os, "register_at_fork"):
 
 
 class _WaitingList:
-    """The entries that no helper has got yet."""
+    """Hands the entries of one list to helpers, each as soon as the program has defined its kernel."""
 
     def __init__(self, listed: Sequence[Entry]) -> None:
         self._waiting = list(listed)
         self._for_guessed_gpu: list[Entry] = []
         self._helpers = Helpers()
         self._watch = ImportWatch(set(map(launch_list.module_of, listed)), look_for_kernels)
-        stock.hash_ahead()  # or each helper would
+        stock.hash_ahead()  # once here, and not in each helper
 
     def close(self) -> None:
         self._watch.stop()
@@ -99,13 +105,17 @@ class _WaitingList:
         ready: list[Entry] = []
         waiting: list[Entry] = []
         for entry in self._waiting:
-            (ready if _exists(entry, imported) else waiting).append(entry)
+            if _exists(entry, imported):
+                ready.append(entry)
+            else:
+                waiting.append(entry)
         # Asking a driver that the program has not started could fix its choice of GPU, or break its forks.
         device = driver.device() if stock.has_driver() and (ready or self._for_guessed_gpu) else None
         if device is None:
-            self._for_guessed_gpu += ready
+            self._for_guessed_gpu += ready  # the helper takes the first GPU, which may prove wrong
         else:
-            ready, self._for_guessed_gpu = self._for_guessed_gpu + ready, []
+            ready = self._for_guessed_gpu + ready
+            self._for_guessed_gpu = []
         self._waiting = waiting
         if ready:
             self._helpers.start(functools.partial(_compile, ready, device))
@@ -115,7 +125,10 @@ def _exists(entry: Entry, imported: str) -> bool:
     """Say whether an entry's kernel is defined. In a module that is still being imported, its helpers may not be."""
     name = launch_list.module_of(entry)
     module = names.find_module(name)
-    if module is None or (name != imported and getattr(vars(module).get("__spec__"), "_initializing", False)):
+    if module is None:
+        return False
+    is_being_imported = getattr(vars(module).get("__spec__"), "_initializing", False)
+    if is_being_imported and name != imported:
         return False
     try:
         names.find(entry["kernel"])
@@ -134,14 +147,17 @@ def _compile(listed: Sequence[Entry], device: driver.Device | None) -> None:
     driver.assume(device)
     target = resolve(None)
     backends.simulate(target)
-    plans, jobs = [], []
+    plans = []
+    jobs = []
     for entry in listed:
-        if Claim(cache.key("ahead", launch_list.FORMAT.order(entry), device.kind)).take():  # else another rank has it
-            with contextlib.suppress(Exception):
-                selector, configs = _plan(entries.read(entry), target)
-                planned = selector.plan(configs, "cache", shares_code=len(configs))
-                jobs += [job for job in planned if isinstance(job, CompileJob)]
-                plans.append((selector, configs))
+        claim = Claim(cache.key("ahead", launch_list.FORMAT.order(entry), device.kind))
+        if not claim.take():  # another rank has it
+            continue
+        with contextlib.suppress(Exception):
+            selector, configs = _plan(entries.read(entry), target)
+            planned = selector.plan(configs, "cache", shares_code=len(configs))
+            jobs += [job for job in planned if isinstance(job, CompileJob)]
+            plans.append((selector, configs))
     service.compile(jobs)  # in one batch, which fills the cores
     for selector, configs in plans:
         with contextlib.suppress(Exception):
@@ -150,23 +166,22 @@ def _compile(listed: Sequence[Entry], device: driver.Device | None) -> None:
 
 def _plan(launch: ListedLaunch, target: Target) -> tuple[ConfigSelector, Sequence[ConfigLike]]:
     """Return the selector of a launch, and the configs that it will ask for."""
-    tuner, arguments = launch.kernel, LaunchArgs.of_run(launch.args, launch.kwargs)
+    tuner = launch.kernel
+    arguments = LaunchArgs.of_run(launch.args, launch.kwargs)
     if not isinstance(tuner, stock.Autotuner):
         spec = specs.plain(launch.kernel, arguments, target)
         return ConfigSelector(spec), spec.configs
-    tuner.nargs, options = dict(zip(tuner.arg_names, launch.args, strict=False)), options_of(tuner)
-    selector = ConfigSelector(_offer(launch, arguments, target), options)
+    tuner.nargs = dict(zip(tuner.arg_names, launch.args, strict=False))
+    try:
+        selector = offers.selector_for(tuner, launch.args, launch.kwargs, target)
+    except Exception:  # its pruner needs a tensor's data, or a GPU
+        unpruned = specs.with_configs(tuner.fn, arguments, vars(tuner)["configs"], target)
+        selector = ConfigSelector(unpruned, options_of(tuner))
     if saved := offers.autotune_cache(tuner, selector.launch).find():
         return selector, [saved.config]
     configs = offers.best_by_model(tuner, selector, launch.kwargs)
-    return selector, configs[:1] if store.is_frozen() or options.seconds() == 0 else configs
-
-
-def _offer(launch: ListedLaunch, arguments: LaunchArgs, target: Target) -> LaunchSpec:
-    try:
-        return offers.launch_spec(launch.kernel, launch.args, launch.kwargs, target)
-    except Exception:  # its pruner needs a tensor's data, or a GPU
-        return specs.with_configs(launch.kernel.fn, arguments, vars(launch.kernel)["configs"], target)
+    is_untimed = store.is_frozen() or selector.options.seconds() == 0
+    return selector, configs[:1] if is_untimed else configs
 
 
 def _first_device() -> driver.Device | None:

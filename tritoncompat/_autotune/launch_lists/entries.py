@@ -5,16 +5,16 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
+from tritoncompat._autotune import offers
 from tritoncompat._autotune.launch_lists import names, values
 from tritoncompat._autotune.launch_lists.launch_list import Entry
 from tritoncompat._autotune.launch_lists.names import Stale, Unlistable
 from tritoncompat._base.messages import summary
-from tritoncompat._base.settings import options_of
 from tritoncompat._triton import cache, kernels
 from tritoncompat._triton.launches import LaunchArgs
-from tritoncompat._triton.protocols import Arguments, ConfigLike, Kernel
+from tritoncompat._triton.protocols import Arguments, ConfigLike, HeuristicsLike, Kernel
 from tritoncompat._triton.targets import Target
 from tritoncompat._triton.tuner import stock
 
@@ -24,10 +24,10 @@ _LOCAL_OPTIONS = frozenset({"extern_libs", "ir_override", "ptx_options"})
 
 @dataclass(frozen=True)
 class ListedLaunch:
-    """A call of `kernel.run`, which is a tuner's or a jitted function's. Heuristics above it have had their say."""
+    """A call of the `run` of a tuner or a jitted function. `kwargs` has the values of any heuristics above it."""
 
-    kernel: Any
-    args: tuple[Any, ...]
+    kernel: Kernel
+    args: tuple[object, ...]
     kwargs: Arguments
 
 
@@ -58,9 +58,10 @@ def describe(kernel: Kernel, args: Sequence[object], kwargs: Arguments, target: 
 
 def read(entry: Entry) -> ListedLaunch:
     """Return an entry's launch among the modules that are imported now, or raise `Stale`."""
-    kernel: Any = names.find(entry["kernel"])
-    if not kernels.is_kernel(kernel):
+    found = names.find(entry["kernel"])
+    if not kernels.is_kernel(found):
         raise Stale(f"{entry['kernel']} is no kernel")
+    kernel = cast(Kernel, found)
     if _digest(kernel.arg_names) != entry["parameters"]:
         raise Stale("its parameters have changed")
     if not _LOCAL_OPTIONS.isdisjoint(entry["kwargs"]):
@@ -76,10 +77,10 @@ def read(entry: Entry) -> ListedLaunch:
                 except Exception:  # it needs a tensor's data, or a GPU
                     kwargs[name] = values.decode(entry["heuristics"][name])
             kernel = layer.fn
+    except Stale:
+        raise
     except Exception as error:
-        raise Stale(
-            str(error) if isinstance(error, Stale) else f"its arguments cannot be made ({summary(error)})"
-        ) from None
+        raise Stale(f"its arguments cannot be made ({summary(error)})") from None
     return ListedLaunch(kernel, args, kwargs)
 
 
@@ -88,31 +89,36 @@ def in_words(kernel: Kernel, arguments: LaunchArgs, first: ConfigLike) -> str:
     arguments = _with_inner_heuristics(kernel, arguments, first)
     variables = set(kernel.arg_names) - set(kernels.constexpr_names(kernel))
     named = arguments.named(kernel.arg_names)
-    names = [*(name for name in kernel.arg_names if name in named), *sorted(named.keys() - set(kernel.arg_names))]
-    return " ".join(f"{name}={values.in_words(named[name], is_exact=name not in variables)}" for name in names)
+    parameters = [name for name in kernel.arg_names if name in named]
+    options = sorted(named.keys() - set(kernel.arg_names))
+    words = {name: values.in_words(named[name], is_exact=name not in variables) for name in (*parameters, *options)}
+    return " ".join(f"{name}={text}" for name, text in words.items())
 
 
 def _with_inner_heuristics(kernel: Kernel, arguments: LaunchArgs, config: ConfigLike) -> LaunchArgs:
-    """Heuristics under a tuner turn sizes into constexprs. One that fails does so again in the compile."""
-    with contextlib.suppress(Exception):
+    """Add the values of the heuristics under a tuner, which turn sizes into constexprs."""
+    with contextlib.suppress(Exception):  # one that fails does so again in the compile
         options = config.all_kwargs()
         below = kernels.with_heuristics(kernel, arguments.adding(options))
         return arguments.adding({name: value for name, value in below.items() if name not in options})
     return arguments
 
 
-def _heuristics_on_top(kernel: Any) -> list[Any]:
-    return [kernel, *_heuristics_on_top(kernel.fn)] if kernels.is_heuristics(kernel) else []
+def _heuristics_on_top(kernel: object) -> list[HeuristicsLike]:
+    """Return the `triton.heuristics` above a kernel's tuner or its jitted function, the outermost first."""
+    if not kernels.is_heuristics(kernel):
+        return []
+    layer = cast(HeuristicsLike, kernel)
+    return [layer, *_heuristics_on_top(layer.fn)]
 
 
-def _specialization(kernel: Any, arguments: LaunchArgs) -> object:
+def _specialization(kernel: Kernel, arguments: LaunchArgs) -> object:
     """Return what makes a launch distinct: all that changes its binaries or, for a tuner, its winner."""
     key: Sequence[object] = ()
     if isinstance(kernel, stock.Autotuner):
         configs = vars(kernel)["configs"]
         if len(configs) > 1:
-            bucket = options_of(kernel).bucket
-            key = stock.key_of(stock.key_names(kernel), kernel.arg_names, arguments.args, arguments.kwargs, bucket)
+            key = offers.key_of(kernel, arguments.args, arguments.kwargs)
         if configs:
             arguments = _with_inner_heuristics(kernel.fn, arguments, configs[0])
     variables = set(kernel.arg_names) - set(kernels.constexpr_names(kernel))
@@ -121,7 +127,8 @@ def _specialization(kernel: Any, arguments: LaunchArgs) -> object:
         for name, value in sorted(arguments.named(kernel.arg_names).items())
     }
     # The key ends in the tensors' types, in an order that differs between releases.
-    return by_name, [values.specialization(values.encode(part), is_exact=True) for part in key if type(part) is not str]
+    key_values = [part for part in key if type(part) is not str]
+    return by_name, [values.specialization(values.encode(part), is_exact=True) for part in key_values]
 
 
 def _digest(value: object) -> str:

@@ -21,10 +21,14 @@ class Stale(ValueError):
 
 def find_module(name: str) -> ModuleType | None:
     """Return a module that has been imported. The main script goes by the name that would import it."""
-    return sys.modules.get(name) or (sys.modules["__main__"] if name == _importable("__main__") else None)
+    module = sys.modules.get(name)
+    if module is None and name == _importable("__main__"):
+        return sys.modules["__main__"]
+    return module
 
 
 def find(name: str) -> object:
+    """Return the object called `module:name`, or raise `Stale`. No property or `__getattr__` is run."""
     module, _, path = name.partition(":")
     value: object = find_module(module)
     for attribute in path.split("."):
@@ -36,6 +40,7 @@ def find(name: str) -> object:
 
 
 def of_class(kind: type) -> str:
+    """Return the name by which `find` gets a class, or raise `Unlistable`."""
     name = f"{_importable(kind.__module__)}:{kind.__qualname__}"
     try:
         if find(name) is kind:
@@ -51,38 +56,48 @@ def of_kernel(kernel: Kernel, kwargs: Arguments) -> str:
     Where the program has gone around a decorator, ".fn" leads past it.
     """
     home = kernels.python_function(kernel).__module__
+    # Most kernels have a name in their own module. Searching all modules is slow.
     for modules in ([home], list(sys.modules)):
         found = []
-        for name, value in (pair for module in modules for pair in _kernels_of(module)):
-            chain = _chain(value)
-            start = next((index for index, layer in enumerate(chain) if layer is kernel), None)
-            if start is None:
-                continue
-            position = start
-            while start and _has_had_its_say(chain[start - 1], kwargs):
-                start -= 1
-            found.append((start, -position, name + ".fn" * start))
+        for module in modules:
+            for name, value in _kernels_of(module):
+                chain = _chain(value)
+                position = next((index for index, layer in enumerate(chain) if layer is kernel), None)
+                if position is None:
+                    continue
+                skipped = position
+                while skipped and _has_set_its_keywords(chain[skipped - 1], kwargs):
+                    skipped -= 1
+                # The best name skips the fewest decorators, and then comes through the most.
+                found.append((skipped, -position, name + ".fn" * skipped))
         if found:
-            return min(found)[-1]
+            _, _, best = min(found)
+            return best
     raise Unlistable("the kernel has no name at the top of a module")
 
 
-def _has_had_its_say(layer: object, kwargs: Arguments) -> bool:
+def _has_set_its_keywords(layer: object, kwargs: Arguments) -> bool:
     return kernels.is_heuristics(layer) and all(name in kwargs for name in vars(layer)["values"])
 
 
 def _kernels_of(module_name: str) -> Iterator[tuple[str, object]]:
-    """Yield a module's kernels, and those of its classes."""
-    module, prefix = sys.modules.get(module_name), _importable(module_name)
-    for name, value in list(vars(module).items()) if prefix and issubclass(type(module), ModuleType) else ():
+    """Yield the name and the value of a module's kernels, and of those of its classes."""
+    module = sys.modules.get(module_name)
+    prefix = _importable(module_name)
+    # Throughout, `isinstance` would load a lazy object.
+    if not prefix or not issubclass(type(module), ModuleType):
+        return
+    for name, value in list(vars(module).items()):
         if kernels.is_kernel(value):
             yield f"{prefix}:{name}", value
         elif issubclass(type(value), type) and vars(value).get("__module__") == module_name:
-            members = [(inner, _unwrapped(member)) for inner, member in vars(value).items()]
-            yield from ((f"{prefix}:{name}.{inner}", member) for inner, member in members if kernels.is_kernel(member))
+            for member_name, member in list(vars(value).items()):
+                if kernels.is_kernel(_unwrapped(member)):
+                    yield f"{prefix}:{name}.{member_name}", _unwrapped(member)
 
 
 def _chain(kernel: object) -> list[object]:
+    """Return a kernel's decorators, a library's own too, from the outside in, and then its jitted function."""
     inner = getattr(kernel, "__dict__", {}).get("fn")
     return [kernel, *_chain(inner)] if kernels.is_kernel(inner) else [kernel]
 
@@ -92,10 +107,11 @@ def _unwrapped(member: object) -> object:
 
 
 def _importable(module_name: str) -> str:
-    """Return "" for a main module that nothing would import, such as a notebook's."""
+    """Return the name that would import a module. That is "" for a main module with no file, such as a notebook's."""
     if module_name not in ("__main__", "__mp_main__"):
         return module_name
     main = vars(sys.modules[module_name])
     script = os.path.basename(main.get("__file__") or "")
-    name: str = getattr(main.get("__spec__"), "name", script.removesuffix(".py") if script.endswith(".py") else "")
+    script_name = script.removesuffix(".py") if script.endswith(".py") else ""
+    name: str = getattr(main.get("__spec__"), "name", script_name)  # `python -m` gives it a spec
     return "" if name == "__main__" else name

@@ -11,13 +11,15 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING
 
-from tritoncompat._autotune.memory.distances import Tensor
+from tritoncompat._autotune.memory.snapshots import bytes_of, has_memory
 
-Device = Any
+if TYPE_CHECKING:
+    from torch import Tensor
+    from torch import device as TorchDevice
 
-# Control groups of version 2 and 1: the limit, and the use.
+# The files with a control group's limit and its use, for version 2 and version 1.
 _CGROUP_FILES = (
     ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory.current"),
     ("/sys/fs/cgroup/memory/memory.limit_in_bytes", "/sys/fs/cgroup/memory/memory.usage_in_bytes"),
@@ -26,27 +28,11 @@ _CGROUP_FILES = (
 
 @dataclass(frozen=True)
 class _Allocation:
+    """A range of addresses. `open` returns it as a tensor of bytes."""
+
     start: int
     size: int
     open: Callable[[], Tensor]
-
-
-def bytes_of(tensor: Tensor) -> Tensor:
-    """Return a tensor's whole storage as bytes. Writing them leaves the tensor's version counter alone."""
-    torch = sys.modules["torch"]
-    return torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
-
-
-def has_memory(value: object) -> bool:
-    """Say whether a value is a torch tensor with data of its own."""
-    torch = sys.modules.get("torch")
-    if torch is None or not issubclass(type(value), torch.Tensor):
-        return False
-    try:
-        storage = value.untyped_storage()  # type: ignore[attr-defined]
-        return bool(storage.device.type != "meta" and storage.nbytes() and storage.data_ptr())
-    except RuntimeError:  # a sparse tensor, or a wrapper such as DTensor
-        return False
 
 
 def holding(addresses: Collection[int], known: Iterable[Tensor]) -> dict[int, Tensor]:
@@ -55,7 +41,8 @@ def holding(addresses: Collection[int], known: Iterable[Tensor]) -> dict[int, Te
     The `known` tensors are tried first, then torch's allocator, and last all of the program's tensors.
     """
     found: dict[int, Tensor] = {}
-    for list_allocations in (lambda: _of_tensors(known), _of_allocator, lambda: _of_tensors(gc.get_objects())):
+    sources = (lambda: _of_tensors(known), _of_allocator, lambda: _of_tensors(gc.get_objects()))
+    for list_allocations in sources:
         wanted = sorted(set(addresses) - found.keys())
         if not wanted or "torch" not in sys.modules:
             break
@@ -66,12 +53,17 @@ def holding(addresses: Collection[int], known: Iterable[Tensor]) -> dict[int, Te
 
 
 def _within(addresses: Sequence[int], allocation: _Allocation) -> Sequence[int]:
+    """Return those of the sorted addresses that lie in an allocation."""
     first = bisect.bisect_left(addresses, allocation.start)
-    return addresses[first : bisect.bisect_left(addresses, allocation.start + allocation.size)]
+    end = bisect.bisect_left(addresses, allocation.start + allocation.size)
+    return addresses[first:end]
 
 
-def _of_tensors(values: Iterable[Any]) -> list[_Allocation]:
-    """Return the largest last, since through DLPack a part of a storage can be a storage too."""
+def _of_tensors(values: Iterable[object]) -> list[_Allocation]:
+    """Return the storages of those values that are tensors.
+
+    The largest comes last, and so has the last word, since through DLPack a part of a storage can be a storage too.
+    """
 
     def allocation_of(tensor: Tensor) -> _Allocation:
         storage = tensor.untyped_storage()
@@ -99,7 +91,7 @@ def _of_allocator() -> Iterator[_Allocation]:
             start += block["size"]
 
 
-def room(device: Device) -> float:
+def room(device: TorchDevice) -> float:
     """Return the bytes that can still be allocated on a device, or infinity if that is unknown."""
     torch = sys.modules["torch"]
     if device.type == "cpu":
@@ -111,7 +103,7 @@ def room(device: Device) -> float:
 
 
 def host_room() -> float:
-    """Return the bytes of the host's memory that are free. Linux grants more, and then kills the process."""
+    """Return the free bytes of the host's memory. Trying is no test: Linux grants more, then kills the process."""
     amounts = [math.inf]
     with contextlib.suppress(OSError):
         lines = Path("/proc/meminfo").read_text().splitlines()

@@ -1,29 +1,30 @@
-"""Copy what trial launches would change, and put it back.
-
-The memory of one call of a tuner, while its configs are tried.
-"""
+"""Copy the memory that a tune's trial launches would change, and put it back."""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from tritoncompat._autotune.memory import allocations, distances, footprint, snapshots
-from tritoncompat._autotune.memory.distances import Tensor
 from tritoncompat._autotune.memory.footprint import Footprint
 from tritoncompat._autotune.memory.offloading import BLOCK_BYTES, Checksums, HostCopy
-from tritoncompat._autotune.memory.snapshots import Snapshot, unobserved
+from tritoncompat._autotune.memory.snapshots import Extent, Snapshot, unobserved
 from tritoncompat._prune.policy import Candidate
 from tritoncompat._prune.selector import ConfigSelector
 from tritoncompat._triton import kernels
+from tritoncompat._triton.arguments import leaves
 from tritoncompat._triton.compile import accesses
-from tritoncompat._triton.launches import leaves
-from tritoncompat._triton.protocols import Arguments
+from tritoncompat._triton.protocols import Arguments, ConfigLike
 from tritoncompat._triton.tuner.stock import CompileTimeAssertionFailure
 from tritoncompat._triton.tuner.timing import is_out_of_memory
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
 # A storage is copied on its device if it takes at most this share of the room there. Comparing needs further copies.
 _SHARE_OF_ROOM = 1 / 4
+# Up to this size it is quicker to try than to ask how much room there is.
 _ALWAYS_TRIED_BYTES = 2**24
 # After copies of this size, torch's allocator is told to give their memory back.
 _RELEASED_BYTES = 2**28
@@ -33,18 +34,35 @@ class BackupError(Exception):
     """Memory that a second launch might change can be neither found nor copied. The text says which, and why."""
 
 
+def untimed_warning(kernel: str, reason: BackupError) -> str:
+    return f"{kernel} is launched once, untimed, with the first config that fits: {reason}."
+
+
+def mark_as_gpu_fault(error: BaseException, config: ConfigLike) -> None:
+    """Note on an error that this config has faulted the GPU, which then does no more work and can restore nothing."""
+    vars(error)["faulting_config"] = config
+
+
+def is_gpu_fault(error: BaseException | None) -> bool:
+    return hasattr(error, "faulting_config")
+
+
 class Backup:
-    """The copies of one tune. If it `compares` outputs, each of them is copied where there is room."""
+    """The copies of one tune, as a context manager.
+
+    A storage is copied on its device where there is room, and otherwise to the host. If the tune `compares` outputs,
+    they are copied even where restoring would not need that.
+    """
 
     def __init__(self, *, compares: bool) -> None:
         self._is_uniform = True
         self._compares = compares
         self.footprint = Footprint()
         self._snapshot = Snapshot({})
-        self._host_copies: dict[tuple[int, int], HostCopy] = {}
-        self._checksums: dict[tuple[int, int], tuple[str, Tensor, Checksums]] = {}
+        self._host_copies: dict[Extent, HostCopy] = {}
+        self._checksums: dict[Extent, tuple[str, Tensor, Checksums]] = {}
         self._updated: set[str] = set()
-        self._is_cramped = False
+        self._has_left_device = False
         self._are_host_copies_due = False
         self._has_launched = False
 
@@ -56,13 +74,15 @@ class Backup:
         """
         self._is_uniform &= is_uniform
         self.footprint.update(footprint)
-        footprint = self.footprint
-        is_repeatable = self._is_uniform and not footprint.steers_itself
-        if footprint.unfound and (footprint.reads_elsewhere or not is_repeatable):
-            raise BackupError(f"it writes {min(footprint.unfound)}, and that cannot be found to be restored")
-        self._snapshot.inputs = [tensor for name, tensor in footprint.read.items() if name not in footprint.written]
-        self._updated = {name for name, tensor in footprint.written.items() if footprint.is_updated(tensor)}
-        for name, tensor in sorted(footprint.written.items(), key=lambda item: snapshots.extent_of(item[1])[1]):
+        total = self.footprint
+        is_repeatable = self._is_uniform and not total.steers_itself
+        if total.unfound and (total.reads_elsewhere or not is_repeatable):
+            raise BackupError(f"it writes {min(total.unfound)}, and that cannot be found to be restored")
+        self._snapshot.inputs = [tensor for name, tensor in total.read.items() if name not in total.written]
+        self._updated = {name for name, tensor in total.written.items() if total.is_updated(tensor)}
+        # The smallest go first, so that as many as possible find room on the device.
+        for name in sorted(total.written, key=lambda name: total.written[name].untyped_storage().nbytes()):
+            tensor = total.written[name]
             is_needed = name in self._updated or not is_repeatable
             if (is_needed or self._compares) and not self._copy_on_device(name, tensor):
                 self._cover_large(name, tensor, is_needed=is_needed)
@@ -82,25 +102,29 @@ class Backup:
         try:
             yield
         except BaseException as error:
-            if not hasattr(error, "faulting_config"):  # after a fault the GPU does no more work
+            if not is_gpu_fault(error):
                 self._snapshot.restore()
             raise
         self._snapshot.restore(relaunch if may_relaunch() else None)
 
     def to_compare(self, launch: Callable[[], object]) -> Snapshot:
-        """Return a snapshot of the outputs. Of a large storage it has the blocks that launches have changed."""
+        """Return a snapshot of the outputs. Of a large storage it has the blocks that launches have changed.
+
+        `launch` is called to find those blocks if nothing has been launched yet.
+        """
         if any(size <= BLOCK_BYTES for _, size in self._checksums):
             raise MemoryError("There is no room for a copy of one block.")
         if self._checksums and not self._has_launched:
             with self.undone():
                 launch()
-        large, self._checksums = self._checksums, {}
+        large = self._checksums
+        self._checksums = {}
         parts = []
         for name, tensor, checksums in large.values():
             dtype = distances.comparable_type(tensor.dtype)
             for part in checksums.changed_parts():
-                place = part.data_ptr() - snapshots.extent_of(tensor)[0]
-                parts.append((f"{name} from byte {place:,} of its storage", part.view(dtype)))
+                offset = part.data_ptr() - tensor.untyped_storage().data_ptr()
+                parts.append((f"{name} from byte {offset:,} of its storage", part.view(dtype)))
         self._restore_host_copies()
         for name, part in parts:
             self._snapshot.add(name, part)
@@ -108,9 +132,9 @@ class Backup:
 
     def make_room(self) -> bool:
         """Move the copies off the device, between launches. Return False if there are none, or raise `BackupError`."""
-        if self._is_cramped or not self._snapshot.size:
+        if self._has_left_device or not self._snapshot.size:
             return False
-        self._is_cramped = True
+        self._has_left_device = True
         self._snapshot = Snapshot({})
         self._has_launched = False
         self.cover(Footprint(), is_uniform=True)
@@ -121,7 +145,7 @@ class Backup:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         """Finish restoring, and free the copies."""
-        if not hasattr(error, "faulting_config"):
+        if not is_gpu_fault(error):
             self._restore_host_copies()
         size = self._snapshot.size
         self.footprint = Footprint()
@@ -133,11 +157,13 @@ class Backup:
             allocations.release_cached()
 
     def _copy_on_device(self, name: str, tensor: Tensor) -> bool:
+        """Copy a tensor's storage on its own device, and return whether there was room."""
         extent = snapshots.extent_of(tensor)
-        if extent in self._host_copies or extent in self._checksums or self._is_cramped:
+        _, size = extent
+        if extent in self._host_copies or extent in self._checksums or self._has_left_device:
             return False
-        is_tried = extent[1] <= _ALWAYS_TRIED_BYTES or self._snapshot.has_storage_of(tensor)
-        if not is_tried and extent[1] > _SHARE_OF_ROOM * allocations.room(tensor.device):
+        is_tried = size <= _ALWAYS_TRIED_BYTES or self._snapshot.has_storage_of(tensor)
+        if not is_tried and size > _SHARE_OF_ROOM * allocations.room(tensor.device):
             return False
         try:
             self._snapshot.add(name, tensor)
@@ -148,16 +174,18 @@ class Backup:
         return True
 
     def _cover_large(self, name: str, tensor: Tensor, *, is_needed: bool) -> None:
+        """Copy a storage to the host if that `is_needed`, and take its checksums if outputs are compared."""
         extent = snapshots.extent_of(tensor)
-        problem = f"there is no room for a copy of {name}, which it changes ({extent[1] / 2**20:,.0f} MiB)"
+        _, size = extent
+        problem = f"there is no room for a copy of {name}, which it changes ({size / 2**20:,.0f} MiB)"
         if name in self._updated and self.footprint.steers_itself:  # it would come from the host for each launch
             raise BackupError(problem)
         try:
             with unobserved():
                 if is_needed and extent not in self._host_copies:
-                    self._host_copies[extent] = HostCopy(allocations.bytes_of(tensor))
+                    self._host_copies[extent] = HostCopy(snapshots.bytes_of(tensor))
                 if self._compares and extent not in self._checksums and name not in self.footprint.untyped:
-                    self._checksums[extent] = (name, tensor, Checksums(allocations.bytes_of(tensor)))
+                    self._checksums[extent] = (name, tensor, Checksums(snapshots.bytes_of(tensor)))
         except Exception as error:
             if not is_out_of_memory(error):
                 raise
@@ -176,13 +204,13 @@ def protect(
 ) -> dict[Candidate, Footprint]:
     """Have `backup` cover launches of these candidates, and return their footprints. It may raise `BackupError`.
 
-    Unless they `are_all`, a config that is not among them may be launched in the end.
+    `are_all` says that the config which is launched in the end will be one of them.
     """
     launching = list(filter(_may_run, candidates))
     texts = selector.earliest_ir(launching)
     arguments = [arguments_of(selector, each) for each in launching]
     constexprs = kernels.constexpr_names(selector.launch.kernel)
-    distinct: dict[object, Footprint] = {}
+    distinct: dict[object, Footprint] = {}  # most configs share one
     footprints = {}
     with unobserved():
         for candidate, text, named in zip(launching, texts, arguments, strict=True):
@@ -203,12 +231,8 @@ def protect(
     return footprints
 
 
-def untimed_warning(kernel: str, reason: BackupError) -> str:
-    return f"{kernel} is launched once, untimed, with the first config that fits: {reason}."
-
-
 def _may_run(candidate: Candidate) -> bool:
-    """Any other fails before it runs, or has the code of one of these."""
+    """Say whether a candidate may reach the GPU. Any other fails before it runs, or has another one's code."""
     result = candidate.result
     return result.status in ("compiled", "unknown") and not isinstance(result.error, CompileTimeAssertionFailure)
 
@@ -224,4 +248,5 @@ def arguments_of(selector: ConfigSelector, candidate: Candidate) -> Arguments:
 
 
 def _fingerprint(arguments: Arguments) -> tuple[object, ...]:
+    """Return a value that is equal only for the same arguments."""
     return tuple(value if isinstance(value, int | float | str) else id(value) for _, value in leaves(arguments))

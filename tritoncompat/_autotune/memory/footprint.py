@@ -1,4 +1,4 @@
-"""The tensors that one launch reads and writes: its kernel's accesses, applied to its arguments."""
+"""Find the tensors that one launch reads and writes, by applying the accesses in its kernel's IR to its arguments."""
 
 from __future__ import annotations
 
@@ -6,18 +6,21 @@ import ctypes
 import sys
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING
 
 from tritoncompat._autotune.memory import allocations, snapshots
-from tritoncompat._autotune.memory.distances import Tensor
+from tritoncompat._triton.arguments import is_pointer, leaves, tensors
 from tritoncompat._triton.compile.accesses import Accesses, Place
-from tritoncompat._triton.launches import leaves
 from tritoncompat._triton.protocols import Arguments
 
-# Smaller integers may be addresses too, but more likely they are sizes. A table may hold both.
+if TYPE_CHECKING:
+    from torch import Tensor
+
+# An integer between these two may be an address, but more likely it is a size. A table may hold both.
 _SURELY_AN_ADDRESS = 2**32
 _LOWEST_ADDRESS = 2**20
 _TMA_DESCRIPTOR_WORDS = 16
+# torch's name for each type of the IR.
 _TORCH_TYPES = {
     "f64": "float64",
     "f32": "float32",
@@ -62,6 +65,7 @@ class Footprint:
         self.has_atomics |= other.has_atomics
 
     def writes(self, tensor: Tensor) -> bool:
+        """Say whether the launches may write into a tensor's storage."""
         return _overlaps(tensor, self.written.values())
 
     def is_updated(self, tensor: Tensor) -> bool:
@@ -74,34 +78,35 @@ def of_launch(arguments: Arguments, constexprs: Collection[str], accesses: Acces
 
     Without `accesses`, all that the launch may reach counts as read and written.
     """
-    reach = _Reach(arguments, constexprs)
-    if accesses is None or accesses.pointers != len(reach.pointers):
-        return reach.everything()
-    return reach.by_accesses(accesses)
+    finder = _MemoryFinder(arguments, constexprs)
+    if accesses is None or accesses.pointers != len(finder.pointers):
+        return finder.everything()
+    return finder.by_accesses(accesses)
 
 
-def pointers_of(arguments: Arguments, constexprs: Collection[str]) -> list[tuple[str, Any]]:
+def pointers_of(arguments: Arguments, constexprs: Collection[str]) -> list[tuple[str, object]]:
     """Return the name and the tensor of each argument that becomes a pointer or a descriptor in the IR, in order."""
     variables = {name: value for name, value in arguments.items() if name not in constexprs}
-    return [(name, _unwrapped(value)) for name, value in leaves(variables) if _is_pointer(value)]
+    return list(tensors(variables))
 
 
 def identity(arguments: Arguments) -> tuple[int, ...]:
     """Return a value that is equal for arguments that can reach the same memory."""
     values = [value for _, value in leaves(arguments)]
     addresses = [value for value in values if type(value) is int and value >= _LOWEST_ADDRESS]
-    return (*(id(value) for value in values if _is_pointer(value)), *addresses)
+    return (*(id(value) for value in values if is_pointer(value)), *addresses)
 
 
-class _Reach:
+class _MemoryFinder:
     """Finds the memory behind the arguments of one launch."""
 
     def __init__(self, arguments: Arguments, constexprs: Collection[str]) -> None:
         self.pointers = pointers_of(arguments, constexprs)
         self._integers = [value for _, value in leaves(arguments) if type(value) is int]
-        self._tensors = {name: value.detach() for name, value in self.pointers if allocations.has_memory(value)}
+        self._tensors = {name: value.detach() for name, value in self.pointers if snapshots.has_memory(value)}
 
     def everything(self) -> Footprint:
+        """Assume the worst: the launch updates each tensor, and whatever an integer among its arguments points to."""
         footprint = Footprint(steers_itself=True, has_atomics=True)
         for name, value in self.pointers:
             self._add_argument(footprint, name, value)
@@ -112,6 +117,7 @@ class _Reach:
         return footprint
 
     def by_accesses(self, accesses: Accesses) -> Footprint:
+        """Return just the memory that the kernel's IR reads and writes."""
         footprint = Footprint(self._arguments_at(accesses.read), has_atomics=bool(accesses.atomic))
         footprint.reads_elsewhere = self._has_other_memory(accesses.read)
         for place in accesses.written:
@@ -134,14 +140,16 @@ class _Reach:
         return {name: tensor for name, tensor in self._tensors.items() if name in names}
 
     def _has_other_memory(self, places: Iterable[Place]) -> bool:
+        """Say whether any of these places lies outside the torch tensors among the arguments."""
         return any(place.kind != "argument" or _foreign_address(self.pointers[place.pointer][1]) for place in places)
 
-    def _add_argument(self, footprint: Footprint, name: str, value: Any, types: Collection[str] = ()) -> None:
+    def _add_argument(self, footprint: Footprint, name: str, value: object, types: Collection[str] = ()) -> None:
+        """Count an argument as written, with values of these types of the IR."""
         if name in self._tensors:
             tensor = self._tensors[name]
             # A buffer of bytes may hold floats, whose rounding would pass for a large difference.
-            is_retyped = not tensor.is_floating_point() and not tensor.is_complex() and tensor.is_contiguous()
-            retyped = _as_type(tensor, {kind for kind in types if "f" in kind}) if is_retyped else None
+            may_hold_floats = not tensor.is_floating_point() and not tensor.is_complex() and tensor.is_contiguous()
+            retyped = _as_type(tensor, {kind for kind in types if "f" in kind}) if may_hold_floats else None
             footprint.written[name] = tensor if retyped is None else retyped
         elif (address := _foreign_address(value)) and not self._add_allocations(footprint, [address], types):
             footprint.unfound.add(f"{name}, which is no torch tensor")
@@ -150,7 +158,7 @@ class _Reach:
         """Add the memory that the kernel writes through addresses, which it loads or is given as integers."""
         numbers: list[int] = []
         holders = {self.pointers[place.pointer][0] for place in places if place.pointer >= 0}
-        is_followed = not holders & footprint.written.keys()  # or the kernel makes the addresses itself
+        is_followed = not holders & footprint.written.keys()  # or else the kernel makes the addresses itself
         for place in places:
             if place.kind == "scalar":
                 numbers += [*self._integers, *accesses.constants]
@@ -178,18 +186,7 @@ class _Reach:
         return set(found)
 
 
-def _is_pointer(value: object) -> bool:
-    return any(hasattr(value, name) for name in ("data_ptr", "block_shape", "tma_desc_cpu_ptr"))
-
-
-def _unwrapped(value: Any) -> Any:
-    """Return the tensor under a host descriptor or a `triton.reinterpret`."""
-    while not hasattr(value, "untyped_storage") and _is_pointer(getattr(value, "base", None)):
-        value = value.base
-    return value
-
-
-def _foreign_address(value: Any) -> int:
+def _foreign_address(value: object) -> int:
     """Return the address of a pointer argument that is no torch tensor, or 0 if it has no memory."""
     if hasattr(value, "untyped_storage") or not hasattr(value, "data_ptr"):
         return 0
@@ -197,14 +194,15 @@ def _foreign_address(value: Any) -> int:
     return address if address >= _LOWEST_ADDRESS else 0
 
 
-def _addresses_in(holder: Any, place: Place) -> list[int]:
+def _addresses_in(holder: object, place: Place) -> list[int]:
     """Return the numbers in a table, or the address with which each raw TMA descriptor begins."""
     if hasattr(holder, "tma_desc_cpu_ptr"):
         return [ctypes.c_int64.from_address(holder.tma_desc_cpu_ptr()).value]
-    if not allocations.has_memory(holder):
+    if not snapshots.has_memory(holder):
         return []
     words = holder if holder.element_size() == 8 else _as_type(holder, ["i64"])
-    if words is None or (place.kind == "table" and holder.element_size() not in (1, 8)):  # offsets or sizes
+    holds_offsets = place.kind == "table" and holder.element_size() not in (1, 8)  # too narrow for addresses
+    if words is None or holds_offsets:
         return []
     return _large_numbers(words.flatten()[::_TMA_DESCRIPTOR_WORDS] if place.kind == "descriptor" else words)
 
@@ -220,9 +218,13 @@ def _large_numbers(table: Tensor) -> list[int]:
 
 def _as_type(tensor: Tensor, types: Collection[str]) -> Tensor | None:
     """Return a tensor's bytes as the one type that the IR names. Return None if there is no such view."""
-    dtype = getattr(sys.modules["torch"], _TORCH_TYPES.get(min(types), ""), None) if len(types) == 1 else None
-    item = tensor.element_size()
-    if dtype is None or (tensor.numel() * item) % dtype.itemsize or (tensor.storage_offset() * item) % dtype.itemsize:
+    if len(types) != 1:
+        return None
+    (name,) = types
+    dtype = getattr(sys.modules["torch"], _TORCH_TYPES.get(name, ""), None)
+    size = tensor.numel() * tensor.element_size()
+    offset = tensor.storage_offset() * tensor.element_size()
+    if dtype is None or size % dtype.itemsize or offset % dtype.itemsize:
         return None
     return tensor.flatten().view(dtype)
 

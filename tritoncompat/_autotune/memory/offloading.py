@@ -1,12 +1,15 @@
-"""For a storage that is too large to be copied on its device: a copy on the host, and the blocks that have changed."""
+"""Protect a storage that is too large to be copied on its device: copy it to the host, and find what has changed."""
 
 from __future__ import annotations
 
 import itertools
 import sys
+from typing import TYPE_CHECKING
 
 from tritoncompat._autotune.memory import allocations
-from tritoncompat._autotune.memory.distances import Tensor
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _CHUNK_BYTES = 2**26
 _HOST_RESERVE_BYTES = 2**31
@@ -37,7 +40,7 @@ def _on_host(chunk: Tensor) -> Tensor:
 
 
 class Checksums:
-    """A sum of each block of some bytes. It can miss a change, so it only chooses what to compare."""
+    """The sum of each block of some bytes. Sums can miss a change, so they only choose what to compare."""
 
     def __init__(self, live: Tensor) -> None:
         self._live = live
@@ -58,4 +61,5 @@ class Checksums:
         torch = sys.modules["torch"]
         whole_blocks = len(self._live) // BLOCK_BYTES * BLOCK_BYTES
         words = self._live[:whole_blocks].view(torch.int64).view(-1, BLOCK_BYTES // 8)
-        return torch.cat([words.sum(1), self._live[whole_blocks:].sum().reshape(1)])
+        rest = self._live[whole_blocks:]
+        return torch.cat([words.sum(1), rest.sum().reshape(1)])

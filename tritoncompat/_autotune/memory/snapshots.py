@@ -1,31 +1,92 @@
-"""Copies of a launch's tensors: to put them back, and to compare what two kernels made of them.
+"""Copy the storages behind a launch's tensors, to put them back and to compare what two kernels made of them.
 
-Work beside a program's launches without torch taking that work for a part of the program.
+All of this happens beside the program's own work, so it is hidden from torch's modes and from autograd.
 """
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import importlib
 import math
 import sys
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeGuard, TypeVar
 
-from tritoncompat._autotune.memory import allocations, distances
-from tritoncompat._autotune.memory.distances import Tensor
+from tritoncompat._autotune.memory import distances
+from tritoncompat._base.messages import Warnings
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+T = TypeVar("T")
+
+Extent = tuple[int, int]
+"""The address and the size in bytes of a storage."""
 
 # A difference this far below the inputs is rounding, even if the output is no larger, as when a sum cancels.
 _CANCELLATION = 1e-4
 
+_warnings = Warnings()
 
-T = TypeVar("T")
+
+def has_memory(value: object) -> TypeGuard[Tensor]:
+    """Say whether a value is a torch tensor with data of its own."""
+    torch = sys.modules.get("torch")
+    if torch is None or not issubclass(type(value), torch.Tensor):  # `isinstance` would load a lazy object
+        return False
+    tensor: Tensor = value
+    try:
+        storage = tensor.untyped_storage()
+        return bool(storage.device.type != "meta" and storage.nbytes() and storage.data_ptr())
+    except RuntimeError:  # it is sparse, or a wrapper such as DTensor
+        return False
+
+
+def extent_of(tensor: Tensor) -> Extent:
+    storage = tensor.untyped_storage()
+    return storage.data_ptr(), storage.nbytes()
+
+
+def bytes_of(tensor: Tensor) -> Tensor:
+    """Return a tensor's whole storage as bytes. Writing them leaves the tensor's version counter alone."""
+    torch = sys.modules["torch"]
+    return torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
+
+
+def is_capturing() -> bool:
+    """Say whether the current stream is recording a CUDA graph, in which nothing can be read or waited for."""
+    torch = sys.modules.get("torch")
+    try:
+        return torch is not None and bool(torch.cuda.is_current_stream_capturing())
+    except RuntimeError:  # torch was built without CUDA
+        return False
+
+
+@contextlib.contextmanager
+def unobserved() -> Iterator[None]:
+    """Hide the block's operators from the program's modes. Selective checkpointing, for one, counts them."""
+    torch = sys.modules.get("torch")
+    with contextlib.ExitStack() as stack:
+        if torch is not None:
+            try:
+                from torch._C import DisableTorchFunction
+                from torch.utils._python_dispatch import _disable_current_modes
+            except ImportError as error:
+                _warnings.warn(
+                    f"This torch cannot hide a tune's copies of tensors from the program's modes ({error}). Memory is "
+                    "still restored, but a mode such as selective checkpointing will see those copies.",
+                    once="modes",
+                )
+            else:
+                stack.enter_context(_disable_current_modes())
+                stack.enter_context(DisableTorchFunction())
+            stack.enter_context(torch.no_grad())
+        yield
 
 
 def untraced(function: Callable[..., T]) -> Callable[..., T]:
-    """Return a function that Dynamo does not follow, where a launch has broken its graph."""
+    """Hide a function from Dynamo, which would follow it where a launch has broken its graph."""
     disabled = functools.cache(lambda disable: disable(function))
 
     def call(*args: object) -> T:
@@ -36,35 +97,15 @@ def untraced(function: Callable[..., T]) -> Callable[..., T]:
     return call
 
 
-@contextlib.contextmanager
-def unobserved() -> Iterator[None]:
-    """Hide the block's operators from the program's modes. Selective checkpointing, for one, counts them."""
-    torch = sys.modules.get("torch")
-    if torch is None:
-        yield
-        return
-    modes = importlib.import_module("torch.utils._python_dispatch")
-    with modes._disable_current_modes(), torch._C.DisableTorchFunction(), torch.no_grad():
-        yield
-
-
-def is_capturing() -> bool:
-    """Say whether the current stream is recording a CUDA graph."""
-    torch = sys.modules.get("torch")
-    try:
-        return torch is not None and bool(torch.cuda.is_current_stream_capturing())
-    except RuntimeError:  # a build without CUDA
-        return False
-
-
 class Storage:
-    """The bytes behind some arguments, live and as they were.
+    """The bytes behind some arguments: `live` as they are now, and `before` as they were.
 
-    `reached` marks the words outside the arguments that the kernel is known to write, as it does past a view.
+    `reached` marks the words outside the arguments that the kernel is known to write, as it does past a view. A word
+    has the size of an element, where the storage allows that.
     """
 
     def __init__(self, tensor: Tensor) -> None:
-        self.live = allocations.bytes_of(tensor)
+        self.live = bytes_of(tensor)
         self.before = self.live.clone()
         self.word_size = math.gcd(tensor.element_size(), len(self.live), 8)
         self.reached: Tensor | None = None
@@ -78,7 +119,8 @@ class Storage:
 
     def restore_reached(self) -> None:
         if self.reached is not None:
-            _copy_where(self.reached, self._words(self.before), self._words(self.live))
+            live = self._words(self.live)
+            sys.modules["torch"].where(self.reached, self._words(self.before), live, out=live)
 
     def note_reached(self, content: Tensor) -> None:
         """Count the words that differ in `content` among those that the kernel writes."""
@@ -104,13 +146,13 @@ class Storage:
         return content.view(distances.integer_type(self.word_size))
 
 
-Outputs = dict[Storage, Tensor]
+Outputs = dict[Storage, "Tensor"]
 """The bytes of each storage that a launch has changed."""
 
 
 @dataclass(frozen=True)
 class View:
-    """A tensor argument."""
+    """A tensor argument, with the storage in which it lies."""
 
     name: str
     tensor: Tensor
@@ -130,17 +172,25 @@ class View:
 
     def bytes_in(self, content: Tensor) -> Tensor:
         """Return the argument's part of its storage's bytes, with each element once."""
-        tensor, size = self.tensor, self.tensor.element_size()
-        dimensions = [(length, step * size) for length, step in zip(tensor.shape, tensor.stride(), strict=True)]
-        lengths, steps = zip(*(each for each in dimensions if each[1] or not each[0]), (size, 1), strict=True)
-        return content.as_strided(lengths, steps, tensor.storage_offset() * size)
+        size = self.tensor.element_size()
+        lengths = []
+        steps = []
+        for length, step in zip(self.tensor.shape, self.tensor.stride(), strict=True):
+            is_broadcast = step == 0 and length > 0
+            if not is_broadcast:
+                lengths.append(length)
+                steps.append(step * size)
+        # The last dimension goes through the bytes of one element.
+        return content.as_strided([*lengths, size], [*steps, 1], self.tensor.storage_offset() * size)
 
     def elements_in(self, content: Tensor) -> Tensor:
         """Return the argument's values, and those past it that the kernel is known to write."""
-        storage, kind = self.storage, distances.comparable_type(self.tensor.dtype)
+        storage = self.storage
+        kind = distances.comparable_type(self.tensor.dtype)
         own = self.bytes_in(content).reshape(-1)
         if storage.reached is not None and storage.word_size % kind.itemsize == 0:
-            own = sys.modules["torch"].cat([own, content.view(-1, storage.word_size)[storage.reached].view(-1)])
+            beyond = content.view(-1, storage.word_size)[storage.reached].view(-1)
+            own = sys.modules["torch"].cat([own, beyond])
         return own.view(kind)
 
 
@@ -153,8 +203,8 @@ class Snapshot:
     def __init__(self, tensors: Mapping[str, Tensor]) -> None:
         self.views: list[View] = []
         self.inputs: Sequence[Tensor] = ()
-        self._storages: dict[tuple[int, int], Storage] = {}
-        self._sizes: dict[int, float] = {}
+        self._storages: dict[Extent, Storage] = {}
+        self._typical_sizes: dict[int, float] = {}
         for name, tensor in tensors.items():
             self.add(name, tensor)
 
@@ -168,12 +218,15 @@ class Snapshot:
 
     @unobserved()
     def add(self, name: str, tensor: Tensor) -> None:
+        """Copy a tensor's storage, unless it is empty or has been copied already."""
         extent = extent_of(tensor)
-        if extent[1] and not any(view.name == name for view in self.views):
-            if extent not in self._storages:
-                self._storages[extent] = Storage(tensor)
-            self.views.append(View(name, tensor.detach(), self._storages[extent]))
-            self._wait()
+        _, size = extent
+        if size == 0 or any(view.name == name for view in self.views):
+            return
+        if extent not in self._storages:
+            self._storages[extent] = Storage(tensor)
+        self.views.append(View(name, tensor.detach(), self._storages[extent]))
+        self._wait()
 
     @unobserved()
     def restore_views(self, names: Container[str] | None = None) -> None:
@@ -227,8 +280,9 @@ class Snapshot:
         """Take the outputs of a launch that another process has made, where only the kernel can have written."""
         for storage, content in outputs.items():
             outside = content.clone()
-            for view in (view for view in self.views if view.storage is storage):
-                view.bytes_in(outside).copy_(view.bytes_in(storage.before))
+            for view in self.views:
+                if view.storage is storage:
+                    view.bytes_in(outside).copy_(view.bytes_in(storage.before))
             storage.note_reached(outside)
 
     @unobserved()
@@ -240,7 +294,8 @@ class Snapshot:
         Unless it `is_strict`, a difference far below the inputs counts as none.
         """
         before = view.storage.before
-        one, other = first.get(view.storage, before), second.get(view.storage, before)
+        one = first.get(view.storage, before)
+        other = second.get(view.storage, before)
         if one is other or distances.are_equal(one, other):
             return 0.0
         start, one, other = (view.elements_in(content) for content in (before, one, other))
@@ -251,7 +306,7 @@ class Snapshot:
         return distance
 
     def _wait(self) -> None:
-        """Copies on one GPU keep their place among its launches. Those of pinned memory or of another GPU do not."""
+        """Wait for the GPUs if a storage is pinned or on another GPU, where a copy is not ordered among launches."""
         torch = sys.modules.get("torch")
         if torch is None or not torch.cuda.is_initialized() or is_capturing():
             return
@@ -266,17 +321,7 @@ class Snapshot:
         unchanged = [view.tensor for view in self.views if view.storage not in first and view.storage not in second]
         sizes = []
         for tensor in (*self.inputs, *unchanged):
-            if id(tensor) not in self._sizes:
-                self._sizes[id(tensor)] = distances.typical_size(tensor)
-            sizes.append(self._sizes[id(tensor)])
+            if id(tensor) not in self._typical_sizes:
+                self._typical_sizes[id(tensor)] = distances.typical_size(tensor)
+            sizes.append(self._typical_sizes[id(tensor)])
         return min((size for size in sizes if 0 < size < math.inf), default=0.0)
-
-
-def extent_of(tensor: Tensor) -> tuple[int, int]:
-    """Return the address and the size in bytes of a tensor's storage."""
-    storage = tensor.untyped_storage()
-    return storage.data_ptr(), storage.nbytes()
-
-
-def _copy_where(marks: Tensor, source: Tensor, target: Tensor) -> None:
-    sys.modules["torch"].where(marks, source, target, out=target)

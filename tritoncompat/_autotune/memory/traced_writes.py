@@ -1,4 +1,4 @@
-"""What a launch that torch is tracing would write. Its tensors are fake, so they go by name."""
+"""Find what a launch that torch.compile is tracing would write. Its tensors are fake, so they go by name."""
 
 from __future__ import annotations
 
@@ -15,8 +15,9 @@ from tritoncompat._triton.compile import accesses
 
 @dataclass
 class TracedWrites:
-    """`tensors` are the written arguments that `restore_value` can name, and `updated` those that are read too.
+    """What a traced launch writes.
 
+    `tensors` are the written arguments that `restore_value` can name, and `updated` those of them that are read too.
     With `updates_other_memory`, a second launch may change memory that is in neither.
     """
 
@@ -26,15 +27,17 @@ class TracedWrites:
 
 
 def of_candidates(selector: ConfigSelector, candidates: Sequence[Candidate]) -> TracedWrites:
-    """Where a kernel's IR cannot be followed, it is taken to update each tensor."""
+    """Return what any of the candidates writes. One whose IR cannot be followed is taken to update each tensor."""
     writes = TracedWrites()
     constexprs = kernels.constexpr_names(selector.launch.kernel)
+    # Warps and stages do not change what a kernel writes.
     distinct = list({repr(candidate.config.kwargs): candidate for candidate in candidates}.values())
     for candidate, text in zip(distinct, selector.earliest_ir(distinct), strict=True):
         arguments = arguments_of(selector, candidate)
         pointers = footprint.pointers_of(arguments, constexprs)
         found = accesses.of_ir(text)
-        read = written = pointers
+        read = pointers
+        written = pointers
         if found is not None and found.pointers == len(pointers):
             read = [pointers[place.pointer] for place in found.read if place.kind == "argument"]
             written = [pointers[place.pointer] for place in found.written if place.kind == "argument"]

@@ -22,7 +22,11 @@ class Runs(Generic[R]):
 
 @dataclass(frozen=True)
 class VoteResult:
-    """`trusted` are the references that agree on a result. `distance` is the suspect's, from them or from itself."""
+    """What the reference builds say of a suspect build. It is "unsteady" if two of its own runs differ.
+
+    `trusted` are the indices of the references that agree on a result. `distance` is the suspect's, from that result or
+    from itself.
+    """
 
     kind: Literal["right", "wrong", "unsteady", "unclear"]
     trusted: tuple[int, ...]
@@ -31,7 +35,7 @@ class VoteResult:
 
 def vote(
     suspect: Runs[R],
-    plain: Sequence[Runs[R]],
+    references: Sequence[Runs[R]],
     distance: Callable[[R, R], float],
     tolerance: float,
     *,
@@ -40,38 +44,46 @@ def vote(
 ) -> VoteResult:
     """Judge a build by the reference builds, among which it may be itself.
 
-    No majority of all builds is asked, since several may share a fault. With `atomics`, results depend on the order in
-    which blocks run, so it takes two steady builds to convict.
+    No majority of all builds is asked, since several may share a bug. With `atomics`, results depend on the order in
+    which blocks run, so it takes two steady builds to find it wrong.
 
     With `last_is_unoptimized`, the last build is the first one with optimisation off. Where the two differ, the
     optimiser is at fault, and the last one alone is believed. Where they agree, it would only give the first two votes.
     """
-    spreads = [distance(runs.first, runs.second) for runs in plain]
-    others = [spread for runs, spread in zip(plain, spreads, strict=True) if runs is not suspect]
-    tolerance = max(tolerance, ABOVE_NOISE * (max if atomics else min)(others, default=0.0))
+    # A build's spread is the distance between its two runs. That of the other builds is noise.
+    spreads = [distance(runs.first, runs.second) for runs in references]
+    other_spreads = [spread for runs, spread in zip(references, spreads, strict=True) if runs is not suspect]
+    noise = max(other_spreads, default=0.0) if atomics else min(other_spreads, default=0.0)
+    tolerance = max(tolerance, ABOVE_NOISE * noise)
     steady = [index for index, spread in enumerate(spreads) if spread <= tolerance]
 
-    def camp_of(index: int) -> tuple[int, ...]:
-        return tuple(other for other in steady if distance(plain[index].first, plain[other].first) <= tolerance)
+    def agreeing_with(index: int) -> tuple[int, ...]:
+        result = references[index].first
+        return tuple(other for other in steady if distance(result, references[other].first) <= tolerance)
 
-    last = len(plain) - 1
-    is_overruled = last_is_unoptimized and last in steady and 0 not in camp_of(last)
-    if last_is_unoptimized and last in steady and not is_overruled and len(others) > 1:
-        steady.remove(last)
-    camps = {camp_of(last)} if is_overruled else set(map(camp_of, steady))
-    largest = sorted(camp for camp in camps if len(camp) == max(map(len, camps)))
-    references = [plain[index] for index in (largest[0] if len(largest) == 1 else steady)]
-    gap = max(
-        (distance(run, runs.first) for run in (suspect.first, suspect.second) for runs in references), default=0.0
-    )
-    spread = distance(suspect.first, suspect.second)
-    if len(largest) != 1 or not any(runs is not suspect for runs in references):
-        return VoteResult("unclear", tuple(steady), max(gap, spread))
+    last = len(references) - 1
+    is_optimizer_at_fault = False
+    if last_is_unoptimized and last in steady:
+        is_optimizer_at_fault = 0 not in agreeing_with(last)
+        if not is_optimizer_at_fault and len(other_spreads) > 1:
+            steady.remove(last)
+    groups = {agreeing_with(last)} if is_optimizer_at_fault else set(map(agreeing_with, steady))
+    largest_size = max(map(len, groups), default=0)
+    largest = [group for group in groups if len(group) == largest_size]
+    voters = [references[index] for index in (largest[0] if len(largest) == 1 else steady)]
+    own_results = (suspect.first, suspect.second)
+    own_spread = distance(suspect.first, suspect.second)
+
+    if len(largest) != 1 or all(runs is suspect for runs in voters):
+        widest_gap = max((distance(result, runs.first) for result in own_results for runs in voters), default=0.0)
+        return VoteResult("unclear", tuple(steady), max(widest_gap, own_spread))
     trusted = largest[0]
-    # The nearest counts: the camp's own members may be up to the tolerance apart.
-    gap = max(min(distance(run, runs.first) for runs in references) for run in (suspect.first, suspect.second))
-    if max(gap, spread) <= tolerance:
+    # The nearest voter counts, since the voters themselves may be up to the tolerance apart.
+    gap = max(min(distance(result, runs.first) for runs in voters) for result in own_results)
+    if max(gap, own_spread) <= tolerance:
         return VoteResult("right", trusted, gap)
-    if atomics and len(trusted) < 2 and not is_overruled:
-        return VoteResult("unclear", trusted, max(gap, spread))
-    return VoteResult("unsteady", trusted, spread) if spread > tolerance else VoteResult("wrong", trusted, gap)
+    if atomics and len(trusted) < 2 and not is_optimizer_at_fault:
+        return VoteResult("unclear", trusted, max(gap, own_spread))
+    if own_spread > tolerance:
+        return VoteResult("unsteady", trusted, own_spread)
+    return VoteResult("wrong", trusted, gap)

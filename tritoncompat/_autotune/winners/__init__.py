@@ -1,1 +1,1 @@
-"""Winners that outlive the process: their file, and the look-up of one for a launch."""
+"""Save winners, the fastest config of each key, for later processes, and look one up for a launch."""

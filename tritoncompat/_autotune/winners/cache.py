@@ -12,14 +12,18 @@ from dataclasses import dataclass
 
 from tritoncompat._autotune.winners import entries, file, store
 from tritoncompat._autotune.winners.entries import Entry, Plain, Unsaveable
+from tritoncompat._base import typed_json
 from tritoncompat._base.settings import TuningOptions
 from tritoncompat._triton import backends, cache, driver, kernels, knobs
 from tritoncompat._triton.compile import disk_cache, keys
 from tritoncompat._triton.launches import LaunchSpec, config_label, copy_config, with_stages, without_optimization
 from tritoncompat._triton.protocols import Arguments, ConfigLike, Timing
+from tritoncompat._triton.tuner.timing import numbers_of
 from tritoncompat.errors import InputError
 
 _log = logging.getLogger("tritoncompat")
+
+_LARGEST_COUNT = 64  # of warps or stages that a file may ask for
 
 
 @dataclass(frozen=True)
@@ -29,13 +33,16 @@ class Saved:
     config: ConfigLike
     entry: Entry
     is_exact: bool
-    timings: Sequence[Timing] = ()
+    timings: Sequence[Timing | None] = ()
     """From `cache_results`: one for each config on offer, or None for one that was not tried."""
 
 
 @dataclass(frozen=True)
 class Winner:
-    """A config that has been chosen, with the faster ones that were `rejected` as wrong."""
+    """The config that has been chosen for a key, with the faster ones that were `rejected` as wrong.
+
+    It is `verified` if reference builds have confirmed it. Without `may_save`, its tune met trouble that may pass.
+    """
 
     config: ConfigLike
     milliseconds: float | None = None
@@ -45,11 +52,18 @@ class Winner:
 
 
 class AutotuneCache:
-    """The saved winners that could serve one launch. `key` has the values of the tuner's key arguments."""
+    """The saved winners that could serve one launch. `key` has the values of the tuner's key arguments.
+
+    With `on_disk`, which is the tuner's `cache_results`, winners are also kept in Triton's cache.
+    """
 
     def __init__(self, launch: LaunchSpec, key: Arguments, options: TuningOptions, *, on_disk: bool) -> None:
-        self._launch, self._key, self._options, self._on_disk = launch, key, options, on_disk
-        self._name, self._offered = kernels.name_of(launch.kernel), list(launch.configs)
+        self._launch = launch
+        self._key = key
+        self._options = options
+        self._on_disk = on_disk
+        self._name = kernels.name_of(launch.kernel)
+        self._offered = list(launch.configs)
         device = driver.device()
         assert device is not None
         self.subject = (self._name, keys.source_digest(launch.kernel), device.model)
@@ -60,21 +74,21 @@ class AutotuneCache:
         return [self.subject, self._plain_key, self._dtypes, self._offer]
 
     def find(self) -> Saved | None:
-        """The loaded winner, else the nearest one if frozen, else the one that `cache_results` has kept."""
+        """Return the loaded winner, or else the nearest one if frozen, or the one that `cache_results` has kept."""
         try:
             candidates = store.loaded(self.subject)
             if not candidates and not self._on_disk:
                 return None
-            key, dtypes = self._plain_key, self._dtypes
-            saved = self._best([entry for entry in candidates if (entry["key"], entry["dtypes"]) == (key, dtypes)])
+            saved = self._best([entry for entry in candidates if self._has_this_key(entry)])
             if store.is_frozen():  # what is on this rank's disk may not be on another's
-                return saved or self._best(entries.nearest(candidates, key, dtypes))
+                return saved or self._best(entries.nearest(candidates, self._plain_key, self._dtypes))
             return saved or self._from_disk()
         except Unsaveable as reason:
             _log.info("%s: no saved winner is used: %s", self._name, reason)
             return None
 
-    def record(self, winner: Winner, *, timings: Sequence[Timing] = (), is_news: bool = True) -> None:
+    def record(self, winner: Winner, *, timings: Sequence[Timing | None] = (), is_news: bool = True) -> None:
+        """Add a winner to this process's own. With `timings` of the configs on offer, `cache_results` keeps it too."""
         try:
             entry = self.entry(winner)
         except Unsaveable as reason:
@@ -92,10 +106,13 @@ class AutotuneCache:
             timings = saved.timings if newly_verified else ()
             is_news = newly_verified or not any(saved.entry is entry for entry in store.loaded(self.subject))
             self.record(Winner(saved.config, saved.entry["milliseconds"], verified), timings=timings, is_news=is_news)
-        elif saved.entry["key"] == self._plain_key and saved.entry["dtypes"] == self._dtypes:
+        elif self._has_this_key(saved.entry):  # it won on another build of Triton
             store.add(saved.entry, is_news=False)
             if verified:
                 self.record(Winner(saved.config, verified=True))
+
+    def _has_this_key(self, entry: Entry) -> bool:
+        return entry["key"] == self._plain_key and entry["dtypes"] == self._dtypes
 
     @functools.cached_property
     def _plain_key(self) -> Plain:
@@ -113,11 +130,11 @@ class AutotuneCache:
 
     @functools.cached_property
     def _offer(self) -> str:
-        """Tells apart two tuners of one kernel."""
+        """A digest of the configs on offer, which tells apart two tuners of one kernel."""
         return hashlib.sha256(json.dumps(sorted(map(json.dumps, self._plain_configs))).encode()).hexdigest()[:8]
 
     def _best(self, candidates: Sequence[Entry]) -> Saved | None:
-        """Of the entries whose config is still on offer, one of this build and these configs if there is one."""
+        """Return an entry whose config is still on offer, preferring those of this build and of these configs."""
         build = backends.build_name()
         for entry in sorted(candidates, key=lambda entry: (entry["triton"] != build, entry["offer"] != self._offer)):
             config = self.config_of(entry)
@@ -126,13 +143,13 @@ class AutotuneCache:
                 continue
             if entry["triton"] != build:
                 _log.info("%s: using %s, which won on Triton %s", self._name, config_label(config), entry["triton"])
-            is_exact = (entry["triton"], entry["key"], entry["dtypes"]) == (build, self._plain_key, self._dtypes)
-            return Saved(config, entry, is_exact)
+            return Saved(config, entry, is_exact=entry["triton"] == build and self._has_this_key(entry))
         return None
 
     def config_of(self, entry: Entry) -> ConfigLike | None:
         """Return the config on offer that an entry names, with the entry's stages and warps."""
-        wanted, origin = entry["config"], entry.get("derived_from", entry["config"])
+        wanted = entry["config"]
+        origin = entry.get("derived_from", wanted)
         if origin not in self._plain_configs:
             return None
         config = self._offered[self._plain_configs.index(origin)]
@@ -141,7 +158,7 @@ class AutotuneCache:
         counts = {name: wanted.get(name) for name in self._adjustable if wanted.get(name) != origin.get(name)}
         config = without_optimization(config) if entries.OPTIMIZE in wanted else copy_config(config)
         for name, count in counts.items():
-            if type(count) is not int or not 0 < count <= 64:
+            if type(count) is not int or not 0 < count <= _LARGEST_COUNT:
                 return None
             if name == "num_stages":
                 config = with_stages(config, count)
@@ -152,13 +169,20 @@ class AutotuneCache:
         return config if entries.plain_config(config) == wanted else None
 
     @property
+    def _stage_counts(self) -> list[str]:
+        """The fields of a config that hold a count of stages."""
+        return ["num_stages", self._options.stages] if self._options.stages else ["num_stages"]
+
+    @property
     def _adjustable(self) -> list[str]:
-        """What selecting and verifying may change in a config."""
-        return ["num_warps", "num_stages", *filter(None, [self._options.stages])]
+        """The fields of a config that selecting and verifying may change."""
+        return ["num_warps", *self._stage_counts]
 
     def entry(self, winner: Winner) -> Entry:
+        """Spell a winner as an entry of a file, or raise `Unsaveable`."""
         kernel, digest, gpu = self.subject
-        config, milliseconds = entries.plain_config(winner.config), winner.milliseconds
+        config = entries.plain_config(winner.config)
+        milliseconds = winner.milliseconds
         entry = Entry(
             kernel=kernel,
             gpu=gpu,
@@ -172,17 +196,16 @@ class AutotuneCache:
             offer=self._offer,
         )
         if config not in self._plain_configs:
-
-            def differences(other: Plain) -> list[int]:
-                names = [name for name in {*config, *other} if config.get(name) != other.get(name)]
-                # Stages only ever go down.
-                raised = [
-                    name for name in names if name in self._adjustable[1:] and config.get(name, 0) > other.get(name, 0)
-                ]
-                return [sum(name not in self._adjustable for name in names), len(raised), len(names)]
-
-            entry["derived_from"] = min(self._plain_configs, key=differences)
+            entry["derived_from"] = min(self._plain_configs, key=lambda offered: self._changes(offered, config))
         return entry
+
+    def _changes(self, offered: Plain, derived: Plain) -> tuple[int, int, int]:
+        """Return how unlikely it is that one config was derived from another, as a key to sort by."""
+        changed = [name for name in {*derived, *offered} if derived.get(name) != offered.get(name)]
+        never_changed = [name for name in changed if name not in self._adjustable]
+        # Stages only ever go down.
+        raised = [name for name in self._stage_counts if _count(derived, name) > _count(offered, name)]
+        return len(never_changed), len(raised), len(changed)
 
     # `cache_results` keeps one file of the same format for each key, in Triton's cache.
 
@@ -194,8 +217,10 @@ class AutotuneCache:
     def _disk_key(self) -> str:
         options = self._options
         # A winner that was chosen in a hurry does not serve a process that has time.
-        how = [options.seconds(), options.fit_each, options.stages, knobs.state()]
-        return cache.key(self.subject, backends.build_name(), self._plain_key, self._dtypes, self._plain_configs, how)
+        conditions = [options.seconds(), options.fit_each, options.stages, knobs.state()]
+        return cache.key(
+            self.subject, backends.build_name(), self._plain_key, self._dtypes, self._plain_configs, conditions
+        )
 
     def _from_disk(self) -> Saved | None:
         path = disk_cache.find_note(self._disk_key, self._disk_name) if self._on_disk else None
@@ -207,19 +232,28 @@ class AutotuneCache:
             _log.info("The cache is damaged, which costs a tune: %s", error)
             return None
         saved = self._best(winners)
-        timings = others.get("timings")
-        if saved is None or not isinstance(timings, list) or len(timings) != len(self._offered):
+        try:
+            timings = typed_json.convert(list[float | list[float] | None], others.get("timings"))
+        except typed_json.Mismatch:  # the winner still holds
+            return saved
+        if saved is None or len(timings) != len(self._offered):
             return saved
         return Saved(saved.config, saved.entry, saved.is_exact, timings)
 
 
-def _plain_timing(timing: Timing) -> Timing:
+def _count(config: Plain, name: str) -> int:
+    value = config.get(name)
+    return value if isinstance(value, int) else 0
+
+
+def _plain_timing(timing: Timing | None) -> Timing | None:
+    """Turn the numbers of a user's timer, which may be NumPy's or torch's, into floats."""
     if timing is None:
         return None
-    return [float(value) for value in timing] if isinstance(timing, list | tuple) else float(timing)
+    return [float(value) for value in timing] if isinstance(timing, Sequence) else float(timing)
 
 
 def milliseconds_of(timing: Timing) -> float | None:
-    """A timing's median, or None for that of a config which was taken untimed."""
-    median = float(timing[0] if isinstance(timing, list | tuple) else timing)
+    """Return a timing's median, or None for that of a config which was taken untimed."""
+    median = float(numbers_of(timing)[0])
     return median if median < sys.float_info.max else None

@@ -1,4 +1,7 @@
-"""One saved winner, as plain JSON. A config is only ever matched against those on offer, and never built from it."""
+"""Spell a winner, its key and its config as plain JSON, and compare such entries.
+
+An entry's config is only ever matched against those that the tuner offers, and never built from the file.
+"""
 
 from __future__ import annotations
 
@@ -7,12 +10,14 @@ import math
 import numbers
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, TypedDict
+from typing import TypedDict, TypeGuard
 
+from tritoncompat._triton.arguments import is_constexpr
 from tritoncompat._triton.launches import is_optimized
 from tritoncompat._triton.protocols import ConfigLike
 
-Plain = dict[str, Any]
+Plain = dict[str, object]
+"""A key, a set of dtypes or a config, as a JSON object."""
 
 OPTIMIZE = "tritoncompat.optimize"
 """A config has this field, as false, if it is compiled with optimisation off. No argument can have such a name."""
@@ -58,19 +63,23 @@ def subject(entry: Entry) -> Subject:
 
 def order(entry: Entry) -> tuple[object, ...]:
     """Sort by kernel, GPU and build, and then by key, with numbers in their order. A file has one entry for each."""
-    key = tuple(
-        (name, (0, value) if _is_number(value) else (1, repr(value))) for name, value in sorted(entry["key"].items())
-    )
-    return *subject(entry), entry["triton"], repr(sorted(entry["dtypes"].items())), key, entry["offer"]
+    return *subject(entry), entry["triton"], *_order_of_key(entry), entry["offer"]
+
+
+def _order_of_key(entry: Entry) -> tuple[object, ...]:
+    # The 0 and the 1 keep a number from being compared with a string.
+    values = [(name, (0, value) if _is_number(value) else (1, repr(value))) for name, value in entry["key"].items()]
+    return repr(sorted(entry["dtypes"].items())), tuple(sorted(values))
 
 
 def merged(old: Entry | None, new: Entry) -> Entry:
-    """The newer winner stands. If it is the same one, a new time alone is no reason to change the file."""
+    """Return the entry to keep of two for one key. That is the newer, but a new time alone changes no file."""
     if old is None:
         return new
     if old["config"] != new["config"]:
-        knows_less = new["milliseconds"] is None and old["milliseconds"] is not None and not new["verified"]
-        return old if knows_less else new
+        # A config that was taken untimed does not replace one that won a tune, unless verifying chose it.
+        is_a_guess = new["milliseconds"] is None and old["milliseconds"] is not None and not new["verified"]
+        return old if is_a_guess else new
     kept = old.copy()
     kept["verified"] = old["verified"] or new["verified"]
     if old["milliseconds"] is None:
@@ -78,7 +87,8 @@ def merged(old: Entry | None, new: Entry) -> Entry:
     return kept
 
 
-def plain(value: object) -> Any:
+def plain(value: object) -> object:
+    """Spell a value of a key or a config as JSON, in the same way in every process, or raise `Unsaveable`."""
     if type(value) is int:
         return value
     if isinstance(value, enum.Enum):
@@ -91,23 +101,24 @@ def plain(value: object) -> Any:
         return float(value) if math.isfinite(value) else str(value)
     if isinstance(value, tuple | list):
         return [plain(item) for item in value]
-    if type(value).__name__ == "constexpr":
-        return plain(vars(value)["value"])
+    if is_constexpr(value):
+        return plain(value.value)
     if callable(value) and hasattr(value, "__name__"):
         return f"function {value.__name__}"
-    text = "" if hasattr(value, "data_ptr") or type(value).__name__.startswith("Sym") else str(value)
-    if not text or re.search(r" at 0x[0-9a-f]+", text):
+    is_tensor_or_symbol = hasattr(value, "data_ptr") or type(value).__name__.startswith("Sym")
+    text = "" if is_tensor_or_symbol else str(value)
+    if not text or re.search(r" at 0x[0-9a-f]+", text):  # Python's default spelling holds an address
         raise Unsaveable(f"a {type(value).__name__} cannot be saved")
     return text
 
 
 def plain_config(config: ConfigLike) -> Plain:
-    """Without the options that say nothing, since releases differ in which of those they have."""
-    spelt = {
-        name: plain(value)
-        for name, value in config.all_kwargs().items()
-        if name in config.kwargs or name in ("num_warps", "num_stages") or value != (1 if name == "num_ctas" else 0)
-    }
+    """Spell a config as JSON. Options that are switched off are left out, since releases differ in which they have."""
+    spelt: Plain = {}
+    for name, value in config.all_kwargs().items():
+        switched_off = 1 if name == "num_ctas" else 0
+        if name in config.kwargs or name in ("num_warps", "num_stages") or value != switched_off:
+            spelt[name] = plain(value)
     if config.pre_hook is not None:
         spelt["pre_hook"] = getattr(config.pre_hook, "__name__", type(config.pre_hook).__name__)
     if not is_optimized(config):
@@ -116,17 +127,19 @@ def plain_config(config: ConfigLike) -> Plain:
 
 
 def nearest(entries: Iterable[Entry], key: Plain, dtypes: Plain) -> list[Entry]:
-    """The entries of the nearest key: fewest differences that are no sizes, then the least ratio between sizes."""
-    ranked = [((*_distance(entry, key, dtypes), order(entry)[-3:-1]), entry) for entry in entries]
+    """Return the entries of the saved key that is nearest to this one. A tie falls alike in every process."""
+    ranked = [((*_distance(entry, key, dtypes), _order_of_key(entry)), entry) for entry in entries]
     least = min((rank for rank, _ in ranked), default=None)
     return [entry for rank, entry in ranked if rank == least]
 
 
 def _distance(entry: Entry, key: Plain, dtypes: Plain) -> tuple[int, float]:
+    """Return the count of differences that are not between sizes, and the product of the ratios between sizes."""
     differences = len(_differing(entry["dtypes"], dtypes))
     ratio = 1.0
     for name in _differing(entry["key"], key):
-        first, second = entry["key"].get(name, ""), key.get(name, "")
+        first = entry["key"].get(name)
+        second = key.get(name)
         if _is_number(first) and _is_number(second) and min(first, second) > 0:
             ratio *= max(first, second) / min(first, second)
         else:
@@ -138,5 +151,5 @@ def _differing(first: Mapping[str, object], second: Mapping[str, object]) -> lis
     return sorted(name for name in {*first, *second} if first.get(name) != second.get(name))
 
 
-def _is_number(value: object) -> bool:
+def _is_number(value: object) -> TypeGuard[float]:
     return type(value) in (int, float)

@@ -1,4 +1,4 @@
-"""The winners file. Every schema version that was ever written must open here."""
+"""The format of a winners file. Every schema version that was ever written must open here."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The winners of this process, and those that it has loaded."""
+"""Keep the winners that this process has found, and those that it has loaded from files."""
 
 from __future__ import annotations
 
@@ -18,13 +18,18 @@ from tritoncompat.errors import InputError
 @dataclass
 class _Store:
     loaded: dict[Subject, list[Entry]] = field(default_factory=dict)
+    """The entries of all files, those of the last one first."""
     frozen: bool = False
-    read_variable: str | None = None
+    path_from_variable: str | None = None
+    """The value of TRITONCOMPAT_WINNERS whose file has been loaded."""
     followed: EntryFile[Entry] | None = None
+    """The file that gets each new winner at once, under `run --winners`."""
     own: dict[object, Entry] = field(default_factory=dict)
+    """What `save_winners` writes."""
     unsaveable: dict[str, str] = field(default_factory=dict)
-    # How to make a tuner forget each winner that it has in memory, so that a loaded one can take its place.
+    """For each kernel with a winner that cannot be saved, the reason."""
     in_use: list[tuple[Subject, Callable[[], object]]] = field(default_factory=list)
+    """How to make a tuner forget each winner that it has in memory, so that a loaded one can take its place."""
 
 
 _store = _Store()
@@ -34,11 +39,11 @@ _lock = ForkSafeLock()
 def save_winners(path: str | os.PathLike[str]) -> None:
     """Write every winner of this process to a JSON file, merged with what it holds. Many processes may at once."""
     with _lock:
-        winners, unsaveable = list(_store.own.values()), dict(_store.unsaveable)
+        winners = list(_store.own.values())
+        unsaveable = dict(_store.unsaveable)
     EntryFile(os.fspath(path), file.FORMAT).add(winners)
     for kernel, reason in unsaveable.items():
-        message = f"The winners of {kernel} are not in {os.fspath(path)}: {reason}. Use numbers or strings there."
-        warn(message)
+        warn(f"The winners of {kernel} are not in {os.fspath(path)}: {reason}. Use numbers or strings there.")
 
 
 def load_winners(path: str | os.PathLike[str], *, frozen: bool = False) -> None:
@@ -54,27 +59,30 @@ def load_winners(path: str | os.PathLike[str], *, frozen: bool = False) -> None:
 def _load(winners: list[Entry], frozen: bool) -> None:
     by_subject: dict[Subject, list[Entry]] = {}
     for entry in winners:
-        by_subject.setdefault((entry["kernel"], entry["source"], entry["gpu"]), []).append(entry)
+        by_subject.setdefault(entries.subject(entry), []).append(entry)
     with _lock:
         for subject, group in by_subject.items():
-            earlier = _store.loaded.get(subject)
-            _store.loaded[subject] = group if earlier in (None, group) else [*group, *(earlier or ())]
-        everything = frozen or _store.frozen
+            earlier = _store.loaded.get(subject, [])
+            _store.loaded[subject] = group if earlier == group else [*group, *earlier]
+        # Frozen winners must not depend on what was timed before, nor later ones on what was guessed while frozen.
+        forgets_all = frozen or _store.frozen
         _store.frozen = frozen
-        in_use, _store.in_use = _store.in_use, []
-        for subject, forget in in_use:
-            if everything or subject in by_subject:
+        still_in_use = []
+        for subject, forget in _store.in_use:
+            if forgets_all or subject in by_subject:
                 forget()
             else:
-                _store.in_use.append((subject, forget))
+                still_in_use.append((subject, forget))
+        _store.in_use = still_in_use
 
 
 def _load_variable() -> None:
+    """Load the file that TRITONCOMPAT_WINNERS names, unless that has been done."""
     path = settings.winners()
     with _lock:
-        if path is not None and path != _store.read_variable:
+        if path is not None and path != _store.path_from_variable:
             _load(file.read(path), _store.frozen)
-            _store.read_variable = path
+            _store.path_from_variable = path
 
 
 def is_frozen() -> bool:
@@ -92,7 +100,7 @@ def loaded(subject: Subject) -> list[Entry]:
 
 
 def add(entry: Entry, *, is_news: bool = True) -> None:
-    """`is_news` is false for a winner that a loaded file has already."""
+    """Count a winner among this process's own. `is_news` is false for one that a loaded file has already."""
     with _lock:
         identity = entries.order(entry)
         _store.own[identity] = entries.merged(_store.own.get(identity), entry)
@@ -112,7 +120,7 @@ def check(path: str, *, frozen: bool) -> None:
 
 
 def follow(path: str | None, *, frozen: bool) -> Callable[[], None]:
-    """Use the winners in a file and, unless they are frozen, add each new one to it. Return how to stop."""
+    """Use the winners in a file and, unless they are frozen, add each new one to it. Return a function to stop."""
     was_frozen = _store.frozen
     followed = None if path is None or frozen else EntryFile(path, file.FORMAT)
     if followed is not None:
@@ -121,10 +129,12 @@ def follow(path: str | None, *, frozen: bool) -> Callable[[], None]:
             _load(winners, frozen=False)
     elif path is not None:
         load_winners(path, frozen=True)
-    _store.frozen, _store.followed = frozen or was_frozen, followed
+    _store.frozen = frozen or was_frozen
+    _store.followed = followed
 
     def stop() -> None:
-        _store.frozen, _store.followed = was_frozen, None
+        _store.frozen = was_frozen
+        _store.followed = None
 
     return stop
 

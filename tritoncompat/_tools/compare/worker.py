@@ -15,7 +15,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, cast
 
-from tritoncompat._autotune.race import race
 from tritoncompat._autotune.verify.references import ReferenceBuilds
 from tritoncompat._base import files
 from tritoncompat._install.takeover import install
@@ -34,6 +33,7 @@ from tritoncompat._triton.launches import Launch, LaunchArgs, is_optimized
 from tritoncompat._triton.protocols import CompiledKernelLike, JitFunction
 from tritoncompat._triton.results import exceeded
 from tritoncompat._triton.tuner import stock, timing
+from tritoncompat._triton.tuner.timing import race
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -1,0 +1,43 @@
+"""The probe of what torch.compile does with an autotuner."""
+
+import warnings
+
+import pytest
+import torch
+from packaging.version import Version
+
+from tritoncompat._autotune import rebuilding
+from tritoncompat._autotune.rebuilding import TorchSupport
+from tritoncompat._base.messages import Warnings
+
+TORCH = Version(torch.__version__).release[:2]
+needs_a_tracer = pytest.mark.skipif(TORCH < (2, 5), reason="this torch has no tracer to probe")
+
+
+@pytest.fixture
+def probe(monkeypatch, warm_gpu):
+    monkeypatch.setattr(rebuilding, "_warnings", Warnings())
+    return rebuilding.torch_support.__wrapped__
+
+
+def test_it_finds_what_each_release_is_known_to_do(probe):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", RuntimeWarning)
+        found = probe()
+    assert (found.takes_pruners, found.takes_restores) == (TORCH >= (2, 7), TORCH >= (2, 6))
+    if not (2, 13) < TORCH < (2, 16):  # those have not been read
+        assert found.keeps_restores == (TORCH >= (2, 16))
+
+
+@needs_a_tracer
+def test_a_tracer_that_has_changed_gives_the_safe_answers_and_a_warning(probe, monkeypatch):
+    monkeypatch.delattr("torch._higher_order_ops.triton_kernel_wrap.TraceableTritonKernelWrapper")
+    with pytest.warns(RuntimeWarning, match="cannot tell how this torch traces.*TraceableTritonKernelWrapper"):
+        assert probe() == TorchSupport(takes_pruners=False, takes_restores=False, keeps_restores=False)
+
+
+@needs_a_tracer
+def test_a_launch_that_cannot_be_found_in_torchs_frames_gives_a_warning(probe, monkeypatch):
+    monkeypatch.setattr(rebuilding, "_TRACING_FUNCTIONS", ("renamed",))
+    with pytest.warns(RuntimeWarning, match="cannot see the launches that this torch traces"):
+        probe()
