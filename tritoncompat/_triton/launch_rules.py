@@ -7,7 +7,7 @@ import inspect
 import math
 import operator
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,7 @@ from tritoncompat._base.messages import summary
 from tritoncompat._triton import allocation, arguments, hardware
 from tritoncompat._triton.cards import Card
 from tritoncompat._triton.compile import keys
-from tritoncompat._triton.launches import is_host_descriptor
-from tritoncompat._triton.protocols import Arguments
+from tritoncompat._triton.protocols import Arguments, HostDescriptor, JitFunction
 from tritoncompat._triton.results import CompileResult
 from tritoncompat._triton.targets import Target
 
@@ -27,7 +26,8 @@ Grid = tuple[int, int, int]
 
 _INT32 = 2**31
 _MOST_BLOCKS = (_INT32 - 1, 65_535, 65_535)  # NVIDIA's, for each axis
-_PORTABLE_CLUSTER, _LARGEST_CLUSTER = 8, 16
+_PORTABLE_CLUSTER = 8
+_LARGEST_CLUSTER = 16
 _TMA_ALIGNMENT = 16
 
 
@@ -45,7 +45,7 @@ class Refusal:
     is_early: bool = False
 
 
-def of_kernel(function: Any) -> Refusal | None:
+def of_kernel(function: JitFunction) -> Refusal | None:
     """Do what a launch does before it compiles: hash the kernel, and see that its globals are as they were then."""
     try:
         keys.hash_in_order(function)
@@ -60,10 +60,10 @@ def of_kernel(function: Any) -> Refusal | None:
     return None
 
 
-def grid_of(grid: Any, named: Arguments) -> Grid | Refusal:
+def grid_of(grid: object, named: Arguments) -> Grid | Refusal:
     """Return the three counts of blocks. `named` has the kernel's arguments, for a grid that is a function."""
     try:
-        given = grid(named) if callable(grid) else grid
+        given: Any = grid(named) if callable(grid) else grid
     except Exception as error:
         return Refusal(error, "Its grid function raises this. It gets the kernel's arguments by name.", is_early=True)
     try:
@@ -81,7 +81,8 @@ def of_grid(grid: Grid, options: Arguments, target: Target) -> Refusal | None:
     """Hold a grid and its clusters to the driver's limits. `options` are the launch's."""
     if not _is_launched(grid, target):
         return None
-    cluster, threads = options.get("num_ctas") or 1, (options.get("num_warps") or 4) * target.warp_size
+    cluster = options.get("num_ctas") or 1
+    threads = (options.get("num_warps") or 4) * target.warp_size
     if min(grid) < 0:
         return Refusal(RuntimeError(f"invalid argument: the grid {grid} is negative"), "Give counts of 0 or more.")
     if target.backend == "hip":  # which counts the threads along each axis in 32 bits
@@ -99,14 +100,17 @@ def of_grid(grid: Grid, options: Arguments, target: Target) -> Refusal | None:
 
 
 def _is_launched(grid: Grid, target: Target) -> bool:
-    """The launchers skip an empty grid. NVIDIA's also skips one whose product is negative as a 32-bit integer."""
+    """Say whether the launcher passes a grid on to the driver.
+
+    It skips an empty one. NVIDIA's also skips one whose product is negative as a 32-bit integer.
+    """
     blocks = (math.prod(grid) + _INT32) % (2 * _INT32) - _INT32
     return blocks != 0 if target.backend == "hip" else blocks > 0
 
 
 @functools.cache
 def _largest_cluster(target: Target) -> int:
-    """A cluster beyond the portable size needs a launcher that asks for it, and a GPU for data centres."""
+    """Return the most blocks in a cluster. More than 8 need a launcher that asks, and a GPU for data centres."""
     folder = Path(inspect.getfile(sys.modules["triton.backends"])).parent / "nvidia"
     # The function that gives a kernel's occupancy asks on every release, and has no effect on a launch.
     sources = [file.read_text() for pattern in ("driver.*", "*.h") for file in folder.glob(pattern)]
@@ -115,13 +119,12 @@ def _largest_cluster(target: Target) -> int:
     return _LARGEST_CLUSTER if asks and int(target.arch) < 120 else _PORTABLE_CLUSTER
 
 
-def of_pointers(named: Arguments, target: Target, is_reachable: Callable[[Any], bool]) -> Refusal | None:
+def of_pointers(named: Arguments, target: Target, is_reachable: Callable[[object], bool]) -> Refusal | None:
     """Check each tensor and host descriptor among the arguments that are no constexprs."""
     has_tma = target.backend == "cuda" and int(target.arch) >= 90
-    for name, value in (pair for each in named.items() for pair in _leaves(*each)):
-        is_descriptor = is_host_descriptor(value)
-        is_wrapped = is_descriptor or arguments.is_reinterpreted(value)
-        if not is_reachable(value.base if is_wrapped else value):
+    for name, value in arguments.leaves(named):
+        is_descriptor = arguments.is_host_descriptor(value)
+        if not is_reachable(arguments.unwrapped(value)):
             error = ValueError(f"the pointer argument {name} cannot be accessed from Triton: it is a CPU tensor")
             return Refusal(error, "Move it to the GPU, or pin it.", is_fault=is_descriptor and has_tma)
         if is_descriptor and has_tma and (problem := _tensor_map_problem(value)):
@@ -130,16 +133,11 @@ def of_pointers(named: Arguments, target: Target, is_reachable: Callable[[Any], 
     return None
 
 
-def _leaves(name: str, value: object) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, tuple):
-        for index, item in enumerate(value):
-            yield from _leaves(f"{name}[{index}]", item)
-    elif not isinstance(value, int | float | None):
-        yield name, value
+def _tensor_map_problem(descriptor: HostDescriptor) -> str:
+    """Say why the driver would refuse a descriptor, or return "".
 
-
-def _tensor_map_problem(descriptor: Any) -> str:
-    """Only some releases check these when the descriptor is made, and a hook may have changed it since."""
+    Only some releases check this when the descriptor is made, and a hook may have changed it since.
+    """
     size = descriptor.base.element_size()
     if descriptor.base.data_ptr() % _TMA_ALIGNMENT:
         return "the base is no multiple of 16 bytes"
@@ -148,11 +146,14 @@ def _tensor_map_problem(descriptor: Any) -> str:
     return "" if all(0 < length <= 2**32 for length in descriptor.shape) else "a size is not between 1 and 2**32"
 
 
-def of_scratch(size: int, is_reachable: Callable[[Any], bool]) -> Refusal | None:
+def of_scratch(size: int, is_reachable: Callable[[object], bool]) -> Refusal | None:
     """Ask the program's allocator for memory, as the launcher does for a kernel that makes descriptors."""
     cure = "Call triton.set_allocator in this thread with a function that returns GPU memory."
+    allocator = allocation.current()
+    if allocator is None:  # this release has none to ask
+        return None
     try:
-        memory = allocation.current()(size, 128, 0)
+        memory = allocator(size, 128, 0)
     except Exception as error:
         return Refusal(error, cure)
     if is_reachable(memory):
@@ -164,7 +165,8 @@ def of_binary(result: CompileResult, target: Target) -> Refusal | None:
     """Check that a block's registers fit, which loading the kernel tells."""
     if result.resources is None or result.registers is None or target.backend != "cuda":
         return None
-    threads, most = result.resources.threads, _threads_by_registers(result.registers)
+    threads = result.resources.threads
+    most = _threads_by_registers(result.registers)
     if threads <= most:
         return None
     cure = f"Its {result.registers} registers a thread allow {most} threads. Use fewer warps, or a lower maxnreg."
@@ -172,8 +174,9 @@ def of_binary(result: CompileResult, target: Target) -> Refusal | None:
 
 
 def _threads_by_registers(registers: int) -> int:
-    """Registers are given out 8 a thread at a time, from four files that each hold a quarter of the warps."""
-    per_warp = -(-max(registers, 1) // 8) * 8 * 32
+    """Return how many threads with this many registers a multiprocessor holds."""
+    # Registers are given out 8 a thread at a time, from four files that each hold a quarter of the warps.
+    per_warp = math.ceil(max(registers, 1) / 8) * 8 * 32
     return hardware.REGISTERS_PER_MULTIPROCESSOR // 4 // per_warp * 4 * 32
 
 
@@ -196,7 +199,9 @@ def of_code(result: CompileResult, grid: Grid, options: Arguments, target: Targe
 def _resident_blocks(result: CompileResult, target: Target) -> Sequence[int]:
     """Return each bound on the blocks that one multiprocessor can hold."""
     assert result.resources is not None
-    name, threads, shared = str(target), result.resources.threads, result.resources.shared_memory
+    name = str(target)
+    threads = result.resources.threads
+    shared = result.resources.shared_memory
     bounds = [hardware.threads_per_multiprocessor(name) // threads]
     if target.backend == "cuda":
         bounds.append(hardware.blocks_per_multiprocessor(name))

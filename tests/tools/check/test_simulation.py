@@ -1,5 +1,7 @@
 """What a program sees of the simulated GPU. Each program asserts that itself."""
 
+import importlib.util
+
 import pytest
 
 from tests.support import build, programs
@@ -158,3 +160,46 @@ def test_shapes_only_gives_the_same_launches_without_the_memory(tmp_path):
     small, large = ((tmp_path / width).read_text() for width in ("64", "16384"))
     assert small.count('"kernel"') == 3
     assert large.replace("16384", "64").replace("16383", "63") == small
+
+
+def without_names(folder, *statements):
+    """Variables under which torch loses some private names as soon as it is imported, before the dry run sees it."""
+    shadow = folder / "shadow"
+    (shadow / "torch").mkdir(parents=True)
+    (shadow / "torch/__init__.py").write_text(
+        "import os\n"
+        f"__file__ = {importlib.util.find_spec('torch').origin!r}\n"
+        "__path__[:] = [os.path.dirname(__file__)]\n"
+        "__spec__.origin = __file__\n"
+        "exec(compile(open(__file__).read(), __file__, 'exec'))\n"
+        "import torch.utils._device, torch.utils.checkpoint\n" + "\n".join(statements)
+    )
+    return {"first_on_path": shadow}
+
+
+def test_a_missing_name_of_torchs_switches_off_its_feature_alone(tmp_path):
+    lacking = without_names(
+        tmp_path,
+        "del torch.utils._device._device_constructors",
+        "del torch.utils.checkpoint._allowed_determinism_checks_to_fns",
+        "del torch._C._dispatch_get_registrations_for_dispatch_key",
+    )
+    source = "assert a.is_cuda and not a.cpu().is_cuda\nfill[(1,)](a, 5, B=8)"
+    status, data = programs.check(programs.write(tmp_path, HEAD, CUDA, source), **lacking)
+    assert (status, programs.launches(data)["fill"][0]["status"]) == (0, "ok")
+    reasons = sorted(each["what"] for each in data["targets"]["sm_86"]["not_seen"] if each["kind"] == "feature")
+    assert [reason.partition(" is off")[0] for reason in reasons] == [
+        "Simulating CUDA's autocast",
+        "Simulating activation checkpointing",
+        "Simulating the default device",
+    ]
+    assert "this torch has no torch.utils._device._device_constructors" in reasons[2]
+
+
+def test_without_simulated_tensors_other_launches_are_checked_and_the_check_is_not_complete(tmp_path):
+    lacking = without_names(tmp_path, "del torch._C._has_storage")
+    source = "assert not torch.cuda.is_available()\nfill[(1,)](torch.zeros(8), 5, B=8)"
+    status, data = programs.check(programs.write(tmp_path, HEAD, source), **lacking)
+    assert (status, data["failures"], programs.launches(data)["fill"][0]["status"]) == (1, 0, "ok")
+    (unseen,) = data["targets"]["sm_86"]["not_seen"]
+    assert (unseen["kind"], "torch._C._has_storage" in unseen["what"]) == ("torch", True)

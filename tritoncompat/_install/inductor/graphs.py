@@ -17,14 +17,12 @@ from tritoncompat._triton import backends
 if TYPE_CHECKING:
     from torch.fx import GraphModule, Node
 
-COMPILE = "torch._inductor.compile_fx:_compile_fx_inner"
-"""Takes a graph and example inputs, and returns a callable whose kernels are compiled and loaded."""
-
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 _LIBRARIES = tuple(folder + os.sep for folder in (os.path.dirname(torch.__file__), backends.triton_folder(), _PACKAGE))
 
 
 def modules_of(graph: GraphModule) -> list[GraphModule]:
+    """Return a graph and its subgraphs, such as the `score_mod` of a flex_attention."""
     return [each for each in graph.modules() if isinstance(each, torch.fx.GraphModule)]
 
 
@@ -49,14 +47,16 @@ def is_launch(target: object) -> bool:
 def may_lack_a_choice(graph: GraphModule) -> bool:
     """Say whether some operator has only templates to choose from, and no kernel of ATen's beside them."""
     config = torch._inductor.config
-    choices = (config.max_autotune_gemm_backends, config.max_autotune_conv_backends)
-    if (config.max_autotune or config.max_autotune_gemm) and not all("ATEN" in each.upper() for each in choices):
+    backend_lists = (config.max_autotune_gemm_backends, config.max_autotune_conv_backends)
+    has_aten = all("ATEN" in names.upper() for names in backend_lists)
+    if (config.max_autotune or config.max_autotune_gemm) and not has_aten:
         return True
     return any(is_flex_attention(node.target) for node in nodes_of(graph))
 
 
 def may_be_overflow(error: Exception) -> bool:
-    """An overflow arrives as one of four types, by release. With several choices, its text is only logged."""
+    """Say whether a graph may have failed for lack of shared memory."""
+    # The error's type differs by release, so its text must tell. With several choices, the cause is only logged.
     return any(re.search("out of resource|NoValidChoicesError", f"{each!r} {each}") for each in causes(error))
 
 
@@ -76,6 +76,7 @@ def describe_inputs(nodes: Sequence[Node]) -> str:
 
 
 def float8_types(nodes: Sequence[Node]) -> list[str]:
+    """Return the names of the 8-bit float types that these nodes take or give."""
     values = [each.meta.get("val") for node in nodes for each in (node, *node.all_input_nodes)]
     return sorted(
         {str(each.dtype) for each in values if isinstance(each, torch.Tensor) and "float8" in str(each.dtype)}
@@ -83,7 +84,7 @@ def float8_types(nodes: Sequence[Node]) -> list[str]:
 
 
 def place_of(nodes: Iterable[Node]) -> str:
-    """Return the innermost line of the user's that made the first of these nodes to have one, or ""."""
+    """Return the innermost line of the user's code behind these nodes, or "". The first node that has one decides."""
     for node in nodes:
         frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
         if places := [f"{file}:{line}" for file, line in frames if not file.startswith((*_LIBRARIES, "<"))]:

@@ -5,14 +5,18 @@ from __future__ import annotations
 import types
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 from tritoncompat._triton.compile.binding import CompileRequest
-from tritoncompat._triton.protocols import ConfigLike
+from tritoncompat._triton.protocols import ConfigLike, SourceLike
 from tritoncompat._triton.rebinding import rebind
 from tritoncompat._triton.targets import Target
 
-TUNER = "torch._inductor.runtime.triton_heuristics:CachingAutotuner"
+if TYPE_CHECKING:
+    from torch._inductor.runtime.triton_heuristics import CachingAutotuner
+
+TUNERS_MODULE = "torch._inductor.runtime.triton_heuristics"
+TUNER = f"{TUNERS_MODULE}:CachingAutotuner"
 HOOKS = tuple(f"{TUNER}.{name}" for name in ("precompile", "_precompile_config", "_make_launchers"))
 
 
@@ -25,12 +29,17 @@ class Load:
     registers: int | None = None
 
 
-class _Request(BaseException):
-    """Leaves Inductor where it calls `triton.compile`."""
+class _CompileCalled(BaseException):
+    """Leaves Inductor where it calls `triton.compile`. Inductor would catch and log an `Exception`."""
+
+    def __init__(self, request: CompileRequest) -> None:
+        self.request = request
 
 
 class InductorKernel:
-    def __init__(self, tuner: Any) -> None:
+    """One of Inductor's kernels, with the configs that it would compile."""
+
+    def __init__(self, tuner: CachingAutotuner) -> None:
         self._tuner = tuner
         self.name = str(tuner.fn.__name__)
         self.configs: list[ConfigLike] = list(tuner.configs or [each.config for each in tuner.compile_results])
@@ -38,15 +47,14 @@ class InductorKernel:
     def request(self, config: ConfigLike) -> CompileRequest:
         """Return what Inductor would ask of Triton for a config. Its own code works that out."""
 
-        def leave(source: Any, target: object, options: dict[str, object]) -> None:
-            raise _Request(CompileRequest(source.fn, source, Target.parse(target), options))
+        def leave(source: SourceLike, target: object, options: dict[str, object]) -> None:
+            raise _CompileCalled(CompileRequest(source.fn, source, Target.parse(target), options))
 
         compile_config = rebind(type(self._tuner)._precompile_config, {"triton": types.SimpleNamespace(compile=leave)})
         try:
             compile_config(self._tuner, config)
-        except _Request as left:
-            request: CompileRequest = left.args[0]
-            return request
+        except _CompileCalled as called:
+            return called.request
         raise LookupError("Inductor did not call triton.compile")
 
     def loaded(self, load: Callable[[ConfigLike], Load]) -> list[ConfigLike]:
@@ -75,7 +83,10 @@ class _Compiled:
     hash = "0" * 64
 
     def __init__(self, config: ConfigLike, outcome: Load) -> None:
-        self.config, self.kernel, self.n_regs, self._error = config, self, outcome.registers, outcome.load_error
+        self.config = config
+        self.kernel = self
+        self.n_regs = outcome.registers
+        self._error = outcome.load_error
 
     def make_launcher(self) -> _Compiled:
         if self._error is not None:

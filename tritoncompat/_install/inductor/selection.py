@@ -17,7 +17,7 @@ from tritoncompat._triton.protocols import ConfigLike
 from tritoncompat._triton.results import Goal
 from tritoncompat._triton.targets import Limits
 
-Pair = tuple[InductorKernel, ConfigLike]
+KernelConfig = tuple[InductorKernel, ConfigLike]
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,12 @@ class Reduced:
 
     @property
     def options(self) -> str:
-        """What to write for it."""
+        """The choice that fits, as the user would write it."""
         options = self.choice.kernel_options
         return f"kernel_options={json.dumps(options)}" if options else config_label(self.choice.config)
 
 
-def assess(pairs: Sequence[Pair], goal: Goal, limits: Limits) -> list[Candidate]:
+def assess(pairs: Sequence[KernelConfig], goal: Goal, limits: Limits) -> list[Candidate]:
     """Compile each kernel with its config. The goal "cache" goes on past the limits, as Inductor does."""
     requests = [kernel.request(config) for kernel, config in pairs]
     jobs = [CompileJob(request, goal, None if goal == "cache" else limits) for request in requests]
@@ -44,6 +44,7 @@ def assess(pairs: Sequence[Pair], goal: Goal, limits: Limits) -> list[Candidate]
 
 
 def assess_choices(choices: Sequence[Choice], goal: Goal, limits: Limits) -> list[Candidate]:
+    """Compile each choice of a template. A choice has one config."""
     candidates = assess([(choice.kernel, choice.kernel.configs[0]) for choice in choices], goal, limits)
     return list(map(with_tiles, choices, candidates))
 
@@ -55,10 +56,11 @@ def with_tiles(choice: Choice, candidate: Candidate) -> Candidate:
 
 def reduce(choices: Sequence[Choice], given: Sequence[Candidate]) -> Reduced | None:
     """Give the choice that comes closest fewer stages, and then smaller tiles. Return None if that does not help."""
-    too_big = [pair for pair in zip(choices, given, strict=True) if pair[1].is_too_big]
+    too_big = {candidate: choice for choice, candidate in zip(choices, given, strict=True) if candidate.is_too_big}
     if not too_big:
         return None
-    choice, closest = min(too_big, key=lambda pair: pair[1].excess)
+    closest = min(too_big, key=lambda candidate: candidate.excess)
+    choice = too_big[closest]
     tried = [choice]
 
     def measure(configs: Sequence[ConfigLike]) -> list[Candidate]:

@@ -3,42 +3,48 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 
-from tritoncompat._install.inductor import hooks
+from tritoncompat._base import patching
+from tritoncompat._base.inventory import torch_names
 from tritoncompat._install.inductor.kernels import InductorKernel
-from tritoncompat._triton.protocols import ConfigLike
+from tritoncompat._triton.protocols import Arguments, ConfigLike
 from tritoncompat._triton.tuner import stock
 
 if TYPE_CHECKING:
+    from torch._inductor.select_algorithm import ChoiceCaller, TritonTemplate
     from torch.fx import Node
 
-_GENERATE = "torch._inductor.select_algorithm:TritonTemplate.generate"
-_SELECT = "torch._inductor.select_algorithm:AlgorithmSelectorCache.__call__"
-HOOKS = (_GENERATE, _SELECT, "torch._inductor.codecache:PyCodeCache.load_by_key_path")
 
-# The tiles that may shrink, and the prefix under which `kernel_options` sets them. In decoding, BLOCK_M has to hold
-# all the queries.
+class _Flex(NamedTuple):
+    """The tiles of a flex_attention template that may shrink, and the prefix under which `kernel_options` sets them."""
+
+    tiles: tuple[str, ...]
+    prefix: str
+
+
 _FLEX = {
-    "flex_attention": (("BLOCK_M", "BLOCK_N"), "fwd_"),
-    "flex_decoding": (("BLOCK_N",), "fwd_"),
-    "flex_attention_backward": (("BLOCK_M1", "BLOCK_N1", "BLOCK_M2", "BLOCK_N2"), "bwd_"),
+    "flex_attention": _Flex(("BLOCK_M", "BLOCK_N"), "fwd_"),
+    "flex_decoding": _Flex(("BLOCK_N",), "fwd_"),  # its BLOCK_M has to hold all the queries
+    "flex_attention_backward": _Flex(("BLOCK_M1", "BLOCK_N1", "BLOCK_M2", "BLOCK_N2"), "bwd_"),
 }
 
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """A template with one config. `caller` is Inductor's object for it. It is of use only while its node is lowered."""
+    """A template with one config. It is of use only while Inductor lowers its node."""
 
     name: str
-    caller: Any
-    options: Mapping[str, Any]
-    generate: Callable[..., Any]
+    caller: ChoiceCaller
+    """Inductor's own object for the choice."""
+    options: Arguments
+    generate: Callable[..., ChoiceCaller]
+    """Makes the `caller` for other options."""
 
     @functools.cached_property
     def config(self) -> ConfigLike:
@@ -48,13 +54,13 @@ class Choice:
     @property
     def tiles(self) -> Sequence[str]:
         """The tiles on which the result does not depend."""
-        return _FLEX[self.name][0] if self.name in _FLEX else ()
+        return _FLEX[self.name].tiles if self.name in _FLEX else ()
 
     @property
     def kernel_options(self) -> dict[str, int]:
         """What a user passes to flex_attention to get this config. Other templates take none."""
         names = (*self.tiles, "num_warps", "num_stages") if self.name in _FLEX else ()
-        return {_FLEX[self.name][1] + name: self.options[name] for name in names}
+        return {_FLEX[self.name].prefix + name: self.options[name] for name in names}
 
     @functools.cached_property
     def kernel(self) -> InductorKernel:
@@ -79,17 +85,27 @@ class TemplateChoices:
 
 @contextmanager
 def choosing(choose: Callable[[TemplateChoices], Choice | None], *, may_time: bool) -> Iterator[None]:
-    """Let `choose` pick a choice for each node. With None, Inductor picks, and without `may_time` takes no template."""
+    """In the block, `choose` picks the choice for each node that has templates.
+
+    Where it returns None, Inductor picks by timing. If it may not time, it gets its first kernel that is no template.
+    """
     generated: dict[object, Choice] = {}
 
-    def generate(original: Callable[..., Any], template: Any, /, *args: Any, **options: Any) -> Any:
+    def generate(
+        original: Callable[..., ChoiceCaller], template: TritonTemplate, /, *args: object, **options: object
+    ) -> ChoiceCaller:
         caller = original(template, *args, **options)
         generated[caller] = Choice(template.name, caller, options, functools.partial(original, template, *args))
         return caller
 
     def select(
-        original: Callable[..., Any], cache: object, name: str, choices: list[Any], *args: Any, **kwargs: Any
-    ) -> Any:
+        original: Callable[..., object],
+        cache: object,
+        name: str,
+        choices: list[ChoiceCaller | None],
+        *args: object,
+        **kwargs: object,
+    ) -> object:
         ours = [generated[each] for each in choices if each is not None and each in generated]
         others = [each for each in choices if each not in generated and each is not None]
         node = torch._inductor.virtualized.V.graph.current_node
@@ -100,6 +116,6 @@ def choosing(choose: Callable[[TemplateChoices], Choice | None], *, may_time: bo
         return original(cache, name, choices, *args, **kwargs)
 
     with ExitStack() as undo:
-        hooks.wrap(undo, _GENERATE, generate)
-        hooks.wrap(undo, _SELECT, select)
+        patching.wrap_method(undo, *torch_names.GENERATE_CHOICE.locate(), generate)
+        patching.wrap_method(undo, *torch_names.SELECT_CHOICE.locate(), select)
         yield

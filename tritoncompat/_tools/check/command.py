@@ -11,8 +11,8 @@ from tritoncompat._base import secrets
 from tritoncompat._shim.probes.session import Session
 from tritoncompat._tools.check import records, runner
 from tritoncompat._tools.check.records import Defined, Launched, Secret, StaleEntry, Stopped, Unlisted, Unseen
-from tritoncompat._tools.check.result import SCHEMA_VERSION as SCHEMA_VERSION
 from tritoncompat._tools.check.result import (
+    SCHEMA_VERSION,
     CheckResult,
     Launch,
     LaunchList,

@@ -1,7 +1,8 @@
 """In the command: find the Pythons of a run that use torch or Triton without our hooks, and so are not checked.
 
 A shell can give a worker other variables, and `python -I` ignores them. Nothing of ours runs in such a process, so it
-can only be seen from outside, by the libraries in its memory. Importing either takes longer than a look comes round.
+can only be seen from outside, by the libraries in its memory. Importing either takes longer than the pause
+between two looks.
 """
 
 from __future__ import annotations
@@ -17,7 +18,10 @@ from tritoncompat._tools.program import hooked, sandbox
 _LOOK_SECONDS = 0.04
 _LAST_WORDS_SECONDS = 3.0
 _LIBRARIES = (b"/_C/libtriton", b"/libtorch_python")
-_PARENT, _SESSION = 1, 3  # among the fields of /proc/PID/stat that follow the name
+
+# Positions among the fields of /proc/PID/stat that follow the name.
+_PARENT = 1
+_SESSION = 3
 _ADDRESSES = slice(23, 26)  # of the code and the stack, which change when a process starts another program
 
 
@@ -34,10 +38,11 @@ class Escapes:
 
     @property
     def commands(self) -> list[str]:
+        """The command lines of the unchecked Pythons that have been found."""
         return list(dict.fromkeys(self._found.values()))
 
     def look(self) -> None:
-        """It may be called often."""
+        """Examine the run's processes, unless that was done a moment ago."""
         if time.monotonic() < self._next_look:
             return
         self._next_look = time.monotonic() + _LOOK_SECONDS
@@ -72,7 +77,7 @@ class Escapes:
                 or self._is_member.get(int(fields[_PARENT]), False)
                 or sandbox.has_in_environment(pid, self._folder)
             )
-        program = pid, *fields[_ADDRESSES]
+        program = (pid, *fields[_ADDRESSES])
         if not self._is_member[pid] or program in self._hooked:
             return
         memory = _memory_of(pid)
@@ -85,6 +90,7 @@ class Escapes:
 
 
 def _memory_of(pid: int) -> bytes:
+    """Return the list of the files that a process has mapped."""
     return Path(f"/proc/{pid}/maps").read_bytes()
 
 

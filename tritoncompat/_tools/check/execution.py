@@ -98,9 +98,11 @@ def _unreported_stops(written: Sequence[Record], ended: Ended) -> list[Stopped]:
     counts = collections.Counter(map(type, written))
     stops = []
     if ended.cut_short:
-        stops.append(Stopped(ended.cut_short, ""))
+        stops.append(Stopped(ended.cut_short, "", cut_short=True))
     elif ended.status and not counts[Stopped]:
         stops.append(Stopped(f"it ended with {describe_ending(ended.status)}", "", needs_a_gpu(ended.output)))
     if lost := counts[Pending] - counts[Settled]:
-        stops.append(Stopped(f"{lost} launch(es) got no verdict, because their compiles were ended", ""))
+        stops.append(
+            Stopped(f"{lost} launch(es) got no verdict, because their compiles were ended", "", cut_short=True)
+        )
     return stops

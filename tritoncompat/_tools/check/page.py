@@ -17,7 +17,7 @@ from tritoncompat._tools.check.result import (
 )
 from tritoncompat._tools.layout import Block, Facts, Heading, Lines, Table, Verbatim, counted
 from tritoncompat._tools.program.files import landlock
-from tritoncompat._triton.results import RESOURCES
+from tritoncompat._triton.targets import RESOURCES
 
 Kernel = tuple[str, str, int]
 
@@ -42,6 +42,8 @@ _UNSEEN = {
     "extension": ("GPU extension", "could not be loaded"),
     "property": ("figure", "of the GPU had to be made up"),
     "autocast": ("set", "of CUDA's autocast rules was not found, so the CPU's were used"),
+    "torch": ("part", "of the simulated GPU is off"),
+    "feature": ("part", "of the simulated GPU is off"),
     "handler": ("failure", "may be caught by the program, which was not tried"),
 }
 _CURES = {
@@ -231,7 +233,9 @@ def _stops(targets: dict[str, TargetResult]) -> list[Block]:
     where: dict[str, list[str]] = {}
     for label, column in targets.items():
         for stop in column["stopped"]:
-            where.setdefault(": ".join(filter(None, [_short(stop["at"]), stop["error"]])), []).append(label)
+            where.setdefault(
+                ": ".join(filter(None, [_short(stop["at"]), stop["error"], stop["under_run"]])), []
+            ).append(label)
     if not where:
         return []
     lines = [f"{text} ({', '.join(labels)})" for text, labels in where.items()]

@@ -8,9 +8,15 @@ import os
 import typing
 from dataclasses import asdict, dataclass, field
 
+from tritoncompat._base import typed_json
 from tritoncompat._tools.check.result import InductorKind, Status
 
-GAPS = {"region": "a region of torch.compile", "worker": "a worker", "launcher": "a launch of a compiled kernel"}
+GAPS = {
+    "region": "a region of torch.compile",
+    "worker": "a worker",
+    "launcher": "a launch of a compiled kernel",
+    "torch": "the program's use of torch",
+}
 """The kinds of `Unseen` that stand for launches with no verdict, in words. A check that has one is not complete."""
 
 
@@ -73,11 +79,15 @@ class Launched:
 
 @dataclass(frozen=True)
 class Stopped:
-    """The program, or one of its processes, threads or tests, ended before its time."""
+    """The program, or one of its processes, threads or tests, ended before its time.
+
+    It was `cut_short` if we have ended it, for a timeout or a signal.
+    """
 
     error: str
     at: str
     needs_gpu: bool = False
+    cut_short: bool = False
     under_run: str = ""
 
 
@@ -191,4 +201,4 @@ def read(path: str) -> list[Record]:
     """Return the records that are whole. The last may still be being written."""
     with open(path, encoding="utf-8") as file:
         rows = [json.loads(line) for line in file if line.endswith("\n")]
-    return [_KINDS[kind](**fields) for kind, fields in rows]
+    return [typed_json.convert(_KINDS[kind], fields) for kind, fields in rows]

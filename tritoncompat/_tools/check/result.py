@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from typing import Literal, TypedDict
 
+from tritoncompat._tools.report.result import TorchBuild, TritonBuild
+
 SCHEMA_VERSION = 1
 
 Status = Literal["ok", "too big", "error", "unknown"]
@@ -55,6 +57,7 @@ class Stop(_FirstStopFields, total=False):
     """A place where the program, or one of its processes, threads or tests, ended early."""
 
     needs_gpu: bool
+    cut_short: bool
     under_run: str
 
 
@@ -118,21 +121,6 @@ class Bundle(TypedDict):
     kernels: int
     modules: int
     problems: list[str]
-
-
-class TritonBuild(TypedDict, total=False):
-    """The Triton that the program was checked with."""
-
-    usable: bool
-    problem: str
-    version: str | None
-    path: str | None
-    distribution: str | None
-    distribution_version: str | None
-
-
-class TorchBuild(TypedDict):
-    version: str | None
 
 
 class _FirstResultFields(TypedDict):

@@ -21,7 +21,7 @@ from tritoncompat._tools.cases import cases
 from tritoncompat._tools.check import execution
 from tritoncompat._tools.check.records import Launched, Record, Stopped, Uncaught, Unlisted, Unseen
 from tritoncompat._tools.check.settings import VISIBLE_DEVICES, DryRunSettings
-from tritoncompat._tools.layout.output import Progress as Progress
+from tritoncompat._tools.layout.output import Progress
 from tritoncompat._tools.program import children, workspace
 from tritoncompat._tools.program.files import caches
 from tritoncompat._tools.program.runner import Program

@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
+from tritoncompat._base import typed_json
 from tritoncompat._tools.program import children
 from tritoncompat._triton.cards import Card
 from tritoncompat._triton.targets import Target
@@ -36,8 +37,11 @@ class DryRunSettings:
     @staticmethod
     def current() -> DryRunSettings:
         """In the program: read the settings from its environment."""
-        data = children.options()["dry_run"]
-        return DryRunSettings(**{**data, "target": Target(**data["target"]), "card": Card(**data["card"])})
+        return typed_json.convert(DryRunSettings, children.options()["dry_run"])
+
+    def raises(self, kernel_place: str, launch_place: str) -> bool:
+        """Say whether this run is to find out if the program catches the errors of a launch."""
+        return kernel_place in self.raising and launch_place not in self.uncaught
 
     @property
     def options(self) -> dict[str, object]:

@@ -15,9 +15,8 @@ from tritoncompat.errors import InputError
 
 _BOOT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot")
 
-# The modules whose `start` a program may begin with.
 RUN = "_tools.run.startup"
-RECORD = "_tools.compare.startup"
+"""The module with whose `start` the program of `run` begins."""
 
 WORKSPACE = "workspace"
 """The name of the option that describes a run's workspace."""
@@ -84,14 +83,9 @@ def options() -> dict[str, Any]:
     return dict(json.loads(os.environ[PROGRAM])["options"])
 
 
-def environment(
-    startup: str,
-    options: Mapping[str, object],
-    base: Mapping[str, str] = os.environ,
-    needed: Mapping[str, str] | None = None,
-) -> dict[str, str]:
-    """Return the variables under which every Python first calls `start` of the module `startup`."""
-    return Startup(startup, options).environment(base, needed or {})
+def environment(startup: str, options: Mapping[str, object]) -> dict[str, str]:
+    """Return this process's variables, changed so that every Python first calls `start` of the module `startup`."""
+    return Startup(startup, options).environment(os.environ, {})
 
 
 class Inheritance:

@@ -23,8 +23,9 @@ _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
 class Sandbox:
-    """`signals` has those that have arrived. In the block, they end nothing by themselves.
+    """The temporary folder of one command, and the signals that have come to end it.
 
+    While the sandbox is open, a signal is only added to `signals`, so that the command can still report.
     In `folder`, each run has a folder of its own. Only `shared` is open to all of them.
     """
 
@@ -55,10 +56,12 @@ class Sandbox:
 
 @contextlib.contextmanager
 def opened() -> Iterator[Sandbox]:
+    """Make a sandbox. A process of its own, the janitor, clears it away when the block or this process ends."""
     with contextlib.ExitStack() as stack:
         signals: list[int] = []
-        for number in _ENDING if threading.current_thread() is threading.main_thread() else ():
-            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+        may_set_handlers = threading.current_thread() is threading.main_thread()
+        for number in _ENDING:
+            if may_set_handlers and signal.getsignal(number) != signal.SIG_IGN:  # nohup ignores SIGHUP
                 before = signal.signal(number, lambda arrived, _: signals.append(arrived))
                 stack.callback(signal.signal, number, before)
         folder = os.path.realpath(tempfile.mkdtemp(prefix="tritoncompat-run-"))
@@ -93,12 +96,15 @@ def processes(folder: str, session: int | None = None) -> dict[int, int]:
 
     Each comes with its session.
     """
-    parents, sessions, found = {}, {}, set()
+    parents: dict[int, int] = {}
+    sessions: dict[int, int] = {}
+    found: set[int] = set()
     for pid in (int(name) for name in os.listdir("/proc") if name.isdecimal()):
         with contextlib.suppress(OSError):  # it has ended, or is another user's
             state, parent, _, own_session = status_of(pid)[:4]
             if state != b"Z":
-                parents[pid], sessions[pid] = int(parent), int(own_session)
+                parents[pid] = int(parent)
+                sessions[pid] = int(own_session)
                 if sessions[pid] == session or has_in_environment(pid, folder):
                     found.add(pid)
     while children := {pid for pid, parent in parents.items() if parent in found} - found:
@@ -107,8 +113,8 @@ def processes(folder: str, session: int | None = None) -> dict[int, int]:
 
 
 def kill(folder: str, session: int | None = None, *, spared: Collection[int] = ()) -> None:
-    """End those processes, but for the `spared` sessions. One may start another meanwhile."""
-    for _ in range(100):
+    """End the `processes` of a folder and a session, except those in the `spared` sessions."""
+    for _ in range(100):  # one may start another meanwhile
         doomed = [pid for pid, own in processes(folder, session).items() if own not in spared]
         if not doomed:
             return
@@ -140,6 +146,7 @@ def remove(folder: str) -> None:
 
 
 if __name__ == "__main__":
+    # The command writes the name of each folder that `make_for_now` has made.
     made = sys.stdin.buffer.read().split(b"\0")[:-1]
     kill(sys.argv[1])
     remove(sys.argv[1])

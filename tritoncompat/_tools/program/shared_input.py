@@ -18,6 +18,7 @@ class SharedInput:
         self._reading = threading.Lock()
 
     def feed(self, pipe: IO[bytes]) -> None:
+        """Copy the input from its start into a pipe, in the background, and then close the pipe."""
         threading.Thread(target=self._feed, args=(pipe,), daemon=True).start()
 
     def _feed(self, pipe: IO[bytes]) -> None:
@@ -29,6 +30,7 @@ class SharedInput:
                 position += 1
 
     def _chunk(self, position: int) -> bytes:
+        """Return one piece of the input, and read it first if no run has come so far. The last piece is empty."""
         while position == len(self._chunks):
             if self._reading.acquire(timeout=0.05):  # an earlier run's thread may be waiting for input
                 try:

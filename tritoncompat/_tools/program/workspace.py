@@ -66,6 +66,7 @@ def real_folders(options: FileOptions, box: Sandbox) -> dict[str, str] | None:
 
 
 def full_disk() -> InputError:
+    """Return the error for a temporary folder with no room left."""
     return InputError(
         f"There is no space left for the temporary folder, {tempfile.gettempdir()}. Make room there, or set TMPDIR to "
         "a folder on a larger disk."
@@ -73,7 +74,10 @@ def full_disk() -> InputError:
 
 
 class Workspace:
-    """Makes `folder`. Outside it, only writes in the `real` folders reach the disk, or all if that is None."""
+    """The folder of one run, which is made here and may hold `limit` bytes.
+
+    Outside it, only writes in the `real` folders reach the disk, or all writes if that is None.
+    """
 
     def __init__(self, folder: str, real: Mapping[str, str] | None, limit: int) -> None:
         self.folder = folder
@@ -105,6 +109,7 @@ class Workspace:
 
     @property
     def is_confined(self) -> bool:
+        """Whether the kernel refuses the writes that the overlay does not catch."""
         return self._real is not None and not landlock.problem()
 
     def start(self, start: Callable[[], subprocess.Popen[bytes]]) -> subprocess.Popen[bytes]:
@@ -155,6 +160,7 @@ def _files_in(folder: str) -> Iterator[str]:
 
 
 def _outermost_new(path: str) -> str:
+    """Return the new folder that a new file lies in, or the file itself if its folder was there before."""
     while not os.path.lexists(os.path.dirname(path)):
         path = os.path.dirname(path)
     return path

@@ -19,7 +19,7 @@ _GROUP = "__grp__"  # Triton's list of a kernel's files, by absolute path
 
 
 def check_output(folder: str) -> None:
-    """A bundle is only ever added to. Any other folder must be new or empty."""
+    """Make the output folder, or raise if it is neither a bundle to add to, nor new, nor empty."""
     if os.path.exists(os.path.join(folder, bundles.MANIFEST)):
         bundles.read(folder)
     elif os.path.lexists(folder) and not (os.path.isdir(folder) and all(map(_is_our_leftover, os.listdir(folder)))):
@@ -38,7 +38,7 @@ def pack(cache: str, runs: Sequence[DryRun], folder: str) -> Manifest | None:
     facts = [(run.gpu, fact) for run in runs for fact in run.all(Bundled)]
     if not facts:
         return None
-    first = facts[0][1]
+    _, first = facts[0]
     path = os.path.join(folder, bundles.MANIFEST)
     try:
         with files.locked(path):
@@ -55,9 +55,9 @@ def pack(cache: str, runs: Sequence[DryRun], folder: str) -> Manifest | None:
                 manifest.too_big.update(fact.too_big)
             for source in sorted(Path(cache).iterdir()):
                 destination = Path(folder, source.name)
-                if not _is_whole(destination, manifest.entries.get(source.name)) and (
-                    entry := _copy(source, destination)
-                ):
+                if _is_whole(destination, manifest.entries.get(source.name)):
+                    continue
+                if entry := _copy(source, destination):
                     manifest.entries[source.name] = entry
             files.replace(path, manifest.text())
     except OSError as error:
@@ -66,17 +66,22 @@ def pack(cache: str, runs: Sequence[DryRun], folder: str) -> Manifest | None:
 
 
 def _is_our_leftover(name: str) -> bool:
+    """Say whether a file is the lock or the unfinished manifest of a `warm` that was ended."""
     return name.startswith(f".{bundles.MANIFEST}.")
 
 
 def _is_whole(folder: Path, entry: Entry | None) -> bool:
+    """Say whether the bundle has all files of an entry, undamaged."""
     if entry is None or not all((folder / name).is_file() for name in entry.files):
         return False
     return all(_digest(folder / name) == digest for name, digest in entry.files.items())
 
 
 def _copy(source: Path, destination: Path) -> Entry | None:
-    """Return None for a folder with neither a whole kernel nor a C module, such as that of a config that is too big."""
+    """Copy one folder of Triton's cache, and describe it.
+
+    Return None for one with neither a whole kernel nor a C module, such as that of a config that is too big.
+    """
     members = sorted(file for file in source.iterdir() if file.is_file()) if source.is_dir() else []
     group = next((file.name.removeprefix(_GROUP) for file in members if file.name.startswith(_GROUP)), None)
     if group is None and not any(file.suffix == ".so" for file in members):

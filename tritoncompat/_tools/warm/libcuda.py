@@ -9,7 +9,10 @@ import tempfile
 
 
 def stand_in_libcuda(folder: str) -> dict[str, str]:
-    """The variable that lets Triton link its C modules where no NVIDIA driver is installed."""
+    """Build an empty library of that name in `folder`, and return the variable that leads Triton to it.
+
+    Return none if the user has named a library, or if it cannot be built. `warm` then says why linking has failed.
+    """
     compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")
     if os.environ.get("TRITON_LIBCUDA_PATH") or compiler is None:
         return {}

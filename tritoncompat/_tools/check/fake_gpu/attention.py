@@ -7,7 +7,6 @@ its main rules only.
 from __future__ import annotations
 
 import os
-from typing import Any
 
 import torch
 
@@ -17,36 +16,39 @@ _ALIGNMENT = 8  # elements, of a head and of a mask's rows
 
 
 def on_gpu(
-    query: Any,
-    key: Any,
-    value: Any,
-    attn_mask: Any = None,
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attn_mask: torch.Tensor | None = None,
     dropout_p: float = 0.0,
     is_causal: bool = False,
     *,
     scale: float | None = None,
     enable_gqa: bool = False,
-) -> Any:
+) -> torch.Tensor:
+    """Take the place of `scaled_dot_product_attention` in a graph."""
     if torch.is_autocast_enabled("cuda") and query.dtype != torch.float64:
         query, key, value = (each.to(torch.get_autocast_dtype("cuda")) for each in (query, key, value))
     backend = _backend(query, key, value, has_mask=attn_mask is not None)
     if backend == "math":
-        arguments = query, key, value, attn_mask, dropout_p, is_causal
+        arguments = (query, key, value, attn_mask, dropout_p, is_causal)
         with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
             return torch.nn.functional.scaled_dot_product_attention(*arguments, scale=scale, enable_gqa=enable_gqa)
     if backend == "flash":
         scale = query.shape[-1] ** -0.5 if scale is None else scale
         return _aten._scaled_dot_product_flash_attention(query, key, value, dropout_p, is_causal, scale=scale)[0]
     bias = None if attn_mask is None else _bias(attn_mask, query, key, is_aligned=backend == "efficient")
-    keeps_sums = torch.is_grad_enabled() and any(each.requires_grad for each in (query, key, value))
+    keeps_logsumexp = torch.is_grad_enabled() and any(each.requires_grad for each in (query, key, value))
     operator = getattr(_aten, f"_scaled_dot_product_{backend}_attention")
-    return operator(query, key, value, bias, keeps_sums, dropout_p, is_causal, scale=scale)[0]
+    return operator(query, key, value, bias, keeps_logsumexp, dropout_p, is_causal, scale=scale)[0]
 
 
-def _backend(query: Any, key: Any, value: Any, *, has_mask: bool) -> str:
+def _backend(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, *, has_mask: bool) -> str:
     if any(each.dim() != 4 or each.stride(-1) != 1 for each in (query, key, value)) or query.shape[-1] % _ALIGNMENT:
         return "math"
-    switches, (major, minor), head = torch.backends.cuda, torch.cuda.get_device_capability(), query.shape[-1]
+    switches = torch.backends.cuda
+    major, minor = torch.cuda.get_device_capability()
+    head = query.shape[-1]
     is_half = query.dtype in _HALVES and major >= 8
     prefers_cudnn = torch.version.hip is None and major in (9, 10) and minor in (0, 3) and _has_new_cudnn()
     if is_half and head <= 128 and key.shape[-2] > 1 and prefers_cudnn and switches.cudnn_sdp_enabled():
@@ -58,13 +60,14 @@ def _backend(query: Any, key: Any, value: Any, *, has_mask: bool) -> str:
 
 
 def _has_new_cudnn() -> bool:
-    """A CPU build has no cuDNN to ask, and is taken for the CUDA build of its release."""
-    return os.environ.get("TORCH_CUDNN_SDPA_DEPRIORITIZED") != "1" and (
-        not torch.backends.cudnn.is_available() or torch._C._cudnn.getRuntimeVersion() > (9, 15, 0)
-    )
+    """Say whether torch would prefer cuDNN. A CPU build has none to ask, and is taken for its release's CUDA build."""
+    if os.environ.get("TORCH_CUDNN_SDPA_DEPRIORITIZED") == "1":
+        return False
+    return not torch.backends.cudnn.is_available() or bool(torch._C._cudnn.getRuntimeVersion() > (9, 15, 0))
 
 
-def _bias(mask: Any, query: Any, key: Any, *, is_aligned: bool) -> Any:
+def _bias(mask: torch.Tensor, query: torch.Tensor, key: torch.Tensor, *, is_aligned: bool) -> torch.Tensor:
+    """Return a mask as the additive bias that CUDA's operators take, padded if its rows must be aligned."""
     if mask.dtype == torch.bool:
         options = {"dtype": query.dtype, "device": mask.device}
         mask = torch.where(mask, torch.scalar_tensor(0.0, **options), torch.scalar_tensor(-torch.inf, **options))

@@ -1,7 +1,11 @@
-"""CUDA's autocast, for tensors that are really on the CPU. The CPU's switch carries it, with CUDA's rules."""
+"""CUDA's autocast, for tensors that are really on the CPU.
+
+The program's switch for CUDA is led to the CPU's, whose rules are replaced by CUDA's.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import functools
 import re
@@ -9,19 +13,21 @@ import sys
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import torch
-from torch.utils._pytree import tree_map_only
 
-from tritoncompat._tools.check.fake_gpu import marks
+from tritoncompat._base.patching import FOR_GOOD, replace
+from tritoncompat._tools.check.fake_gpu import marks, tensors
+
+T = TypeVar("T")
+Rule = Callable[[list[torch.dtype]], torch.dtype]
+"""Gives the type in which an operator computes, from the types of its inputs."""
 
 # The program's own autocast for the CPU goes to a switch that nothing reads.
 _SWITCHES = {"cuda": "cpu", "cpu": "xpu"}
 _HEADER = "include/ATen/autocast_mode.h"
 _get_dtype = torch.get_autocast_dtype
-_CPU_KEY = torch._C.DispatchKey.AutocastCPU
-_CUDA_KEY = torch._C.DispatchKey.AutocastCUDA
 
 _in_cudas_rule = contextvars.ContextVar("in_cudas_rule", default=False)
 
@@ -29,24 +35,37 @@ _in_cudas_rule = contextvars.ContextVar("in_cudas_rule", default=False)
 def simulate() -> None:
     torch.set_autocast_dtype("xpu", _get_dtype("cpu"))
     torch.set_autocast_dtype("cpu", _get_dtype("cuda"))
-    is_enabled, enable, set_dtype = torch.is_autocast_enabled, torch.set_autocast_enabled, torch.set_autocast_dtype
+    is_enabled = torch.is_autocast_enabled
+    enable = torch.set_autocast_enabled
+    set_dtype = torch.set_autocast_dtype
 
-    def set_enabled(*args: Any) -> None:
-        device_type, enabled = args if len(args) == 2 else ("cuda", *args)
+    def set_enabled(*args: object) -> None:
+        device_type, enabled = args if len(args) == 2 else ("cuda", *args)  # the older form has no device
         if enabled and device_type == "cuda":
             _use_cudas_rules()
-        enable(_switch(device_type), enabled)
+        enable(_switch(str(device_type)), enabled)
 
-    torch.set_autocast_enabled = set_enabled
-    torch.is_autocast_enabled = lambda device_type="cuda": is_enabled(_switch(device_type))
-    torch.get_autocast_dtype = lambda device_type: _get_dtype(_switch(device_type))
-    torch.set_autocast_dtype = lambda device_type, dtype: set_dtype(_switch(device_type), dtype)
-    torch.get_autocast_gpu_dtype = lambda: _get_dtype("cpu")
-    for getter in (torch.is_autocast_enabled, torch.get_autocast_dtype, torch.get_autocast_gpu_dtype):
+    replace(FOR_GOOD, torch, "set_autocast_enabled", set_enabled)
+    replace(FOR_GOOD, torch, "set_autocast_dtype", lambda device_type, dtype: set_dtype(_switch(device_type), dtype))
+    getters: dict[str, Callable[..., object]] = {
+        "is_autocast_enabled": lambda device_type="cuda": is_enabled(_switch(device_type)),
+        "get_autocast_dtype": lambda device_type: _get_dtype(_switch(device_type)),
+        "get_autocast_gpu_dtype": lambda: _get_dtype("cpu"),
+    }
+    for name, getter in getters.items():
         vars(getter)["_dynamo_marked_constant"] = True  # as torch's own are, or each call would break the graph
+        replace(FOR_GOOD, torch, name, getter)
     for module in (torch.library, sys.modules.get("torch._library.custom_ops")):  # for `register_autocast`
         if hasattr(module, "_cast"):
-            vars(module)["_cast"] = _cast_on_gpu
+            replace(FOR_GOOD, module, "_cast", _cast_on_gpu)
+
+
+def _without_autocast() -> contextlib.AbstractContextManager[object]:
+    """Keep the operators that a rule calls from coming back to the rules."""
+    guard: contextlib.AbstractContextManager[object] = torch._C._ExcludeDispatchKeyGuard(
+        torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU)
+    )
+    return guard
 
 
 def _switch(device_type: str) -> str:
@@ -54,13 +73,13 @@ def _switch(device_type: str) -> str:
     return "cpu" if _in_cudas_rule.get() and device_type == "cpu" else _SWITCHES.get(device_type, device_type)
 
 
-def as_cudas_rule(rule: Callable[..., Any]) -> Callable[..., Any]:
+def as_cudas_rule(rule: Callable[..., object]) -> Callable[..., object]:
     """Make a Python kernel for the key AutocastCUDA serve under the CPU's key, which carries CUDA's autocast."""
 
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: object, **kwargs: object) -> object:
         token = _in_cudas_rule.set(True)
         try:
-            with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(_CPU_KEY)):
+            with _without_autocast():
                 return rule(*args, **kwargs)
         finally:
             _in_cudas_rule.reset(token)
@@ -69,12 +88,16 @@ def as_cudas_rule(rule: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @functools.cache
-def _use_cudas_rules() -> object:
-    """Replace the CPU's rules. torch has CUDA's only in C++, so they are read from the header that it ships."""
+def _use_cudas_rules() -> torch.library.Library | None:
+    """Replace the CPU's rules, once. The cache keeps the library that is returned, which holds the new ones.
+
+    torch has CUDA's rules only in C++, so they are read from the header that it ships.
+    """
+    keys = torch._C.DispatchKey
     for operator in torch._ops._higher_order_ops.values():  # such as flex_attention, whose rule is in Python
-        if _CUDA_KEY in operator.py_kernels:
-            operator.py_kernels.pop(_CPU_KEY, None)
-            operator.py_impl(_CPU_KEY)(as_cudas_rule(operator.py_kernels[_CUDA_KEY]))
+        if keys.AutocastCUDA in operator.py_kernels:
+            operator.py_kernels.pop(keys.AutocastCPU, None)
+            operator.py_impl(keys.AutocastCPU)(as_cudas_rule(operator.py_kernels[keys.AutocastCUDA]))
     header = Path(torch.__file__).parent / _HEADER
     if not header.exists():  # conda keeps headers apart
         header = Path(sys.prefix, _HEADER)
@@ -88,18 +111,17 @@ def _use_cudas_rules() -> object:
         warnings.simplefilter("ignore")  # of each kernel that is replaced
         for name in {*torch._C._dispatch_get_registrations_for_dispatch_key("AutocastCPU"), *rules}:
             namespace, _, path = name.partition("::")
-            packet, _, overload = path.partition(".")
             if namespace == "aten" and name in rules:
-                operator = getattr(getattr(torch.ops.aten, packet), overload or "default")
+                operator = tensors.operator_named("aten", path)
                 library.impl(path, functools.partial(_cast_and_call, operator, rules[name]), "AutocastCPU")
             elif namespace == "aten":
                 library.impl(path, torch.library.fallthrough_kernel, "AutocastCPU")
     return library
 
 
-def _rules(header: str) -> dict[str, Callable[[list[Any]], Any]]:
-    """Return for each operator a function that gives the type to compute in, from the types of its inputs."""
-    lists: dict[str, Callable[[list[Any]], Any]] = {
+def _rules(header: str) -> dict[str, Rule]:
+    """Return the rule of each operator that one of the header's macros lists."""
+    by_macro: dict[str, Rule] = {
         "LOWER_PRECISION_FP": lambda types: _get_dtype("cpu"),
         "FP32": lambda types: torch.float32,
         "FP32_SET_OPT_DTYPE": lambda types: torch.float32,
@@ -108,15 +130,16 @@ def _rules(header: str) -> dict[str, Callable[[list[Any]], Any]]:
     }
     rules = {}
     for name, body in re.findall(r"#define AT_FORALL_(\w+)\(_\)((?:.*\\\n)*.*)", header):
+        # An entry is `_(name)`, `_(name, overload)`, or has its name in quotes.
         operators = [".".join(filter(None, each)) for each in re.findall(r"\b_\((\w+)(?:, (\w+))?\)", body)]
         operators += re.findall(r'"([\w.]+)"', body)
-        rules.update({f"aten::{operator}": lists[name] for operator in operators if name in lists})
+        rules.update({f"aten::{operator}": by_macro[name] for operator in operators if name in by_macro})
     return rules
 
 
-def _cast_and_call(operator: Any, rule: Callable[[list[Any]], Any], *args: Any, **kwargs: Any) -> Any:
+def _cast_and_call(operator: torch._ops.OpOverload, rule: Rule, *args: object, **kwargs: object) -> object:
     # As in C++, a subclass has had its turn. Modes stay on, since the operator may call the program's code.
-    with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(_CPU_KEY)), torch._C.DisableTorchFunctionSubclass():
+    with _without_autocast(), torch._C.DisableTorchFunctionSubclass():
         with torch._C.DisableTorchFunction():
             dtype = rule([tensor.dtype for tensor in marks.tensors_in([args, kwargs]) if _is_eligible(tensor)])
         if not any(isinstance(value, torch.dtype) for value in (*args, *kwargs.values())):  # which has the last word
@@ -124,13 +147,14 @@ def _cast_and_call(operator: Any, rule: Callable[[list[Any]], Any], *args: Any, 
         return operator(*args, **kwargs)
 
 
-def _cast_on_gpu(values: Any, device_type: str, dtype: Any) -> Any:
-    def cast(tensor: Any) -> Any:
+def _cast_on_gpu(values: T, device_type: str, dtype: torch.dtype) -> T:
+    def cast(tensor: torch.Tensor) -> torch.Tensor:
         return tensor.to(dtype) if device_type == "cuda" and _is_eligible(tensor) else tensor
 
     with torch._C.DisableTorchFunction():
-        return tree_map_only(torch.Tensor, cast, values)
+        converted: T = torch.utils._pytree.tree_map_only(torch.Tensor, cast, values)
+    return converted
 
 
-def _is_eligible(tensor: Any) -> bool:
+def _is_eligible(tensor: torch.Tensor) -> bool:
     return tensor.is_floating_point() and tensor.dtype != torch.float64 and not marks.has(tensor, "host")

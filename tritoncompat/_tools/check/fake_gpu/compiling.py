@@ -7,11 +7,12 @@ import importlib
 import os
 import sys
 from collections.abc import Callable
-from typing import Any
 
 import torch
 
 from tritoncompat._base.imports import after_import
+from tritoncompat._base.inventory import torch_names
+from tritoncompat._base.patching import FOR_GOOD, replace
 from tritoncompat._install import inductor
 from tritoncompat._tools.check.fake_gpu import marks
 
@@ -22,12 +23,12 @@ _compile = torch.compile
 
 
 def run_eagerly(kind: marks.Unseen = "compiled", reason: str = "") -> None:
-    """From now on, each region runs as it is written."""
+    """From now on, run each region as it is written, and note it as not seen."""
 
     @functools.wraps(_compile)
-    def eagerly(model: Any = None, **options: Any) -> Any:
+    def eagerly(model: Callable[..., object] | None = None, **options: object) -> object:
         if model is None:
-            return functools.partial(eagerly, **options)
+            return lambda decorated: eagerly(decorated, **options)
         if options.get("disable") or options.get("backend", "inductor") != "inductor" or isinstance(model, type):
             return model
         name = getattr(model, "__qualname__", type(model).__name__)
@@ -40,24 +41,31 @@ def run_eagerly(kind: marks.Unseen = "compiled", reason: str = "") -> None:
             return model
 
         @functools.wraps(model)
-        def region(*args: Any, **kwargs: Any) -> Any:
+        def region(*args: object, **kwargs: object) -> object:
             note()
             return model(*args, **kwargs)
 
         return region
 
-    torch.compile = eagerly
+    replace(FOR_GOOD, torch, "compile", eagerly)
+
+
+def give_up(reason: str) -> None:
+    """Run each region eagerly, because this torch lacks a name. Dynamo must have been imported."""
+    if torch_names.DISABLE_DYNAMO.status() == "found":  # for a region that is being made right now
+        torch._dynamo.config.disable = True
+    run_eagerly("region", reason)
 
 
 def simulate(on_inductor: Callable[[], None]) -> None:
-    """Have Dynamo see the GPU. Neither it nor Inductor is imported before the program does that."""
+    """Have Dynamo see the GPU, and call `on_inductor` once Inductor is imported. Neither is imported here."""
 
     @functools.wraps(_compile)
-    def first_compile(*args: Any, **options: Any) -> Any:
+    def first_compile(*args: object, **options: object) -> object:
         importlib.import_module("torch._dynamo")  # which may put another function in this one's place
         return (_compile if torch.compile is first_compile else torch.compile)(*args, **options)
 
-    torch.compile = first_compile
+    replace(FOR_GOOD, torch, "compile", first_compile)
     after_import("torch._dynamo", _simulate_in_dynamo)
     after_import(inductor.COMPILER, on_inductor)
 
@@ -65,25 +73,27 @@ def simulate(on_inductor: Callable[[], None]) -> None:
 def keep_files_in(cache: str) -> None:
     """Give Inductor another cache than the user's. A variable would not do, since programs set that themselves."""
     os.makedirs(cache, exist_ok=True)
-    after_import(_CACHE_MODULE, lambda: vars(sys.modules[_CACHE_MODULE]).update(cache_dir=lambda: cache))
+    after_import(_CACHE_MODULE, lambda: replace(FOR_GOOD, sys.modules[_CACHE_MODULE], "cache_dir", lambda: cache))
 
 
 def allow_generated_code() -> None:
     """Let code that Inductor once wrote run as it is. Programs keep copies of it."""
 
     def keep_simulated_driver() -> None:  # each kernel starts by making a real driver Triton's active one
-        vars(sys.modules[_HELPERS_MODULE])["set_driver_to_gpu"] = lambda: None
+        replace(FOR_GOOD, sys.modules[_HELPERS_MODULE], "set_driver_to_gpu", lambda: None)
 
     def give_stream() -> None:  # torch's CPU build leaves this out
-        sys.modules[_DEVICES_MODULE].CudaInterface.get_raw_stream = staticmethod(lambda device: 0)
+        if interface := vars(sys.modules[_DEVICES_MODULE]).get("CudaInterface"):
+            replace(FOR_GOOD, interface, "get_raw_stream", staticmethod(lambda device: 0))
 
     after_import(_HELPERS_MODULE, keep_simulated_driver)
     after_import(_DEVICES_MODULE, give_stream)
 
 
 def _simulate_in_dynamo() -> None:
+    if problem := torch_names.SIMULATED_DYNAMO.problem():
+        give_up(problem)
+        return
     from tritoncompat._tools.check.fake_gpu import dynamo
 
-    if problem := dynamo.simulate():
-        torch._dynamo.config.disable = True
-        run_eagerly("region", problem)
+    dynamo.simulate()

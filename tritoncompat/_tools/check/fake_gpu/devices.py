@@ -11,15 +11,17 @@ _has_named_own = False
 
 
 def current() -> int:
+    """Return the index of this process's GPU, which under torchrun is its local rank."""
     return int(os.environ.get("LOCAL_RANK", "0"))
 
 
 def is_gpu(device: object) -> bool:
+    """Say whether a `device` argument names a GPU, by its index or its name."""
     return type(device) is int or str(device).startswith("cuda")
 
 
 def note_named(device: object) -> None:
-    """Call this where the program puts a tensor on a device. On another GPU, a launch could not reach it."""
+    """Note that the program puts a tensor on a device. On another GPU than its own, a launch could not reach it."""
     global _has_named_own
     index = _index(device)
     if index == current():
@@ -39,7 +41,10 @@ def select(device: object) -> int:
 
 
 def note_launch() -> None:
-    """A real process starts with cuda:0 as its current device, whatever its rank, and Triton launches there."""
+    """Note a launch on a GPU that the program has never selected.
+
+    A real process starts with cuda:0 as its current device, whatever its rank, and Triton launches there.
+    """
     if current() and _has_named_own and not _has_selected_own:
         marks.note("device", f"cuda:{current()}, with no call of torch.cuda.set_device")
 

@@ -15,14 +15,12 @@ import shutil
 import subprocess
 import sysconfig
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import Any
-
-from triton.backends import backends
 
 from tritoncompat._base.messages import diagnostics
+from tritoncompat._triton import backends
 from tritoncompat._triton.targets import Target
 from tritoncompat.errors import UnsupportedError
 
@@ -51,24 +49,23 @@ def launcher(target: Target, source: object, metadata: object) -> Callable[..., 
 
 
 @functools.cache
-def utils(target: Target) -> Any:
+def utils(target: Target) -> object:
     """Return the real driver's `utils`."""
     with _building_without_driver(target) as members:
         kind = _class_named(members, "Utils")
-        made: Any = object.__new__(kind)  # Triton's own instance is left for a real driver
-        made.__init__()
+        made: object = object.__new__(kind)  # Triton's own instance is left for a real driver
+        vars(kind)["__init__"](made)
     return made
 
 
 @contextlib.contextmanager
-def _building_without_driver(target: Target) -> Iterator[dict[str, Any]]:
+def _building_without_driver(target: Target) -> Iterator[dict[str, object]]:
     """Yield the names of the backend's driver module, in which the functions that need a real driver are ours."""
-    # Up to 3.3 a backend's module is not in sys.modules.
-    members = backends["amd" if target.backend == "hip" else "nvidia"].driver.get_current_target.__globals__
+    members = backends.driver_globals(target)
     folder = os.path.dirname(members["__file__"])
 
-    def from_source(src: str, name: str, **options: Any) -> ModuleType:
-        return _build(src, name, (folder, f"{folder}/include", *(options.get("include_dirs") or ())))
+    def from_source(src: str, name: str, *, include_dirs: Sequence[str] | None = None, **options: object) -> ModuleType:
+        return _build(src, name, (folder, f"{folder}/include", *(include_dirs or ())))
 
     ours = {
         "compile_module_from_src": from_source,
@@ -76,20 +73,21 @@ def _building_without_driver(target: Target) -> Iterator[dict[str, Any]]:
         "library_dirs": list,
         "_get_path_to_hip_runtime_dylib": lambda: "libamdhip64.so",
     }
-    own = {name: members[name] for name in ours if name in members}
-    members.update({name: ours[name] for name in own})
+    originals = {name: members[name] for name in ours if name in members}  # each release has some of them
+    members.update({name: ours[name] for name in originals})
     try:
         yield members
     finally:
-        members.update(own)
+        members.update(originals)
 
 
-def _class_named(members: dict[str, Any], ending: str) -> Any:
+def _class_named(members: dict[str, object], ending: str) -> type:
     return next(value for name, value in members.items() if name.endswith(ending) and isinstance(value, type))
 
 
 @functools.cache
 def _build(source: str, name: str, include_folders: tuple[str, ...]) -> ModuleType:
+    """Compile one of Triton's C modules, with a stub for each function of the driver that it calls, and load it."""
     compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")
     if compiler is None:
         raise UnsupportedError("it needs a C compiler, as it does on a GPU. Install gcc, or set CC")

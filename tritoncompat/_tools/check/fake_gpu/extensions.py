@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import importlib.machinery
 import re
 import types
 from collections.abc import Callable
-from typing import Any
+from importlib.machinery import ExtensionFileLoader, ModuleSpec
 
+from tritoncompat._base import patching
 from tritoncompat._base.messages import GPU_LIBRARY
 from tritoncompat.errors import UnsupportedError
 
@@ -16,9 +16,10 @@ _NOT_THE_PROGRAMS = ("torch", "triton", "__triton_launcher", "cuda_utils", "hip_
 
 def stand_in_for_those_that_cannot_load(note: Callable[[str], None]) -> None:
     """Let the import of an extension pass where only the GPU's libraries are missing. Calling into it raises."""
-    create = importlib.machinery.ExtensionFileLoader.create_module
 
-    def create_or_stand_in(loader: Any, spec: importlib.machinery.ModuleSpec) -> types.ModuleType:
+    def create_or_stand_in(
+        create: Callable[..., types.ModuleType], loader: ExtensionFileLoader, spec: ModuleSpec
+    ) -> types.ModuleType:
         try:
             return create(loader, spec)
         except ImportError as error:
@@ -27,10 +28,12 @@ def stand_in_for_those_that_cannot_load(note: Callable[[str], None]) -> None:
         note(spec.name)
         return _StandIn(spec.name)
 
-    importlib.machinery.ExtensionFileLoader.create_module = create_or_stand_in  # type: ignore[method-assign,assignment]
+    patching.wrap(patching.FOR_GOOD, ExtensionFileLoader, "create_module", create_or_stand_in)
 
 
 class _StandIn(types.ModuleType):
+    """An extension that could not be loaded. It has every function, and each raises when it is called."""
+
     def __getattr__(self, name: str) -> Callable[..., None]:
         def call(*args: object, **kwargs: object) -> None:
             raise UnsupportedError(f"{self.__name__} is a GPU extension, so its {name} cannot be called")

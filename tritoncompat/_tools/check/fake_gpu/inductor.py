@@ -9,37 +9,24 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch._subclasses import fake_tensor
 from torch.fx.node import map_aggregate
 from torch.utils._pytree import tree_map
 
-from tritoncompat._install.inductor import graphs, hooks, kernels, templates
+from tritoncompat._base import patching
+from tritoncompat._base.inventory import torch_names
+from tritoncompat._install.inductor import graphs, templates
 from tritoncompat._install.inductor.kernels import InductorKernel
 from tritoncompat._tools.check.fake_gpu import devices, marks, wrappers
+from tritoncompat._triton.protocols import JitFunction
 from tritoncompat.errors import UnsupportedError
 
 if TYPE_CHECKING:
+    from torch._inductor.runtime.triton_heuristics import CachingAutotuner
     from torch.fx import GraphModule, Node
-
-_DEFINE = "torch._inductor.codegen.triton:TritonScheduling.define_kernel"
-_COMPILE_FOR_CPU = "torch._inductor.async_compile:AsyncCompile.cpp_pybinding"
-_LOAD_WRAPPER = "torch._inductor.graph:GraphLowering.compile_to_module"
-_START_GPU = "torch._subclasses.fake_tensor:init_gpu_context"
-_TRACE_PATTERNS = "torch._inductor.fx_passes.joint_graph:lazy_init"
-_IS_ON_GPU = "torch._inductor.fx_passes.joint_graph:check_device"
-HOOKS = (
-    graphs.COMPILE,
-    _DEFINE,
-    _COMPILE_FOR_CPU,
-    _LOAD_WRAPPER,
-    _TRACE_PATTERNS,
-    _START_GPU,
-    *templates.HOOKS,
-    *kernels.HOOKS,
-)
 
 # Nothing can be timed, so each of these takes the way that needs no timing.
 _CONFIG = {"shape_padding": False, "benchmark_fusion": False, "compile_threads": 1, "triton.cudagraphs": False}
@@ -51,7 +38,7 @@ class Generated:
 
     kernel: InductorKernel
     nodes: Sequence[Node]
-    function: Any = None
+    function: JitFunction | None = None
 
 
 @dataclass(frozen=True)
@@ -59,20 +46,22 @@ class GeneratedGraph:
     """A graph's kernels. `run_wrapper` runs the code around them, as `wrappers.error_of` does."""
 
     kernels: Sequence[Generated]
-    run_wrapper: Callable[[], Exception | None]
+    run_wrapper: Callable[[], NameError | None]
 
 
-def prepare(undo: ExitStack) -> None:
-    hooks.wrap(undo, _START_GPU, lambda *args: None)
-    hooks.wrap(undo, _TRACE_PATTERNS, _without_gpu)
-    if not hooks.missing([_IS_ON_GPU]):  # by this, a pass on the CPU's graph turns a batch of one into a matmul
-        hooks.wrap(undo, _IS_ON_GPU, lambda *args: True)
+def prepare() -> None:
+    """Patch Inductor, which must have all the names of `SIMULATED_INDUCTOR`, so that it starts no real GPU."""
+    patching.wrap(patching.FOR_GOOD, *torch_names.START_GPU.locate(), lambda *args: None)
+    patching.wrap(patching.FOR_GOOD, *torch_names.TRACE_PATTERNS.locate(), _without_gpu)
+    if torch_names.IS_ON_GPU.status() == "found":
+        # A pass asks this of the CPU's graph, before it turns a batch of one into a matmul.
+        patching.wrap(patching.FOR_GOOD, *torch_names.IS_ON_GPU.locate(), lambda *args: True)
 
 
 def _without_gpu(original: Callable[..., None], *args: object) -> None:
-    """Where there is a GPU, torch 2.9 traces its patterns on it, with autograd."""
+    """Hide the GPU while Inductor traces its patterns. torch 2.9 would trace them on it, with autograd."""
     with ExitStack() as undo:
-        hooks.wrap(undo, "torch.cuda:is_available", lambda _: False)
+        patching.wrap(undo, torch.cuda, "is_available", lambda _: False)
         original(*args)
 
 
@@ -83,11 +72,11 @@ def generate(
     choose: Callable[[templates.TemplateChoices], templates.Choice | None],
 ) -> GeneratedGraph:
     """Compile a copy of the graph on fake CUDA tensors, up to where Triton would come in."""
-    origins: dict[str, list[Node]] = {}
+    origins: dict[str, list[Node]] = {}  # the nodes of each kernel, by its name
     found: list[InductorKernel] = []
     modules: list[ModuleType] = []
 
-    def define(original: Callable[..., str], scheduling: object, code: str, schedule: Any, *args: Any) -> str:
+    def define(original: Callable[..., str], scheduling: object, code: str, schedule: object, *args: object) -> str:
         name = original(scheduling, code, schedule, *args)
         origins.setdefault(name, sorted(torch._inductor.utils.aggregate_origins(schedule), key=str))
         return name
@@ -96,15 +85,18 @@ def generate(
         modules.append(original(lowering))
         return modules[-1]
 
+    def note_kernel(original: object, tuner: CachingAutotuner, **kwargs: object) -> None:
+        found.append(InductorKernel(tuner))
+
     with ExitStack() as undo:
         undo.enter_context(torch.no_grad())
         undo.enter_context(graphs.uncached())
         undo.enter_context(torch._inductor.config.patch(_CONFIG))
         undo.enter_context(templates.choosing(choose, may_time=False))
-        hooks.wrap(undo, _DEFINE, define)
-        hooks.wrap(undo, _LOAD_WRAPPER, load_wrapper)
-        hooks.wrap(undo, _COMPILE_FOR_CPU, lambda *args, **kwargs: None)
-        hooks.wrap(undo, f"{kernels.TUNER}.precompile", lambda _, tuner, **kwargs: found.append(InductorKernel(tuner)))
+        patching.wrap_method(undo, *torch_names.DEFINE_KERNEL.locate(), define)
+        patching.wrap_method(undo, *torch_names.LOAD_WRAPPER.locate(), load_wrapper)
+        patching.wrap_method(undo, *torch_names.COMPILE_FOR_CPU.locate(), lambda *args, **kwargs: None)
+        patching.wrap_method(undo, *torch_names.PRECOMPILE.locate(), note_kernel)
         _allow_fake_gpu()
         on_gpu, inputs_on_gpu = _on_fake_gpu(graph, inputs)
         compile(on_gpu, inputs_on_gpu)
@@ -119,14 +111,16 @@ def generate(
     return GeneratedGraph(generated, lambda: wrappers.error_of(modules[-1], inputs_on_gpu) if modules else None)
 
 
-def _function_of(launch: Node) -> Any:
+def _function_of(launch: Node) -> JitFunction:
+    """Return the user's function that a node launches, from under its tuner."""
     kernel = torch._higher_order_ops.triton_kernel_wrap.kernel_side_table.get_kernel(launch.kwargs["kernel_idx"])
-    return kernel.fn if hasattr(kernel, "configs") else kernel
+    function: JitFunction = kernel.fn if hasattr(kernel, "configs") else kernel
+    return function
 
 
 @functools.cache
 def _allow_fake_gpu() -> None:
-    """Indexing a fake CUDA tensor takes a device guard in C++. From 2.10 a CUDA build makes do without a GPU."""
+    """Make fake CUDA tensors indexable, which takes a device guard in C++. From 2.10 a CUDA build needs no help."""
     if _can_index_on_gpu():
         return
     # No function of torch's sets a guard, so the Meta device's, which does nothing, is written into their table.
@@ -147,8 +141,8 @@ def _can_index_on_gpu() -> bool:
     return True
 
 
-def _moved(value: Any) -> Any:
-    """A tensor keeps its storage, by which Inductor finds aliases."""
+def _moved(value: torch.Tensor) -> torch.Tensor:
+    """Put a fake tensor or a device on the GPU. A tensor keeps its storage, by which Inductor finds aliases."""
     gpu = torch.device("cuda", devices.current())
     if isinstance(value, fake_tensor.FakeTensor) and value.device.type == "cpu":
         with value.fake_mode:
@@ -157,19 +151,13 @@ def _moved(value: Any) -> Any:
     return gpu if isinstance(value, torch.device) and value.type == "cpu" else value
 
 
-def _on_fake_gpu(graph: GraphModule, inputs: Sequence[Any]) -> tuple[GraphModule, list[Any]]:
-    twin, inputs = graphs.copy_of(graph), list(inputs)
-    for node in twin.graph.find_nodes(op="get_attr"):  # a constant cannot be put on the GPU, so it becomes an input
-        if isinstance(constant := getattr(twin, node.target, None), torch.Tensor):
-            mode = torch._guards.detect_fake_mode(inputs) or torch._inductor.virtualized.V.fake_mode
-            inputs.append(mode.from_tensor(constant, static_shapes=True))
-            with twin.graph.inserting_before(next(each for each in twin.graph.nodes if each.op != "placeholder")):
-                node.replace_all_uses_with(lifted := twin.graph.placeholder(f"lifted{node.name}"))
-            lifted.meta["val"] = inputs[-1]
-            twin.graph.erase_node(node)
-    placeholders = twin.graph.find_nodes(op="placeholder")
+def _on_fake_gpu(graph: GraphModule, inputs: Sequence[object]) -> tuple[GraphModule, list[object]]:
+    """Return a copy of a graph, and its inputs, with every tensor on the GPU but the host's scalars."""
+    copy = graphs.copy_of(graph)
+    inputs = _with_constants_as_inputs(copy, inputs)
+    placeholders = copy.graph.find_nodes(op="placeholder")
     on_host = {node for node, value in zip(placeholders, inputs, strict=True) if _is_on_host(value)}
-    for node in graphs.nodes_of(twin):
+    for node in graphs.nodes_of(copy):
         operands = [each for each in node.all_input_nodes if isinstance(each.meta.get("val"), torch.Tensor)]
         names_device = any(isinstance(each, torch.device) for each in (*node.args, *node.kwargs.values()))
         if operands and on_host.issuperset(operands) and not names_device:
@@ -177,11 +165,29 @@ def _on_fake_gpu(graph: GraphModule, inputs: Sequence[Any]) -> tuple[GraphModule
         node.args, node.kwargs = map_aggregate((node.args, node.kwargs), _moved)
         if "val" in node.meta and node not in on_host:
             node.meta["val"] = tree_map(_moved, node.meta["val"])
-    for module in graphs.modules_of(twin):
+    for module in graphs.modules_of(copy):
         module.recompile()
-    return twin, [value if _is_on_host(value) else _moved(value) for value in inputs]
+    return copy, [value if _is_on_host(value) else _moved(value) for value in inputs]
+
+
+def _with_constants_as_inputs(graph: GraphModule, given: Sequence[object]) -> list[object]:
+    """Turn each constant tensor into an input, since a real tensor cannot be put on the GPU. Return all inputs."""
+    inputs = list(given)
+    for node in graph.graph.find_nodes(op="get_attr"):
+        constant = getattr(graph, node.target, None)
+        if not isinstance(constant, torch.Tensor):
+            continue
+        mode = torch._guards.detect_fake_mode(inputs) or torch._inductor.virtualized.V.fake_mode
+        inputs.append(mode.from_tensor(constant, static_shapes=True))
+        after_placeholders = next(each for each in graph.graph.nodes if each.op != "placeholder")
+        with graph.graph.inserting_before(after_placeholders):
+            lifted = graph.graph.placeholder(f"lifted{node.name}")
+        lifted.meta["val"] = inputs[-1]
+        node.replace_all_uses_with(lifted)
+        graph.graph.erase_node(node)
+    return inputs
 
 
 def _is_on_host(value: object) -> bool:
-    """The graph has lost its copies between devices. So only scalars stay, which mix with any device."""
+    """Say whether an input stays on the host. The graph has lost its copies between devices, so only a scalar can."""
     return isinstance(value, torch.Tensor) and value.dim() == 0 and marks.has(value, "host")

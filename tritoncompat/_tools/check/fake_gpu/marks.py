@@ -1,19 +1,21 @@
-"""What is known of a tensor in a dry run, kept on its storage, and what the run has had to make up."""
+"""Remember where a tensor of a dry run would be, and whether its values are made up.
+
+Every tensor is really on the CPU. The marks are attributes of its storage, so its views share them.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from typing import Literal
 
 import torch
-
-from tritoncompat._triton.launches import is_host_descriptor
 
 Mark = Literal["host", "pinned", "made_up"]
 Unseen = Literal["operator", "override", "value", "property", "compiled", "region", "autocast", "device"]
 
 listeners: list[Callable[[Unseen, str], None]] = []
 has_made_up = False
+"""Whether any storage has the mark "made_up" yet. Until one has, nobody needs to look for it."""
 
 
 def note(kind: Unseen, what: str) -> None:
@@ -22,37 +24,49 @@ def note(kind: Unseen, what: str) -> None:
         listener(kind, what)
 
 
-def has(tensor: Any, mark: Mark) -> bool:
+def has(tensor: torch.Tensor, mark: Mark) -> bool:
     with torch._C.DisableTorchFunction():
         return torch._C._has_storage(tensor) and is_on(tensor.untyped_storage(), mark)
 
 
-def is_on(storage: object, mark: Mark) -> bool:
+def is_on(storage: torch.UntypedStorage, mark: Mark) -> bool:
     return hasattr(storage, f"tritoncompat_{mark}")
 
 
 def put(values: object, mark: Mark) -> None:
-    """Mark a storage, or those of all tensors in `values`."""
+    """Mark a storage, or the storages of all tensors in `values`."""
     global has_made_up
     has_made_up = has_made_up or mark == "made_up"
-    with torch._C.DisableTorchFunction():
-        storages = [tensor.untyped_storage() for tensor in tensors_in(values) if torch._C._has_storage(tensor)]
-    for storage in [values] if isinstance(values, torch.UntypedStorage) else storages:
+    if isinstance(values, torch.UntypedStorage):
+        storages = [values]
+    else:
+        with torch._C.DisableTorchFunction():
+            storages = [tensor.untyped_storage() for tensor in tensors_in(values) if torch._C._has_storage(tensor)]
+    for storage in storages:
         setattr(storage, f"tritoncompat_{mark}", True)
 
 
-def is_reachable(value: Any) -> bool:
-    """Say whether a launcher would take this as a pointer. An empty tensor's is null, which it does."""
+def is_reachable(value: object) -> bool:
+    """Say whether a launcher would take this as a pointer. It takes an empty tensor of the host's, which is null."""
     if not isinstance(value, torch.Tensor) or not has(value, "host") or has(value, "pinned"):
         return True
     return not value.data_ptr()
 
 
-def tensors_in(value: object) -> Iterator[Any]:
+def tensors_in(value: object) -> Iterator[torch.Tensor]:
+    """Yield the tensors among the arguments or results of one of torch's operators.
+
+    A launch's arguments have other containers and wrappers, which `_triton/arguments.py` knows.
+    """
     if isinstance(value, torch.Tensor):
         yield value
     elif isinstance(value, tuple | list | dict):
         for item in value.values() if isinstance(value, dict) else value:
             yield from tensors_in(item)
-    elif hasattr(type(value), "__dataclass_fields__") and is_host_descriptor(value):
-        yield from tensors_in(vars(value).get("base"))
+
+
+def is_tracing() -> bool:
+    """Say whether `torch.compile` is tracing or compiling in this thread."""
+    # A torch without these names has its regions run eagerly.
+    context = getattr(getattr(torch, "_guards", None), "TracingContext", None)
+    return context is not None and hasattr(context, "try_get") and context.try_get() is not None

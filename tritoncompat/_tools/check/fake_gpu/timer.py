@@ -1,4 +1,4 @@
-"""In the program of a dry run: let Triton's tuner run as it is, but for its timer and the times that it saves."""
+"""Let Triton's tuner run as it is, but for its timer and the times that it saves."""
 
 from __future__ import annotations
 
@@ -8,13 +8,16 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol
+from dataclasses import dataclass
+from typing import Protocol
 
 import triton.runtime.cache
 import triton.testing
 from triton.runtime.autotuner import Autotuner
 
-from tritoncompat._triton.protocols import Arguments, ConfigLike, Timing
+from tritoncompat._base import patching
+from tritoncompat._triton.launches import Launch
+from tritoncompat._triton.protocols import Arguments, ConfigLike, Timing, TunerLike
 
 _TUNERS_MODULE = sys.modules[Autotuner.__module__]
 _MILLISECONDS = 1.0  # for every config, so the first that launches wins
@@ -22,34 +25,50 @@ _MILLISECONDS = 1.0  # for every config, so the first that launches wins
 _is_timing = contextvars.ContextVar("is_timing", default=False)
 
 
-class Judge(Protocol):
-    """Is called in place of a tuner's `run` and `_bench`, and gets the call of the real one."""
+@dataclass
+class TunerCall:
+    """One call of a tuner's `run` or `_bench`. `kwargs` has the grid, and whether it is a warm-up."""
 
-    def run(self, tuner: Any, args: Sequence[Any], kwargs: Arguments, real: Callable[[], Any]) -> Any: ...
+    tuner: TunerLike
+    args: Sequence[object]
+    kwargs: Arguments
+
+    @property
+    def of_tuner(self) -> Launch:
+        return Launch.of_run(self.tuner, self.args, self.kwargs)
+
+    @property
+    def of_kernel(self) -> Launch:
+        """The launch of what lies under the tuner, which a config has yet to complete."""
+        return Launch.of_run(self.tuner.fn, self.args, self.kwargs)
+
+
+class Judge(Protocol):
+    """Is called in place of a tuner's `run` and `_bench`. `real` makes the call as the program wrote it."""
+
+    def run(self, call: TunerCall, real: Callable[[], object]) -> object: ...
+
+    def bench(self, call: TunerCall, config: ConfigLike, real: Callable[[], Timing]) -> Timing: ...
+
+
+def watch(kind: type, judge: Judge) -> None:
+    """From now on, send each call of this class of tuners to `judge`."""
+
+    def run(original: Callable[..., object], tuner: TunerLike, /, *args: object, **kwargs: object) -> object:
+        return judge.run(TunerCall(tuner, args, kwargs), functools.partial(original, tuner, *args, **kwargs))
 
     def bench(
-        self, tuner: Any, args: Sequence[Any], kwargs: Arguments, config: ConfigLike, real: Callable[[], Timing]
-    ) -> Timing: ...
-
-
-def watch(kind: Any, judge: Judge) -> None:
-    """From now on, send each call of this class of tuners to `judge`."""
-    real_run = kind.run
-    real_bench = kind._bench
-
-    def run(tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return judge.run(tuner, args, kwargs, functools.partial(real_run, tuner, *args, **kwargs))
-
-    def bench(tuner: Any, /, *args: Any, config: ConfigLike, **kwargs: Any) -> Timing:
+        original: Callable[..., Timing], tuner: TunerLike, /, *args: object, config: ConfigLike, **kwargs: object
+    ) -> Timing:
         token = _is_timing.set(True)
         try:
-            real = functools.partial(real_bench, tuner, *args, config=config, **kwargs)
-            return judge.bench(tuner, args, kwargs, config, real)
+            real = functools.partial(original, tuner, *args, config=config, **kwargs)
+            return judge.bench(TunerCall(tuner, args, kwargs), config, real)
         finally:
             _is_timing.reset(token)
 
-    kind.run = run
-    kind._bench = bench
+    patching.wrap_method(patching.FOR_GOOD, kind, "run", run)
+    patching.wrap_method(patching.FOR_GOOD, kind, "_bench", bench)
 
 
 def replace_timers() -> None:
@@ -59,18 +78,19 @@ def replace_timers() -> None:
         timer = _launching_once(real)
         for module in (triton.testing, _TUNERS_MODULE):  # 3.0 and 3.1 have imported them by name
             if vars(module).get(name) is real:
-                setattr(module, name, timer)
+                patching.replace(patching.FOR_GOOD, module, name, timer)
 
 
-def _launching_once(real: Callable[..., Any]) -> Callable[..., Any]:
+def _launching_once(real: Callable[..., Timing]) -> Callable[..., Timing]:
     signature = inspect.signature(real)
 
     @functools.wraps(real)
-    def timer(*args: Any, **kwargs: Any) -> Any:
+    def timer(*args: object, **kwargs: object) -> Timing:
         if not _is_timing.get():
             return real(*args, **kwargs)
         given = signature.bind(*args, **kwargs).arguments
         given["fn"]()
+        # The result has the form that Triton's has for these arguments.
         if (quantiles := given.get("quantiles")) is not None and len(quantiles) != 1:
             return [_MILLISECONDS] * len(quantiles)
         return [_MILLISECONDS] if quantiles is None and given.get("return_mode") == "all" else _MILLISECONDS
@@ -79,16 +99,19 @@ def _launching_once(real: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def discard_saved_times() -> None:
-    """With `cache_results`, a real run would take the made-up winner from Triton's cache, which may be on a server."""
+    """Give Triton's tuner a cache that stays empty.
+
+    With `cache_results`, a real run would otherwise find the made-up winner in Triton's, which may be on a server.
+    """
     real = triton.runtime.cache.get_cache_manager
 
     @functools.wraps(real)
-    def get_cache_manager(key: str) -> Any:
+    def get_cache_manager(key: str) -> object:
         return _EmptyCache() if sys._getframe(1).f_globals is vars(_TUNERS_MODULE) else real(key)
 
     for module in (triton.runtime.cache, _TUNERS_MODULE):
         if vars(module).get("get_cache_manager") is real:
-            vars(module)["get_cache_manager"] = get_cache_manager
+            patching.replace(patching.FOR_GOOD, module, "get_cache_manager", get_cache_manager)
 
 
 class _EmptyCache:
@@ -100,12 +123,12 @@ class _EmptyCache:
 
 
 @contextlib.contextmanager
-def telling_of_pruned(tuner: Any, tell: Callable[[Sequence[ConfigLike]], None]) -> Iterator[None]:
+def telling_of_pruned(tuner: TunerLike, tell: Callable[[Sequence[ConfigLike]], None]) -> Iterator[None]:
     """In the block, `tell` gets the configs that the tuner's `prune_configs` leaves, before the tuner does."""
-    prune = tuner.prune_configs
+    prune: Callable[..., object] = tuner.prune_configs
     own = vars(tuner).get("prune_configs")
 
-    def prune_and_tell(*args: Any, **kwargs: Any) -> Any:
+    def prune_and_tell(*args: object, **kwargs: object) -> object:
         pruned = prune(*args, **kwargs)
         if isinstance(pruned, Iterator):  # which must stay one, since some releases cannot take it
             configs = list(pruned)

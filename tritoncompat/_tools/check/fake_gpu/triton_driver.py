@@ -1,57 +1,68 @@
-"""In a child of `check` or `warm`: a driver for a GPU that is not there, and launches that are reported and not run."""
+"""A Triton driver for a GPU that is not there, and launches that are reported to an observer in place of running."""
 
 from __future__ import annotations
 
 import ast
-import contextlib
 import functools
-import inspect
 import sys
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from types import ModuleType
+from typing import Protocol
 
 import triton
 from triton.runtime.jit import JITFunction
 
-from tritoncompat._base.messages import causes, summary
-from tritoncompat._tools.check.fake_gpu import driverless
-from tritoncompat._triton import hardware, kernels
+from tritoncompat._base import patching
+from tritoncompat._base.messages import summary
+from tritoncompat._tools.check.fake_gpu import driverless, guesses
+from tritoncompat._triton import hardware, kernels, run_hook
 from tritoncompat._triton.backends import OfflineDriver
 from tritoncompat._triton.cards import Card
-from tritoncompat._triton.compile import amd, binding, registers
+from tritoncompat._triton.compile import amd, registers
 from tritoncompat._triton.compile.binding import Binder
-from tritoncompat._triton.launches import LaunchArgs
-from tritoncompat._triton.protocols import Arguments, Kernel
+from tritoncompat._triton.launches import Launch, LaunchArgs, Place
+from tritoncompat._triton.protocols import (
+    Arguments,
+    CompiledKernelLike,
+    JitFunction,
+    Kernel,
+    KernelMetadata,
+    SourceLike,
+)
 from tritoncompat._triton.targets import Target
 from tritoncompat.errors import UnsupportedError
 
 _LAUNCHERS_OWN = 6  # arguments between the grid and the kernel's: a stream, a function, metadata and hooks
 
 # The sources of the kernels that a launch has returned, which have their verdict already.
-_reported_sources: weakref.WeakSet[Any] = weakref.WeakSet()
+_reported_sources: weakref.WeakSet[SourceLike] = weakref.WeakSet()
 
 
 @dataclass(frozen=True)
 class BinaryLaunch:
-    """A launch of a `CompiledKernel`. `through_tritons_launcher` raises `UnsupportedError` if there can be none."""
+    """A launch of a `CompiledKernel`, which the program makes by hand."""
 
     name: str
-    place: tuple[str, int]
+    place: Place
     grid: tuple[object, object, object]
     args: tuple[object, ...]
     options: Arguments
     is_reported: bool
+    """Whether the kernel has come from a launch or a warm-up, and so has its verdict already."""
     through_tritons_launcher: Callable[[], None]
+    """Gives the launch to Triton's own launcher. It raises `UnsupportedError` if that cannot be built."""
 
 
 class Observer(Protocol):
-    def defined(self, function: Any) -> None: ...
+    """Is told of all that the program does with kernels. `in_program/observer.py` describes each call."""
 
-    def launched(self, function: Kernel, arguments: LaunchArgs, grid: object, *, loads: bool) -> None: ...
+    def defined(self, function: JitFunction) -> None: ...
 
-    def loaded(self, function: Kernel, arguments: LaunchArgs) -> None: ...
+    def launched(self, launch: Launch) -> None: ...
+
+    def loaded(self, warmup: Launch) -> None: ...
 
     def launched_binary(self, launch: BinaryLaunch) -> None: ...
 
@@ -59,20 +70,33 @@ class Observer(Protocol):
 
 
 class _Utils:
-    """Any other function does nothing. Once `tritons` is set, those that its launcher needs are the real ones."""
+    """The native half of the driver. A function that is not defined here does nothing.
+
+    Once `tritons` is set, the functions that Triton's launcher needs are the real ones.
+    """
 
     def __init__(self, properties: Arguments) -> None:
         self.tritons: object = None
-        self.get_device_properties = lambda device=0: dict(properties)
-        # From 3.4 a fifth value is the most threads that a block may have.
-        self.load_binary = lambda *args: (1, 1, 32, 0, 1024)[: 5 if hasattr(triton, "knobs") else 4]
+        self._properties = properties
 
-    def __getattr__(self, name: str) -> Any:
+    def get_device_properties(self, device: int = 0) -> Arguments:
+        return dict(self._properties)
+
+    def load_binary(self, *args: object) -> tuple[int, ...]:
+        """Return the handles of a module and a function, and counts of registers and spills."""
+        loaded = (1, 1, 32, 0)
+        # From 3.4 a fifth value is the most threads that a block may have.
+        return (*loaded, hardware.THREADS_PER_BLOCK) if hasattr(triton, "knobs") else loaded
+
+    def __getattr__(self, name: str) -> Callable[..., object]:
         is_for_launcher = name.startswith(("launch", "build_", "fill_", "create_"))
-        return (is_for_launcher and getattr(self.tritons, name, None)) or (lambda *args, **kwargs: None)
+        real = getattr(self.tritons, name, None) if is_for_launcher else None
+        return real or (lambda *args, **kwargs: None)
 
 
 class SimulatedDriver(OfflineDriver):
+    """Answers Triton for the simulated GPU, and loads any binary."""
+
     def __init__(self, target: Target, card: Card, shared_memory: int, observer: Observer) -> None:
         super().__init__(target)
         self._simulated = target
@@ -86,15 +110,16 @@ class SimulatedDriver(OfflineDriver):
                 "warpSize": target.warp_size,
                 "arch": target.arch,
                 "cooperativeLaunch": 1,
-                "sm_clock_rate": 1_500_000,
-                "mem_clock_rate": 1_500_000,
-                "mem_bus_width": 4096,
+                "sm_clock_rate": guesses.CLOCK_KHZ,
+                "mem_clock_rate": guesses.CLOCK_KHZ,
+                "mem_bus_width": guesses.MEMORY_BUS_BITS,
             }
         )
 
-    def launcher_cls(self, source: Any, metadata: Any) -> Callable[..., None]:
+    def launcher_cls(self, source: SourceLike, metadata: KernelMetadata) -> Callable[..., None]:
+        """Return a compiled kernel's launcher, which reports each launch."""
         function = getattr(source, "fn", None)
-        place = ("", 0) if function is None else place_of(function)
+        place = Place("", 0) if function is None else kernels.place_of(function)
         tritons = functools.cache(functools.partial(self._tritons_launcher, source, metadata))
 
         def through_tritons(grid: Sequence[object], args: Sequence[object]) -> None:
@@ -108,12 +133,16 @@ class SimulatedDriver(OfflineDriver):
             launcher(*grid, *args)
 
         def launch(x: object, y: object, z: object, *args: object) -> None:
-            for_real = functools.partial(through_tritons, (x, y, z), args)
-            own = args[_LAUNCHERS_OWN:]
-            is_reported = source in _reported_sources
-            self.observer.launched_binary(
-                BinaryLaunch(metadata.name, place, (x, y, z), own, metadata._asdict(), is_reported, for_real)
+            made = BinaryLaunch(
+                metadata.name,
+                place,
+                grid=(x, y, z),
+                args=args[_LAUNCHERS_OWN:],
+                options=metadata._asdict(),
+                is_reported=source in _reported_sources,
+                through_tritons_launcher=functools.partial(through_tritons, (x, y, z), args),
             )
+            self.observer.launched_binary(made)
 
         return launch
 
@@ -128,18 +157,19 @@ class SimulatedDriver(OfflineDriver):
         capability: tuple[int, int] = self.get_device_interface().get_device_capability()
         return capability
 
-    def get_device_interface(self) -> Any:
+    def get_device_interface(self) -> ModuleType:
         import torch
 
-        return torch.cuda
+        interface: ModuleType = torch.cuda
+        return interface
 
-    def get_active_torch_device(self) -> Any:
+    def get_active_torch_device(self) -> object:
         return sys.modules["torch"].device("cuda", self.get_device_interface().current_device())
 
-    def get_benchmarker(self) -> Any:
+    def get_benchmarker(self) -> object:
         return triton.testing.do_bench
 
-    def get_empty_cache_for_benchmark(self) -> Any:
+    def get_empty_cache_for_benchmark(self) -> object:
         return sys.modules["torch"].empty(1)
 
     def clear_cache(self, cache: object) -> None:
@@ -150,40 +180,40 @@ class SimulatedDriver(OfflineDriver):
 
 
 def watch(driver: SimulatedDriver) -> None:
-    """From now on, tell the driver's observer of each kernel and launch."""
+    """Make this Triton's driver. From now on, its observer is told of each kernel and launch."""
     observer = driver.observer
-    config = triton.runtime.driver
+    drivers = triton.runtime.driver
     # `reset_active` goes back to the default.
-    vars(config)["_default" if "_default" in vars(config) else "default"] = driver
-    config.set_active(driver)
-    construct = JITFunction.__init__
+    patching.replace(patching.FOR_GOOD, drivers, "_default" if "_default" in vars(drivers) else "default", driver)
+    drivers.set_active(driver)
 
-    @functools.wraps(construct)
-    def define(function: Any, *args: Any, **kwargs: Any) -> None:
+    def define(construct: Callable[..., None], function: JitFunction, /, *args: object, **kwargs: object) -> None:
         construct(function, *args, **kwargs)
         observer.defined(function)
 
-    def run(function: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Unbuilt:
-        for hook in function.pre_run_hooks:
-            hook(*args, **kwargs)
-        arguments = LaunchArgs(args, kwargs)
-        observer.launched(function, arguments, grid, loads=not warmup)
-        load = functools.partial(observer.loaded, function, arguments) if warmup else None
-        kernel = Unbuilt(function, lambda: arguments, load)
-        if not warmup and _may_defy_annotations(function, arguments) and (compiled := kernel.on_gpu) is not None:
-            named = {each.name: each.default for each in function.params} | arguments.named(function.arg_names)
-            names = [function.arg_names[key] if isinstance(key, int) else key for key in compiled.src.signature]
-            compiled[1, 1, 1](*(named[name] for name in names))
-        return kernel
-
-    run.__qualname__ = JITFunction.run.__qualname__  # which an error about its arguments shows
-    binding.keep_stock_members()
-    JITFunction.__init__ = define
-    JITFunction.run = run
+    patching.wrap(patching.FOR_GOOD, JITFunction, "__init__", define)
+    run_hook.around_launches(patching.FOR_GOOD, lambda launch, proceed: _report(launch, observer))
 
 
-def _may_defy_annotations(function: Any, arguments: LaunchArgs) -> bool:
-    """Say whether the launcher must be asked. It takes any argument whose type Triton has worked out from its value."""
+def _report(launch: Launch, observer: Observer) -> Unbuilt:
+    """Take the place of a launch."""
+    function: JitFunction = kernels.function_of(launch.kernel)
+    for hook in function.pre_run_hooks:
+        hook(*launch.arguments.args, **launch.arguments.kwargs)
+    observer.launched(launch)
+    if launch.is_warmup:
+        return Unbuilt(function, lambda: launch.arguments, functools.partial(observer.loaded, launch))
+    kernel = Unbuilt(function, lambda: launch.arguments)
+    if _may_defy_annotations(function, launch.arguments) and (compiled := kernel.on_gpu) is not None:
+        # Only Triton's launcher knows whether it takes such a value, so it gets a launch by hand.
+        named = {parameter.name: parameter.default for parameter in function.params} | launch.named_arguments
+        names = [function.arg_names[key] if isinstance(key, int) else key for key in compiled.src.signature]
+        compiled[1, 1, 1](*(named[name] for name in names))
+    return kernel
+
+
+def _may_defy_annotations(function: JitFunction, arguments: LaunchArgs) -> bool:
+    """Say whether a value may not suit its parameter's annotation. With none, Triton takes the type from the value."""
     annotated = {
         each.name: each.annotation_type for each in function.params if each.annotation_type and not each.is_constexpr
     }
@@ -214,11 +244,12 @@ class Unbuilt:
         self._load = load
 
     @functools.cached_property
-    def _compiled(self) -> Any:
-        return Binder(self._kernel, _target()).bind(self._arguments()).compile()
+    def _compiled(self) -> CompiledKernelLike:
+        compiled: CompiledKernelLike = Binder(self._kernel, _target()).bind(self._arguments()).compile()
+        return compiled
 
     @functools.cached_property
-    def on_gpu(self) -> Any:
+    def on_gpu(self) -> CompiledKernelLike | None:
         """Triton's `CompiledKernel`, loaded, or None if that fails. The failure is in the kernel's report."""
         try:
             _reported_sources.add(self._compiled.src)
@@ -232,19 +263,21 @@ class Unbuilt:
             self._load()
             self._load = None
 
-    def __getitem__(self, grid: object) -> Any:
+    def __getitem__(self, grid: object) -> Callable[..., object]:
         self._init_handles()
         return _launch_unloaded if self.on_gpu is None else self.on_gpu[grid]
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name == "run":
             self._init_handles()
             return _launch_unloaded if self.on_gpu is None else self.on_gpu.run
         if name == "_compiled" or name.startswith("__"):  # the compile has raised AttributeError, or this is a copy
             raise AttributeError(name)
-        kernel = (self._load is None and self.on_gpu) or self._compiled
-        if name in ("n_regs", "n_spills"):
-            return registers.of(kernel.kernel, kernel.asm.get("amdgcn", ""))[name == "n_spills"]
+        is_loaded = self._load is None
+        kernel = (self.on_gpu if is_loaded else None) or self._compiled
+        if name in ("n_regs", "n_spills"):  # our driver has made those up, so they are read from the binary
+            count, spills = registers.of(kernel.kernel, kernel.asm.get("amdgcn", ""))
+            return count if name == "n_regs" else spills
         return getattr(kernel, name)
 
 
@@ -259,29 +292,8 @@ def _target() -> Target:
     return Target(gpu.backend, gpu.arch, gpu.warp_size)
 
 
-def place_of(function: Any) -> tuple[str, int]:
-    """The file of a jitted function, and the line of its `def`."""
-    code = kernels.python_function(function).__code__
-    with contextlib.suppress(OSError):
-        lines, first = inspect.getsourcelines(kernels.python_function(function))
-        return code.co_filename, first + next(i for i, line in enumerate(lines) if line.lstrip().startswith("def "))
-    return code.co_filename, code.co_firstlineno
-
-
-def returns_a_value(function: Any) -> bool:
-    """Such a function is a helper, and no kernel."""
-    if "return" not in function.src:
+def returns_a_value(function: JitFunction) -> bool:
+    """Say whether a jitted function returns a value, which makes it a helper and no kernel."""
+    if "return" not in function.src:  # which saves most functions a parse
         return False
     return any(isinstance(node, ast.Return) and node.value is not None for node in ast.walk(ast.parse(function.src)))
-
-
-def place_of_error(error: BaseException, functions: Sequence[Any]) -> tuple[str, int] | None:
-    """The innermost line of the user's that a compile error names."""
-    place = None
-    for link in causes(error):
-        source, line = getattr(link, "src", None), getattr(getattr(link, "node", None), "lineno", None)
-        function = next((each for each in functions if each.src == source), None)
-        if function is not None and line is not None:
-            file, first = place_of(function)
-            place = file, first + line - 1
-    return place

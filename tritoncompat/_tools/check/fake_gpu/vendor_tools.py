@@ -1,4 +1,4 @@
-"""NVML, amdsmi, `nvidia-smi` and `rocminfo`, answering for the simulated GPU. They know what identifies it."""
+"""Make NVML, amdsmi, `nvidia-smi` and `rocminfo` answer for the simulated GPU: its name, architecture and memory."""
 
 from __future__ import annotations
 
@@ -16,16 +16,22 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from tritoncompat._base import patching
 from tritoncompat._base.settings import PROGRAM, simulated_devices
 from tritoncompat._tools.check import records
+from tritoncompat._tools.check.fake_gpu import guesses
 from tritoncompat._tools.check.settings import DryRunSettings
 
-_DRIVER, _CUDA = "580.95.05", 13_000  # new enough for every GPU that can be named
-_NVML_NOT_SUPPORTED, _NVML_INVALID_ARGUMENT = 3, 2
-_CLOCK_MHZ = 1500
+# These versions are new enough for every GPU that can be named.
+_DRIVER = "580.95.05"
+_CUDA = 13_000
+
+_NVML_INVALID_ARGUMENT = 2
+_NVML_NOT_SUPPORTED = 3
+
 # Figures that programs read as numbers, and that are not known for a card. By how their names start, with their units.
 _MADE_UP = {
-    "clocks.": (_CLOCK_MHZ, " MHz"),
+    "clocks.": (guesses.CLOCK_MHZ, " MHz"),
     "power.": (300, " W"),
     "enforced.power.": (300, " W"),
     "temperature.": (40, ""),
@@ -36,9 +42,10 @@ _MADE_UP = {
 
 def simulate(settings: DryRunSettings) -> None:
     """In the program: answer for the target's vendor, and have the other's library fail as if it were absent."""
-    load = ctypes.CDLL.__init__
 
-    def open_library(library: Any, name: Any, *args: Any, **kwargs: Any) -> None:
+    def open_library(
+        load: Callable[..., None], library: ctypes.CDLL, name: object, *args: object, **kwargs: object
+    ) -> None:
         if not os.path.basename(str(name)).startswith("libnvidia-ml.so"):
             load(library, name, *args, **kwargs)
         elif settings.target.backend == "cuda":
@@ -47,11 +54,11 @@ def simulate(settings: DryRunSettings) -> None:
         else:
             raise OSError(f"{name}: cannot open shared object file: No such file or directory")
 
-    ctypes.CDLL.__init__ = open_library  # type: ignore[method-assign,assignment]
+    patching.wrap(patching.FOR_GOOD, ctypes.CDLL, "__init__", open_library)
     if settings.target.backend == "hip":
         sys.modules["amdsmi"] = _amdsmi(settings)
     elif importlib.util.find_spec("amdsmi") is not None:
-        sys.modules["amdsmi"] = None  # type: ignore[assignment]
+        sys.modules["amdsmi"] = None  # type: ignore[assignment]  # which makes its import fail
 
 
 class _Nvml(ctypes.CDLL):
@@ -60,9 +67,9 @@ class _Nvml(ctypes.CDLL):
     functions: dict[str, Callable[..., object]]
 
     def __getitem__(self, name: str) -> Any:
-        function = self.functions.get(name.partition("_v")[0])
+        function = self.functions.get(name.partition("_v")[0])  # without a version, as in nvmlInit_v2
 
-        def call(*args: Any) -> int:
+        def call(*args: object) -> int:
             if function is None:
                 return _NVML_NOT_SUPPORTED
             try:
@@ -75,30 +82,33 @@ class _Nvml(ctypes.CDLL):
 
 
 def _nvml_functions(settings: DryRunSettings) -> dict[str, Callable[..., object]]:
-    card, uuids = settings.card, [_uuid(index).encode() for index in range(simulated_devices())]
+    """Return NVML's functions by name. Each writes its answer through the pointers that it is given."""
+    card = settings.card
+    uuids = [_uuid(index).encode() for index in range(simulated_devices())]
 
     def put(place: Any, value: object) -> None:
         (place.contents if hasattr(place, "contents") else place).value = value
 
-    def number(value: Any) -> Any:
+    def plain(value: object) -> Any:
         return getattr(value, "value", value)
 
-    def give_handle(index: int, place: Any) -> None:
+    def give_handle(index: int, place: ctypes.c_void_p) -> None:
+        # A handle is the index plus one, since it must not be null. The range raises for an index that is too large.
         ctypes.c_void_p.from_buffer(place).value = range(len(uuids))[index] + 1
 
-    def index_of(handle: Any) -> int:
+    def index_of(handle: ctypes.c_void_p) -> int:
         return (ctypes.cast(handle, ctypes.c_void_p).value or 1) - 1
 
-    def memory(handle: Any, info: Any) -> None:
+    def memory(handle: object, info: ctypes.Structure) -> None:
         info.total = info.free = card.memory
 
-    def capability(handle: Any, major: Any, minor: Any) -> None:
+    def capability(handle: object, major: object, minor: object) -> None:
         put(major, int(settings.target.arch) // 10)
         put(minor, int(settings.target.arch) % 10)
 
-    def clock(handle: Any, kind: Any, megahertz: Any) -> None:
+    def clock(handle: object, kind: object, megahertz: object) -> None:
         records.write(settings.records, records.Unseen("property", "a clock of NVML's", ""))
-        put(megahertz, _CLOCK_MHZ)
+        put(megahertz, guesses.CLOCK_MHZ)
 
     return {
         **dict.fromkeys(("nvmlDeviceGetClockInfo", "nvmlDeviceGetMaxClockInfo"), clock),
@@ -106,8 +116,8 @@ def _nvml_functions(settings: DryRunSettings) -> dict[str, Callable[..., object]
         "nvmlSystemGetDriverVersion": lambda text, size: put(text, _DRIVER.encode()),
         "nvmlSystemGetCudaDriverVersion": lambda version: put(version, _CUDA),
         "nvmlDeviceGetCount": lambda count: put(count, len(uuids)),
-        "nvmlDeviceGetHandleByIndex": lambda index, place: give_handle(number(index), place),
-        "nvmlDeviceGetHandleByUUID": lambda uuid, place: give_handle(uuids.index(number(uuid)), place),
+        "nvmlDeviceGetHandleByIndex": lambda index, place: give_handle(plain(index), place),
+        "nvmlDeviceGetHandleByUUID": lambda uuid, place: give_handle(uuids.index(plain(uuid)), place),
         "nvmlDeviceGetIndex": lambda handle, index: put(index, index_of(handle)),
         "nvmlDeviceGetName": lambda handle, text, size: put(text, card.name.encode()),
         "nvmlDeviceGetUUID": lambda handle, text, size: put(text, uuids[index_of(handle)]),
@@ -125,7 +135,9 @@ def _uuid(index: int) -> str:
 
 
 def _amdsmi(settings: DryRunSettings) -> types.ModuleType:
-    card, module = settings.card, types.ModuleType("amdsmi")
+    """Return a module to stand for AMD's. A function that it lacks raises as one that the GPU does not support."""
+    card = settings.card
+    module = types.ModuleType("amdsmi")
     failure = type("AmdSmiException", (Exception,), {})
     about = {
         "market_name": card.name,
@@ -171,9 +183,10 @@ def answer_for_vllm(shared_memory: int) -> object:
 
 def write_programs(folder: Path, settings: DryRunSettings) -> None:
     """Put the target's tool in a folder for the program's PATH, and hide the other vendor's if the machine has it."""
-    is_amd = settings.target.backend == "hip"
-    own, foreign = ("rocminfo", "nvidia-smi") if is_amd else ("nvidia-smi", "rocminfo")
+    own = "rocminfo" if settings.target.backend == "hip" else "nvidia-smi"
+    foreign = "nvidia-smi" if own == "rocminfo" else "rocminfo"
     scripts = {foreign: "exit 1"} if shutil.which(foreign) else {}
+    # The script runs this module, with none of the program's hooks.
     variables = [f"{PROGRAM}={json.dumps({'options': settings.options})}", f"PYTHONPATH={Path(__file__).parents[4]}"]
     scripts[own] = f'exec {shlex.join(["env", *variables, sys.executable, "-m", __name__])} "$@"'
     folder.mkdir()
@@ -202,7 +215,8 @@ def _nvidia_smi(settings: DryRunSettings, words: list[str]) -> None:
             print(f"NVIDIA-SMI {_DRIVER}  Driver Version: {_DRIVER}  CUDA Version: {_CUDA / 1000:.1f}")
         print(*(f"GPU {index}: {settings.card.name} (UUID: {_uuid(index)})" for index in indices), sep="\n")
         return
-    fields, unit = options.query_gpu.replace(" ", "").split(","), "" if "nounits" in options.format else " MiB"
+    fields = options.query_gpu.replace(" ", "").split(",")
+    unit = "" if "nounits" in options.format else " MiB"
     known = {
         **dict.fromkeys(("name", "gpu_name"), settings.card.name),
         **dict.fromkeys(("memory.total", "memory.free"), f"{settings.card.memory >> 20}{unit}"),

@@ -5,7 +5,6 @@ from __future__ import annotations
 import traceback
 import types
 from collections.abc import Sequence
-from typing import Any
 from unittest import mock
 
 import torch
@@ -16,7 +15,7 @@ from tritoncompat._base.messages import summary
 from tritoncompat.errors import UnsupportedError
 
 
-def error_of(wrapper: types.ModuleType, inputs: Sequence[object]) -> Exception | None:
+def error_of(wrapper: types.ModuleType, inputs: Sequence[object]) -> NameError | None:
     """Return the error that the wrapper would raise on a GPU, or raise `UnsupportedError` if it cannot be run."""
     if torch._inductor.config.cpp_wrapper:
         raise UnsupportedError("it is written in C++")
@@ -34,16 +33,18 @@ def error_of(wrapper: types.ModuleType, inputs: Sequence[object]) -> Exception |
     return None
 
 
-def _stand_ins(names: dict[str, Any]) -> dict[str, object]:
+def _stand_ins(names: dict[str, object]) -> dict[str, object]:
     """Return what replaces the wrapper's kernels, and those of its helpers that read a tensor's memory."""
 
     def nothing(*args: object, **kwargs: object) -> None:
         pass
 
-    def reinterpreted(tensor: Any, size: Any, stride: Any, *offset: int) -> Any:
+    def reinterpreted(tensor: torch.Tensor, size: Sequence[int], stride: Sequence[int], *offset: int) -> torch.Tensor:
         return tensor.new_empty_strided(size, stride)
 
-    def from_pool(pool: Any, offset: int, dtype: Any, size: Any, stride: Any) -> Any:
+    def from_pool(
+        pool: torch.Tensor, offset: int, dtype: torch.dtype, size: Sequence[int], stride: Sequence[int]
+    ) -> torch.Tensor:
         return pool.new_empty_strided(size, stride, dtype=dtype)
 
     helpers = {
@@ -64,11 +65,12 @@ def _stand_ins(names: dict[str, Any]) -> dict[str, object]:
     return found
 
 
-def _with_real_sizes(value: Any) -> Any:
-    """A graph's inputs have symbols for their dynamic sizes, each with the value that it had when it was traced."""
+def _with_real_sizes(value: object) -> object:
+    """Replace each symbol for a dynamic size in a graph's input by the value that it had when it was traced."""
     if isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool):
         return value.node.hint
     if not isinstance(value, torch.Tensor):
         return value
-    size, stride = ([_with_real_sizes(each) for each in numbers] for numbers in (value.shape, value.stride()))
+    size = [_with_real_sizes(each) for each in value.shape]
+    stride = [_with_real_sizes(each) for each in value.stride()]
     return torch.empty_strided(size, stride, dtype=value.dtype, device=value.device)

@@ -15,19 +15,23 @@ from tritoncompat._tools.check import records
 from tritoncompat._tools.check.in_program import launch_reports
 from tritoncompat._tools.check.settings import DryRunSettings
 from tritoncompat._triton import backends
-from tritoncompat._triton.compile import disk_cache, registers
+from tritoncompat._triton.compile import c_modules, registers
 from tritoncompat._triton.compile.binding import CompileRequest
 
 
 class GraphBundler:
+    """Adds to a bundle what Inductor needs beside the compiles that judging its kernels has made."""
+
     def __init__(self, settings: DryRunSettings) -> None:
-        self._settings, self._forks, self._has_modules = settings, Reporters(settings.pipe, 1), False
+        self._settings = settings
+        self._forks = Reporters(settings.pipe, 1)
+        self._has_modules = False
 
     def add(self, candidate: Candidate, *, is_users: bool) -> None:
-        """Inductor launches its own kernels itself. They need only the driver's C module, which is built once."""
+        """Build the C modules that a kernel needs. Inductor launches its own kernels itself, so they share one set."""
         problem = ""
         if candidate.request and candidate.result.status == "compiled" and (is_users or not self._has_modules):
-            problem = disk_cache.build_c_modules(candidate.request)
+            problem = c_modules.build_c_modules(candidate.request)
             self._has_modules = True
         records.write(self._settings.records, launch_reports.bundled(self._settings.target, {}, problem))
 
@@ -49,7 +53,7 @@ class GraphBundler:
 
 
 def registers_of(candidate: Candidate) -> int | None:
-    """A compile into the cache does not give them."""
+    """Read a kernel's registers from its binary, since a compile into the cache does not count them."""
     if candidate.request is None or candidate.result.status != "compiled":
         return None
     compiled = candidate.request.compile()

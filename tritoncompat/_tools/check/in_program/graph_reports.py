@@ -1,4 +1,4 @@
-"""In the program of a dry run: would each kernel that Inductor generates for a graph compile and load?"""
+"""Work out whether each kernel that Inductor generates for a graph would compile and load."""
 
 from __future__ import annotations
 
@@ -7,30 +7,32 @@ import traceback
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import torch
 
+from tritoncompat._base import patching
+from tritoncompat._base.inventory import torch_names
 from tritoncompat._base.messages import summary
-from tritoncompat._install.inductor import graphs, hooks, selection
+from tritoncompat._install.inductor import graphs, selection
 from tritoncompat._install.inductor.kernels import InductorKernel, Load
-from tritoncompat._install.inductor.selection import Pair, Reduced
+from tritoncompat._install.inductor.selection import KernelConfig, Reduced
 from tritoncompat._install.inductor.templates import Choice, TemplateChoices
 from tritoncompat._prune.policy import Candidate
 from tritoncompat._shim.targets import limits
 from tritoncompat._tools.cases import capture
 from tritoncompat._tools.cases.cases import Case
 from tritoncompat._tools.check import records
-from tritoncompat._tools.check.fake_gpu import compiling, dynamo, tensors
+from tritoncompat._tools.check.fake_gpu import dynamo, tensors
 from tritoncompat._tools.check.fake_gpu import inductor as simulated
-from tritoncompat._tools.check.fake_gpu.triton_driver import place_of
-from tritoncompat._tools.check.in_program import launch_reports, stops
+from tritoncompat._tools.check.fake_gpu.eager import Eager
+from tritoncompat._tools.check.in_program import launch_reports, stops, under_run
 from tritoncompat._tools.check.in_program.graph_bundles import GraphBundler, registers_of
 from tritoncompat._tools.check.in_program.launch_reports import LaunchReport
 from tritoncompat._tools.check.records import Launched
 from tritoncompat._tools.check.result import InductorKind
 from tritoncompat._tools.check.settings import DryRunSettings
-from tritoncompat._triton import knobs
+from tritoncompat._triton import kernels, knobs
 from tritoncompat._triton.compile.binding import CompileRequest
 from tritoncompat._triton.protocols import ConfigLike
 from tritoncompat._triton.results import Goal
@@ -42,32 +44,29 @@ if TYPE_CHECKING:
 _callers: dict[object, str] = {}  # of each graph's forward, whose backward is compiled elsewhere
 
 
-def watch(undo: ExitStack, settings: DryRunSettings) -> None:
-    """Call this once Inductor is imported."""
-    if problem := hooks.missing(simulated.HOOKS):
-        torch._dynamo.config.disable = True
-        compiling.run_eagerly("region", problem)
-        stops.note_unseen("region", problem)
-        return
-    simulated.prepare(undo)
+def watch(settings: DryRunSettings) -> None:
+    """From now on, report on each graph in place of compiling it. Inductor must have been imported."""
+    simulated.prepare()
     bundler = None if settings.cache is None else GraphBundler(settings)
-    hooks.wrap(undo, graphs.COMPILE, functools.partial(_compile, functools.partial(_GraphReport, settings, bundler)))
+
+    def compile_graph(
+        original: Callable[..., object], graph: GraphModule, inputs: Sequence[object], **options: object
+    ) -> Eager:
+        caller = _caller_of(options.get("graph_id"), is_backward=bool(options.get("is_backward")))
+        options["cudagraphs"] = torch._inductor.utils.BoxedBool(False)
+        with tensors.outside_modes():
+            if caller:
+                _GraphReport(settings, bundler, caller, functools.partial(original, **options)).write(graph, inputs)
+            return Eager(graph)
+
+    patching.wrap(patching.FOR_GOOD, *torch_names.COMPILE_GRAPH.locate(), compile_graph)
 
 
-def _compile(
-    report: Callable[..., _GraphReport], original: Callable[..., Any], graph: GraphModule, inputs: Any, **options: Any
-) -> Any:
-    from tritoncompat._tools.check.fake_gpu.eager import Eager
-
-    number = options.get("graph_id")
-    if not options.get("is_backward") or number not in _callers:
-        _callers[number] = "" if dynamo.is_compiling_for_host() else stops.caller() or "?:0"
-    caller = _callers[number]
-    options["cudagraphs"] = torch._inductor.utils.BoxedBool(False)
-    with tensors.outside_modes():
-        if caller:
-            report(caller, functools.partial(original, **options)).write(graph, inputs)
-        return Eager(graph)
+def _caller_of(graph_id: object, *, is_backward: bool) -> str:
+    """Return the user's line that a graph comes from, or "" for one that has no tensor on the GPU."""
+    if not is_backward or graph_id not in _callers:
+        _callers[graph_id] = "" if dynamo.is_compiling_for_host() else stops.caller() or "?:0"
+    return _callers[graph_id]
 
 
 class _GraphReport:
@@ -76,16 +75,18 @@ class _GraphReport:
     def __init__(
         self, settings: DryRunSettings, bundler: GraphBundler | None, caller: str, compile: Callable[..., object]
     ) -> None:
-        self._settings, self._caller, self._compile = settings, caller, compile
-        self._limits = replace(limits(settings.target), shared_memory=settings.shared_memory)
+        self._settings = settings
         self._bundler = bundler
+        self._caller = caller
+        self._compile = compile
+        self._limits = replace(limits(settings.target), shared_memory=settings.shared_memory)
         self._requests: list[CompileRequest] = []
-        self._templates: dict[str, str] = {}  # by the name of the node
-        self._failed: set[str] = set()
-        self._found: list[tuple[Launched, Exception | None]] = []
+        self._templates: dict[str, str] = {}  # the name of each node's template, by the name of the node
+        self._failed: set[str] = set()  # the nodes for which no template loads
+        self._found: list[tuple[Launched, Exception | None]] = []  # each record, and the error that a GPU would give
 
     def write(self, graph: GraphModule, inputs: Sequence[object]) -> None:
-        """Raise what the compile would on the GPU, if this run is to find out whether the program catches that."""
+        """Write the graph's records. In a rerun, raise what its compile would on the GPU."""
         try:
             with knobs.cache_in(self._settings.cache) if self._settings.cache else ExitStack():
                 self._examine(graph, inputs)
@@ -93,9 +94,7 @@ class _GraphReport:
             traceback.print_exc()
             stops.note_unseen("region", summary(getattr(error, "inner_exception", error)), self._caller)
         for record, failure in self._found:
-            raises = (
-                record.kernel_place in self._settings.raising and record.launch_place not in self._settings.uncaught
-            )
+            raises = self._settings.raises(record.kernel_place, record.launch_place)
             records.write(self._settings.records, replace(record, caught=raises and failure is not None))
             if raises and failure is not None:
                 raise stops.raised_for(torch._inductor.exc.InductorError(failure, None), record)
@@ -113,37 +112,37 @@ class _GraphReport:
         if self._bundler:
             self._bundler.add_for_workers(self._requests)
 
-    def _assess(self, pairs: Sequence[Pair]) -> list[Candidate]:
+    def _assess(self, pairs: Sequence[KernelConfig]) -> list[Candidate]:
         candidates = selection.assess(pairs, "cache" if self._bundler else "assembly", self._limits)
         self._requests += [each.request for each in candidates if each.request]
         return candidates
 
-    def _choose(self, offer: TemplateChoices) -> Choice | None:
-        """Nothing can be timed. So a kernel of ATen's wins, or else the first template that loads."""
-        is_timed = len(offer.choices) > 1 or offer.has_others
+    def _choose(self, offered: TemplateChoices) -> Choice | None:
+        """Report on a node's templates, and pick one. Nothing can be timed, so ATen wins, or the first that loads."""
+        is_timed = len(offered.choices) > 1 or offered.has_others
         goal: Goal = "cache" if self._bundler and is_timed else "resources"
-        given = selection.assess_choices(offer.choices, goal, self._limits)
+        given = selection.assess_choices(offered.choices, goal, self._limits)
         self._requests += [each.request for each in given if each.request and goal == "cache"]
-        name = self._templates[offer.node.name] = offer.choices[0].name
-        blank, report = (
-            self._blank(name, [offer.node], len(given), "template"),
-            launch_reports.as_given(given),
-        )
-        loading = [choice for choice, each in zip(offer.choices, given, strict=True) if each.may_launch]
-        if not loading and not offer.has_others:
+        name = self._templates[offered.node.name] = offered.choices[0].name
+        blank = self._blank(name, [offered.node], len(given), "template")
+        report = launch_reports.as_given(given)
+        loading = [choice for choice, each in zip(offered.choices, given, strict=True) if each.may_launch]
+        if not loading and not offered.has_others:  # this torch may still try one again, with fewer stages
             assess = functools.partial(selection.assess, goal=goal, limits=self._limits)
-            last = {each: self._load(each.kernel, assess).candidate for each in offer.choices}
+            last = {each: self._load(each.kernel, assess).candidate for each in offered.choices}
             loading = [choice for choice, each in last.items() if each.may_launch]
             if not loading:
-                self._failed.add(offer.node.name)
+                self._failed.add(offered.node.name)
                 report = launch_reports.as_given([selection.with_tiles(*pair) for pair in last.items()])
-                return self._report_failure(blank, report, selection.reduce(offer.choices, given)) or offer.choices[0]
+                return (
+                    self._report_failure(blank, report, selection.reduce(offered.choices, given)) or offered.choices[0]
+                )
         if is_timed:
             self._found.append((replace(report.as_record(blank, None), status="ok", cure="", error=None), None))
-        return None if offer.has_others else loading[0]
+        return None if offered.has_others else loading[0]
 
     def _report_failure(self, blank: Launched, report: LaunchReport, reduced: Reduced | None) -> Choice | None:
-        """Return the choice that `run` would take. The graph's other kernels are checked beside that."""
+        """Report a node with no template that loads. Return the choice that `run` would take, to go on with."""
         stages = None if reduced is None else reduced.choice.config.num_stages
         if reduced is not None and self._settings.as_run:
             report = LaunchReport("ok", reduced.candidate, 0, runs_with=reduced.options)
@@ -156,22 +155,26 @@ class _GraphReport:
         return None if reduced is None else reduced.choice
 
     def _report_kernel(self, generated: simulated.Generated) -> None:
-        kernel, nodes, count = generated.kernel, generated.nodes, len(generated.kernel.configs)
+        kernel = generated.kernel
+        nodes = generated.nodes
+        count = len(kernel.configs)
         report = self._load(kernel, self._assess)
         if self._bundler:
             self._bundler.add(report.candidate, is_users=generated.function is not None)
-        template = next((node for node in nodes if node.name in self._templates and "_tem_" in kernel.name), None)
+        is_template = "_tem_" in kernel.name  # Inductor's word for it, beside "_poi_" and "_red_"
+        template = next((node for node in nodes if is_template and node.name in self._templates), None)
         if template is not None and template.name in self._failed:
             return
         if template is not None:
             blank = self._blank(self._templates[template.name], [template], count, "template")
         elif generated.function is not None:
-            file, line = place_of(generated.function)
+            file, line = kernels.place_of(generated.function)
             blank = replace(self._blank(kernel.name, nodes, count, "user"), file=file, line=line)
         else:
             blank = self._blank(kernel.name, nodes, count, "generated")
         record = report.as_record(blank, blank.called_from if report.error else None)
         cure = record.cure if blank.inductor == "user" else ""  # nobody sets the stages of a generated kernel
+        # Triton's error names its own type, and the user has written torch's.
         if "fp8" in (record.error or "") and (types := graphs.float8_types(nodes)):
             cure = f"The region uses {' and '.join(types)} there. Take a type that this GPU has."
         self._add(replace(record, cure=cure), report)
@@ -185,18 +188,23 @@ class _GraphReport:
             return
         if error is not None:
             blank = self._blank("Inductor's wrapper", [], 1, "generated")
-            is_mangled = "_Runner__" in str(error)
-            cure = "Python renames what starts with two underscores in a class, so rename the kernel." * is_mangled
+            cure = ""
+            if (error.name or "").startswith("_Runner__"):
+                cure = "Python renames what starts with two underscores in a class, so rename the kernel."
             record = replace(blank, status="error", error=summary(error), error_at=blank.called_from, cure=cure)
             self._found.append((record, error))
 
     def _add(self, record: Launched, report: LaunchReport) -> None:
+        if report.status == "error" and record.inductor == "user" and not self._settings.as_run:
+            record = replace(record, under_run=under_run.of_compile(report.candidate, None))
         self._found.append((record, report.raised))
         if (request := report.candidate.request) is not None:
             case = Case(record.name, record.file, record.line, record.arguments, str(self._settings.target))
             capture.leave_request(case, request, report.candidate.config)
 
-    def _load(self, kernel: InductorKernel, assess: Callable[[Sequence[Pair]], list[Candidate]]) -> LaunchReport:
+    def _load(
+        self, kernel: InductorKernel, assess: Callable[[Sequence[KernelConfig]], list[Candidate]]
+    ) -> LaunchReport:
         """Let this torch decide what becomes of a kernel, from what the compile service says of each config."""
         given = assess([(kernel, config) for config in kernel.configs])
         seen = {id(each.config): each for each in given}
@@ -226,11 +234,12 @@ class _GraphReport:
         return LaunchReport("ok", first, 0, stages, runs_with=f"num_stages={stages}")
 
     def _blank(self, name: str, nodes: Sequence[Node], count: int, kind: InductorKind) -> Launched:
+        """Return the record of a kernel with `count` configs that has no verdict yet."""
         place = graphs.place_of(nodes) or self._caller
         file, _, line = place.rpartition(":")
         arguments = graphs.describe_inputs(nodes)
         return Launched(name, file, int(line), place, "unknown", count, 0, arguments=arguments, inductor=kind)
 
 
-def _first_template(offer: TemplateChoices) -> Choice | None:
-    return None if offer.has_others else offer.choices[0]
+def _first_template(offered: TemplateChoices) -> Choice | None:
+    return None if offered.has_others else offered.choices[0]

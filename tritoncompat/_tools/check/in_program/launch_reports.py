@@ -15,12 +15,12 @@ from tritoncompat._tools.check.in_program.calls import Call
 from tritoncompat._tools.check.records import Bundled, Launched
 from tritoncompat._tools.check.result import Status
 from tritoncompat._triton import backends
-from tritoncompat._triton.compile import disk_cache, pipeline
+from tritoncompat._triton.compile import c_modules, inspection
 from tritoncompat._triton.launch_rules import Refusal
 from tritoncompat._triton.launches import config_label
 from tritoncompat._triton.protocols import ConfigLike
-from tritoncompat._triton.results import THREADS, Goal
-from tritoncompat._triton.targets import Target
+from tritoncompat._triton.results import Goal
+from tritoncompat._triton.targets import THREADS, Target
 from tritoncompat._triton.tuner import stock
 from tritoncompat.errors import CompilerCrashError
 
@@ -109,8 +109,8 @@ class LaunchReport:
             error_at=error_at,
             registers=result.registers,
             spills=result.spills,
-            tensor_cores=pipeline.code_uses("tensor_cores", result.asm),
-            tma=pipeline.code_uses("tma", result.asm),
+            tensor_cores=inspection.code_uses("tensor_cores", result.asm),
+            tma=inspection.code_uses("tma", result.asm),
             runs_with=self.runs_with,
             under_run=self.under_run,
         )
@@ -169,7 +169,7 @@ def for_bundle(selector: ConfigSelector, launcher: Launcher, call: Call) -> tupl
         if candidate.is_too_big and candidate.result.key and candidate.result.resources is not None
     }
     # Launchers differ by signature and, in some releases, by the shapes of descriptors.
-    problems = {disk_cache.build_c_modules(each.request) for each in tried if each.request and _works(each)}
+    problems = {c_modules.build_c_modules(each.request) for each in tried if each.request and _works(each)}
     assert selector.target is not None
     return report, bundled(selector.target, too_big, max(problems, default=""))
 

@@ -21,7 +21,7 @@ from tritoncompat._autotune.launch_lists.names import Stale  # noqa: E402
 
 def main(path: str) -> None:
     sys.path.append(os.path.dirname(path))  # for a script that lies beside its list
-    del sys.argv[1:]
+    del sys.argv[1:]  # a module may parse its command line as it is imported
     listed = launch_list.at(path).read()
     imported = {module: _import(module) for module in dict.fromkeys(map(launch_list.module_of, listed))}
     for entry in listed:
@@ -36,7 +36,10 @@ def main(path: str) -> None:
 
 
 def _import(module: str) -> bool:
-    """A module that is gone makes its entries stale. One that breaks would also stop the real program."""
+    """Import a module, and say whether that has worked.
+
+    One that is gone only makes its entries stale. One that breaks would also stop the real program.
+    """
     try:
         importlib.import_module(module)
     except (Exception, SystemExit) as error:

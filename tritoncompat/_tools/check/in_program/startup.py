@@ -1,29 +1,33 @@
-"""The first code in the program of a dry run. torch and Triton, once it imports them, see the simulated GPU."""
+"""The start of a dry run's program. torch and Triton see the simulated GPU once the program imports them."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from tritoncompat._base import secrets
+from tritoncompat._base import patching, secrets
 from tritoncompat._base.imports import after_import
+from tritoncompat._base.inventory import torch_names, triton_names
 from tritoncompat._tools.check import records
-from tritoncompat._tools.check.fake_gpu import extensions, vendor_tools
+from tritoncompat._tools.check.fake_gpu import extensions, in_torch, vendor_tools
 from tritoncompat._tools.check.in_program import stops
 from tritoncompat._tools.check.settings import VISIBLE_DEVICES, DryRunSettings
 from tritoncompat._tools.program.files import landlock
 
-_patches = contextlib.ExitStack()
+if TYPE_CHECKING:
+    from subprocess import Popen
+
+_Printed = tuple[str | bytes | None, ...]
 
 
 def start() -> None:
     settings = DryRunSettings.current()
     stops.watch(settings.records)
     _report_secrets(settings)
-    after_import("subprocess", _report_refusals)
+    after_import("subprocess", _report_refused_writes)
     for name in VISIBLE_DEVICES:  # a real GPU stays hidden from native code, and Python sees no such order
         if os.environ.get(name) == "":
             del os.environ[name]
@@ -36,35 +40,35 @@ def start() -> None:
 
 def _report_secrets(settings: DryRunSettings) -> None:
     """Tell the command of each secret that this process is given or sets, so that it is hidden in the output."""
-    set_variable = os.putenv
 
     def report(values: set[str]) -> None:
         for value in values:
             records.write(settings.records, records.Secret(value))
 
-    def set_and_report(name: str | bytes, value: str | bytes, /) -> None:
+    def set_and_report(set_variable: Callable[..., None], name: str | bytes, value: str | bytes, /) -> None:
         set_variable(name, value)
         report(secrets.values_in({os.fsdecode(name): os.fsdecode(value)}))
 
     report(secrets.values_in(os.environ, sys.orig_argv))
-    os.putenv = set_and_report  # type: ignore[assignment]  # which `os.environ` calls
+    patching.wrap(patching.FOR_GOOD, os, "putenv", set_and_report)  # which `os.environ` calls
 
 
-def _report_refusals() -> None:
-    """The command finds a refused write in the program's output, which lacks what the program reads itself."""
-    popen = sys.modules["subprocess"].Popen
-    communicate = popen.communicate
+def _report_refused_writes() -> None:
+    """Look for refused writes in the output of a child that the program reads itself. The command never sees that."""
 
-    @functools.wraps(communicate)
-    def communicate_and_report(process: Any, *args: Any, **kwargs: Any) -> Any:
-        printed = communicate(process, *args, **kwargs)
-        for text in printed if process.returncode else ():
-            lines = (text.decode(errors="replace") if isinstance(text, bytes) else text or "").splitlines()
-            if refusal := next(filter(landlock.REFUSAL.search, lines), None):
+    def communicate(
+        original: Callable[..., _Printed], process: Popen[str], *args: object, **kwargs: object
+    ) -> _Printed:
+        printed = original(process, *args, **kwargs)
+        if not process.returncode:
+            return printed
+        for stream in printed:
+            text = stream.decode(errors="replace") if isinstance(stream, bytes) else stream or ""
+            if refusal := next(filter(landlock.REFUSAL.search, text.splitlines()), None):
                 stops.note_unseen("write", refusal.strip())
         return printed
 
-    popen.communicate = communicate_and_report
+    patching.wrap(patching.FOR_GOOD, sys.modules["subprocess"].Popen, "communicate", communicate)
 
 
 def _note_extension(settings: DryRunSettings, name: str) -> None:
@@ -74,10 +78,10 @@ def _note_extension(settings: DryRunSettings, name: str) -> None:
 
 
 def _simulate_in_torch(settings: DryRunSettings) -> None:
-    from tritoncompat._tools.check.fake_gpu import compiling, cuda, marks
+    if not in_torch.simulate(settings, stops.note_unseen):
+        return
+    from tritoncompat._tools.check.fake_gpu import compiling
 
-    marks.listeners.append(stops.note_unseen)
-    cuda.simulate(settings.target, settings.card, settings.shared_memory, shapes_only=settings.shapes_only)
     compiling.keep_files_in(os.path.join(settings.folder, "inductor"))
     compiling.allow_generated_code()
     if settings.no_compile:
@@ -87,25 +91,35 @@ def _simulate_in_torch(settings: DryRunSettings) -> None:
 
 
 def _check_graphs(settings: DryRunSettings) -> None:
+    """Have Inductor's kernels reported. It has just been imported."""
+    from tritoncompat._tools.check.fake_gpu import compiling
+
+    if problem := torch_names.SIMULATED_INDUCTOR.problem():
+        compiling.give_up(problem)
+        stops.note_unseen("region", problem)
+        return
     from tritoncompat._tools.check.in_program import graph_reports
 
-    graph_reports.watch(_patches, settings)
+    graph_reports.watch(settings)
 
 
 def _simulate_in_triton(settings: DryRunSettings) -> None:
     from tritoncompat._autotune.tuner import Tuner
     from tritoncompat._install import takeover
-    from tritoncompat._tools.check.fake_gpu import timer as tuners
-    from tritoncompat._tools.check.fake_gpu import triton_driver
+    from tritoncompat._tools.check.fake_gpu import timer, triton_driver
+    from tritoncompat._tools.check.in_program import under_run
     from tritoncompat._tools.check.in_program.observer import Observer
     from tritoncompat._triton.tuner.stock import Autotuner
 
+    triton_names.DRY_RUNS.require()
     observer = Observer(settings)
-    driver = triton_driver.SimulatedDriver(settings.target, settings.card, settings.shared_memory, observer)
-    triton_driver.watch(driver)
-    tuners.replace_timers()
-    tuners.discard_saved_times()
-    tuners.watch(Tuner, observer)
-    tuners.watch(Autotuner, observer if settings.as_run else observer.stock_tuners)
+    triton_driver.watch(triton_driver.SimulatedDriver(settings.target, settings.card, settings.shared_memory, observer))
+    timer.replace_timers()
+    timer.discard_saved_times()
+    timer.watch(Tuner, observer.our_tuners)
     if settings.as_run:
-        takeover.take_over_code(_patches)
+        timer.watch(Autotuner, observer.our_tuners)  # `run` puts ours in the place of Triton's
+        takeover.take_over_code(patching.FOR_GOOD)
+    else:
+        timer.watch(Autotuner, observer.stock_tuners)
+        stops.ask_for_cures(under_run.of_error)

@@ -1,4 +1,4 @@
-"""In the program of a check: judge a `triton.autotune` by running Triton's own tuner.
+"""Judge a `triton.autotune` by running Triton's own tuner.
 
 Its pruners, hooks and heuristics run as they would on a GPU. Each launch that it times is compiled at once, and raises
 what a real one would. So it is Triton that decides which errors a tune survives.
@@ -7,15 +7,17 @@ what a real one would. So it is Triton that decides which errors a tune survives
 from __future__ import annotations
 
 import contextvars
+import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from tritoncompat._autotune import offers
 from tritoncompat._base.messages import summary
-from tritoncompat._prune import specs
 from tritoncompat._prune.selector import ConfigSelector
 from tritoncompat._tools.check.fake_gpu import timer
+from tritoncompat._tools.check.fake_gpu.timer import TunerCall
 from tritoncompat._tools.check.fake_gpu.triton_driver import Unbuilt
 from tritoncompat._tools.check.in_program import launch_reports, stops, under_run, verdicts
 from tritoncompat._tools.check.in_program.calls import Call
@@ -23,8 +25,8 @@ from tritoncompat._tools.check.in_program.launch_reports import LaunchReport
 from tritoncompat._tools.check.in_program.verdicts import Verdicts
 from tritoncompat._tools.check.records import Launched
 from tritoncompat._triton import kernels
-from tritoncompat._triton.launches import LaunchArgs, LaunchSpec, is_one_of
-from tritoncompat._triton.protocols import Arguments, ConfigLike, Kernel, Timing
+from tritoncompat._triton.launches import Launch, is_one_of
+from tritoncompat._triton.protocols import ConfigLike, Kernel, Timing
 from tritoncompat._triton.results import Goal
 from tritoncompat._triton.tuner import stock
 
@@ -36,215 +38,206 @@ class _Trial:
     """A launch that a tuner has made with `config`, as it arrived at the jitted function."""
 
     config: ConfigLike
-    launch: LaunchSpec
+    call: Call
     report: LaunchReport
 
 
 @dataclass
-class _TunerCall:
-    """One call of a tuner, with all tuners below it. `timed` is the config that is being timed."""
+class RunningCall(TunerCall):
+    """A call of a tuner that is under way, with all tuners below it."""
 
-    tuner: Any
-    args: Sequence[Any]
-    kwargs: Arguments
     timed: ConfigLike | None = None
-    pruned: list[ConfigLike] = field(default_factory=list)  # what the pruners have left
-    measured: int = 0  # how many of those have been measured ahead
+    """The config that is being timed."""
+    pruned: list[ConfigLike] = field(default_factory=list)
+    """The configs that the pruners have left."""
+    measured: int = 0
+    """How many of those have been measured ahead."""
     trials: list[_Trial] = field(default_factory=list)
-    is_judged: bool = False  # as a launch with no tune
-
-    @property
-    def arguments(self) -> LaunchArgs:
-        return LaunchArgs.of_run(self.args, self.kwargs)
-
-    @property
-    def loads(self) -> bool:
-        return not self.kwargs.get("warmup")
+    has_known_winner: bool = False
+    """Whether the tuner has launched with no tune, which is judged like a plain launch."""
 
 
-_current: contextvars.ContextVar[_TunerCall | None] = contextvars.ContextVar("tuner_call", default=None)
+_current: contextvars.ContextVar[RunningCall | None] = contextvars.ContextVar("tuner_call", default=None)
 
 
 class StockTuners:
-    """`on_call` is told of each call of a tuner."""
+    """Stands around the `run` and `_bench` of Triton's tuner. `on_call` is told of each call that can be listed."""
 
-    def __init__(self, judge: Verdicts, on_call: Callable[[Any, Sequence[Any], Arguments], None]) -> None:
+    def __init__(self, judge: Verdicts, on_call: Callable[[Launch], None]) -> None:
         self._verdicts = judge
         self._settings = judge.settings
         self._on_call = on_call
         self._reports: dict[object, LaunchReport] = {}
         self._possible_winners: dict[object, list[ConfigLike]] = {}
 
-    # What stands around Triton's `run` and `_bench`
-
-    def run(self, tuner: Any, args: Sequence[Any], kwargs: Arguments, real: Callable[[], Any]) -> Any:
-        if call_around(tuner) is not None:
+    def run(self, call: TunerCall, real: Callable[[], object]) -> object:
+        tuner = call.tuner
+        if call_around(tuner) is not None:  # a tuner below another
             return real()
-        self._on_call(tuner, args, kwargs)
-        call = _TunerCall(tuner, args, kwargs)
+        if kernels.is_compilable(tuner.fn):
+            self._on_call(call.of_tuner)
+        running = RunningCall(tuner, call.args, call.kwargs)
 
         def go_on() -> object:
+            """Leave the tuner as after a tune that has worked."""
             vars(tuner).setdefault("best_config", tuner.configs[0])
             tuner.nargs = None
-            return Unbuilt(tuner.fn, lambda: call.arguments.adding(tuner.best_config.all_kwargs()))
+            return Unbuilt(tuner.fn, lambda: call.of_kernel.arguments.adding(tuner.best_config.all_kwargs()))
 
-        with timer.telling_of_pruned(tuner, call.pruned.extend):
-            return self._make(call, real, go_on, reports_success=True)
+        with timer.telling_of_pruned(tuner, running.pruned.extend):
+            return self._make(running, real, go_on, reports_success=True)
 
-    def bench(
-        self, tuner: Any, args: Sequence[Any], kwargs: Arguments, config: ConfigLike, real: Callable[[], Timing]
-    ) -> Timing:
-        call = call_around(tuner)
-        if call is None:  # a library's own `run`, whose launch of the winner is judged as a plain one
-            call = _TunerCall(tuner, args, kwargs, timed=config)
-            return self._make(call, real, lambda: [float("inf")] * 3, reports_success=False)
-        self._measure_ahead(call)
-        outer = call.timed
-        call.timed = outer or config
+    def bench(self, call: TunerCall, config: ConfigLike, real: Callable[[], Timing]) -> Timing:
+        running = call_around(call.tuner)
+        if running is None:  # a library's own `run`, whose launch of the winner is judged as a plain one
+            alone = RunningCall(call.tuner, call.args, call.kwargs, timed=config)
+            return self._make(alone, real, lambda: [math.inf] * 3, reports_success=False)
+        self._measure_ahead(running)
+        outer = running.timed
+        running.timed = outer or config
         try:
             return real()
         finally:
-            call.timed = outer
+            running.timed = outer
 
-    def _make(self, call: _TunerCall, real: Callable[[], T], go_on: Callable[[], T], *, reports_success: bool) -> T:
+    def launched(self, running: RunningCall, launch: Launch) -> None:
+        """Stand for a launch that the tuner makes, and raise what that would."""
+        call = Call(verdicts.plain(launch, self._settings.target), self._settings)
+        if running.timed is None and not running.trials:
+            running.has_known_winner = True
+            self._launch_known_winner(running, call)
+            return
+        # One config is compiled to its binary. The others are measured, which takes a fraction of the time.
+        has_binary = any(trial.report.status == "ok" for trial in running.trials)
+        report = self._try(call, "resources" if has_binary and running.timed else "assembly")
+        config = running.timed or running.tuner.best_config
+        running.trials.append(_Trial(config, call, replace(report, candidate=replace(report.candidate, config=config))))
+        if (error := report.raised_if(loads=call.loads)) is not None:
+            raise error.with_traceback(None)
+
+    def _make(self, running: RunningCall, real: Callable[[], T], go_on: Callable[[], T], *, reports_success: bool) -> T:
         """Make the call. Unless this run is to raise its error, the program goes on, to show all that fails."""
-        token = _current.set(call)
+        token = _current.set(running)
         try:
             result = real()
         except Exception as error:
-            if call.is_judged and stops.launch_behind(error):
+            if running.has_known_winner and stops.launch_behind(error):  # it has its record, and is to be raised
                 raise
-            blank = self._describe(call)
-            self._report_error(call, error, blank)
+            blank = self._describe(running)
+            self._report_error(running, error, blank)
             if self._verdicts.raises(blank):
                 raise stops.raised_for(error, blank)  # noqa: B904  # it is the same error
             return go_on()
         finally:
             _current.reset(token)
-        if call.trials:
-            self._report_tune(call, reports_success=reports_success)
+        if running.trials:
+            self._report_tune(running, reports_success=reports_success)
         return result
 
-    # What stands for a launch
-
-    def launched(self, call: _TunerCall, function: Kernel, arguments: LaunchArgs, grid: object) -> None:
-        launch = specs.plain(function, arguments, self._settings.target)
-        if call.timed is None and not call.trials:
-            call.is_judged = True
-            self._launch_known_winner(call, launch, grid)
-            return
-        # One config is compiled to its binary. The others are measured, which takes a fraction of the time.
-        has_binary = any(trial.report.status == "ok" for trial in call.trials)
-        report = self._try(launch, grid, "resources" if has_binary and call.timed else "assembly", loads=call.loads)
-        config = call.timed or call.tuner.best_config
-        call.trials.append(_Trial(config, launch, replace(report, candidate=replace(report.candidate, config=config))))
-        if (error := report.raised_if(loads=call.loads)) is not None:
-            raise error.with_traceback(None)
-
-    def _try(self, launch: LaunchSpec, grid: object, goal: Goal, *, loads: bool) -> LaunchReport:
-        rules = Call(launch, grid, self._settings, loads=loads)
-        identity = goal, self._verdicts.identity(launch, "plain", rules)
+    def _try(self, call: Call, goal: Goal) -> LaunchReport:
+        identity = (goal, self._verdicts.identity("plain", call))
         if identity not in self._reports:
-            self._reports[identity] = launch_reports.for_trial(ConfigSelector(launch), goal, rules)
+            self._reports[identity] = launch_reports.for_trial(ConfigSelector(call.launch), goal, call)
         return self._reports[identity]
 
-    def _launch_known_winner(self, call: _TunerCall, launch: LaunchSpec, grid: object) -> None:
-        """A GPU may have chosen any config that launched in the tune, so each of those must take this call too."""
-        winner = call.tuner.best_config
-        configs = self._possible_winners.get(self._key(call), []) if len(call.tuner.configs) > 1 else []
+    def _launch_known_winner(self, running: RunningCall, call: Call) -> None:
+        """Judge a call whose key is tuned. On a GPU, any config that launched in the tune may have won."""
+        winner = running.tuner.best_config
+        configs = self._possible_winners.get(_key(running), []) if len(running.tuner.configs) > 1 else []
         if len(configs) > 1 and is_one_of(winner, configs):
-            launch = self._with_configs(call, configs)
-            grid = call.kwargs.get("grid")
+            call = self._with_configs(running, configs)
         else:
             configs = [winner]
+        describe = functools.partial(verdicts.describe, running.of_kernel, configs, is_tuned=True)
+        self._verdicts.consider(ConfigSelector(call.launch), "winner" if len(configs) > 1 else "plain", call, describe)
 
-        def describe() -> Launched:
-            return verdicts.describe(call.tuner.fn, call.arguments, configs[0], len(configs), is_tuned=True)
-
-        rules = Call(launch, grid, self._settings, loads=call.loads)
-        selector = ConfigSelector(launch)
-        self._verdicts.consider(selector, "winner" if len(configs) > 1 else "plain", rules, describe)
-
-    def _measure_ahead(self, call: _TunerCall) -> None:
-        """Triton times one config after another. Measured at once, on all cores, they are then in the cache."""
-        configs = call.pruned[call.measured :]
-        call.measured = len(call.pruned)
-        is_usable = len(configs) > 1 and all(hasattr(config, "all_kwargs") for config in configs)
-        if is_usable and kernels.is_compilable(call.tuner.fn):
-            ConfigSelector(self._with_configs(call, configs)).assess(configs, "resources")
+    def _measure_ahead(self, running: RunningCall) -> None:
+        """Measure all configs at once, on all cores. Triton then times one after another, and each is in the cache."""
+        configs = running.pruned[running.measured :]
+        running.measured = len(running.pruned)
+        if len(configs) > 1 and _can_be_compiled(running, configs):
+            launch = running.of_kernel.with_configs(configs, self._settings.target)
+            ConfigSelector(launch).assess(configs, "resources")
 
     # Reports
 
-    def _report_tune(self, call: _TunerCall, *, reports_success: bool) -> None:
+    def _report_tune(self, running: RunningCall, *, reports_success: bool) -> None:
         # A fault of the GPU or a crash of the compiler raises nothing that the tuner could survive.
-        fatal = [each for each in call.trials if each.report.status == "error" and each.report.raised is None]
+        fatal = [trial for trial in running.trials if trial.report.status == "error" and trial.report.raised is None]
         if fatal or reports_success:
-            self._record(call, fatal[0] if fatal else call.trials[-1], self._describe(call), raises=False)
-        working = _working_configs(call)
-        if reports_success and len(working) > 1 and kernels.is_compilable(call.tuner.fn):
-            self._possible_winners[self._key(call)] = working
-            launch = self._with_configs(call, working)
-            rules = Call(launch, call.kwargs.get("grid"), self._settings, loads=call.loads)
-            self._verdicts.settle(self._verdicts.identity(launch, "winner", rules))
+            self._record(running, fatal[0] if fatal else running.trials[-1], self._describe(running), raises=False)
+        working = _working_configs(running)
+        if reports_success and len(working) > 1 and kernels.is_compilable(running.tuner.fn):
+            self._possible_winners[_key(running)] = working
+            self._verdicts.settle(self._verdicts.identity("winner", self._with_configs(running, working)))
 
-    def _report_error(self, call: _TunerCall, error: Exception, blank: Launched) -> None:
+    def _report_error(self, running: RunningCall, error: Exception, blank: Launched) -> None:
         raises = self._verdicts.raises(blank)
-        failed = next((each for each in reversed(call.trials) if _has_raised(each, error)), None)
+        failed = next((trial for trial in reversed(running.trials) if _has_raised(trial, error)), None)
         if failed is None:  # it comes from a pruner, a hook, a heuristic or the tuner itself
             place = stops.place_of(error) or blank.called_from
             failure = replace(blank, status="error", config="", error=summary(error), error_at=place)
             self._verdicts.write(replace(failure, caught=raises))
         else:
-            self._record(call, self._with_cure(call, failed), blank, raises=raises)
+            self._record(running, self._with_cure(running, failed), blank, raises=raises)
 
-    def _with_cure(self, call: _TunerCall, failed: _Trial) -> _Trial:
+    def _with_cure(self, running: RunningCall, failed: _Trial) -> _Trial:
         """Find the config that comes closest to fitting, and the count of stages at which it would work."""
-        if failed.report.refusal is not None or not kernels.is_compilable(call.tuner.fn):
+        if failed.report.refusal is not None or not kernels.is_compilable(running.tuner.fn):
             return failed
-        too_big = [each.config for each in call.trials if each.report.status == "too big"]
-        is_too_big = failed.report.status == "too big"
-        launch = self._with_configs(call, _distinct(too_big) if is_too_big else [failed.config])
-        rules = Call(launch, call.kwargs.get("grid"), self._settings, loads=call.loads)
-        report = launch_reports.for_check(ConfigSelector(launch), "plain", rules)
+        configs = [failed.config]
+        if failed.report.status == "too big":
+            configs = _distinct([trial.config for trial in running.trials if trial.report.status == "too big"])
+        call = self._with_configs(running, configs)
+        report = launch_reports.for_check(ConfigSelector(call.launch), "plain", call)
         return replace(failed, report=report) if report.status == failed.report.status else failed
 
-    def _record(self, call: _TunerCall, trial: _Trial, blank: Launched, *, raises: bool) -> None:
-        report = replace(trial.report, fit=len(_working_configs(call)))
-        has_spec = kernels.is_compilable(call.tuner.fn)
-        if has_spec and report.status in ("too big", "error"):
-            report = replace(report, under_run=self._with_our_tuner(call))
-        launch = self._with_configs(call, [report.candidate.config]) if has_spec else trial.launch
-        self._verdicts.record(launch, report, blank, loads=call.loads, raises=raises)
+    def _record(self, running: RunningCall, trial: _Trial, blank: Launched, *, raises: bool) -> None:
+        report = replace(trial.report, fit=len(_working_configs(running)))
+        if report.status in ("too big", "error"):
+            report = replace(report, under_run=self._with_our_tuner(running))
+        call = trial.call
+        if kernels.is_compilable(running.tuner.fn):
+            call = self._with_configs(running, [report.candidate.config])
+        self._verdicts.record(call, report, blank, raises=raises)
 
-    def _with_our_tuner(self, call: _TunerCall) -> str:
+    def _with_our_tuner(self, running: RunningCall) -> str:
         """Say how `run` cures a tune that fails, or return "" if our tuner would fail too."""
-        configs = [config for config in call.pruned or call.tuner.configs if hasattr(config, "all_kwargs")]
-        if not configs:
+        configs = running.pruned or running.tuner.configs
+        if not _can_be_compiled(running, configs):
             return ""
-        launch = self._with_configs(call, configs)
-        rules = Call(launch, call.kwargs.get("grid"), self._settings, loads=call.loads)
-        report = launch_reports.for_check(ConfigSelector(launch), "ours", rules)
+        call = self._with_configs(running, configs)
+        report = launch_reports.for_check(ConfigSelector(call.launch), "ours", call)
         if report.status != "ok":
             return ""
         return under_run.runs_with(report.runs_with) if report.runs_with else under_run.BY_OUR_TUNER
 
-    def _describe(self, call: _TunerCall) -> Launched:
-        configs = _distinct([trial.config for trial in call.trials]) or list(call.tuner.configs)
-        first = configs[0] if configs else stock.config_of_stages(None)
-        return verdicts.describe(call.tuner.fn, call.arguments, first, max(len(configs), 1), is_tuned=True)
+    def _describe(self, running: RunningCall) -> Launched:
+        tried = _distinct([trial.config for trial in running.trials])
+        configs = tried or list(running.tuner.configs) or [stock.config_of_stages(None)]
+        return verdicts.describe(running.of_kernel, configs, is_tuned=True)
 
-    def _with_configs(self, call: _TunerCall, configs: Sequence[ConfigLike]) -> LaunchSpec:
-        return LaunchSpec(call.tuner.fn, call.arguments, configs, self._settings.target)
-
-    def _key(self, call: _TunerCall) -> object:
-        return id(call.tuner), offers.key_of(call.tuner, call.args, call.kwargs)
+    def _with_configs(self, running: RunningCall, configs: Sequence[ConfigLike]) -> Call:
+        return Call(running.of_kernel.with_configs(configs, self._settings.target), self._settings)
 
 
-def call_around(kernel: Kernel) -> _TunerCall | None:
-    """Return the call of the tuner that is launching this kernel. A hook may launch any other."""
-    call = _current.get()
-    is_around = call is not None and kernels.python_function(call.tuner) is kernels.python_function(kernel)
-    return call if is_around else None
+def call_around(kernel: Kernel) -> RunningCall | None:
+    """Return the call of the tuner that is launching this kernel. A tuner's hook may launch any other kernel."""
+    running = _current.get()
+    if running is None or kernels.python_function(running.tuner) is not kernels.python_function(kernel):
+        return None
+    return running
+
+
+def _key(running: RunningCall) -> object:
+    """Return what stands for the tuner and the key under which it keeps this call's winner."""
+    return id(running.tuner), offers.key_of(running.tuner, running.args, running.kwargs)
+
+
+def _can_be_compiled(running: RunningCall, configs: Sequence[ConfigLike]) -> bool:
+    """Say whether each config completes the call by itself. A user's pruner may return anything."""
+    are_configs = bool(configs) and all(hasattr(config, "all_kwargs") for config in configs)
+    return are_configs and kernels.is_compilable(running.tuner.fn)
 
 
 def _has_raised(trial: _Trial, error: Exception) -> bool:
@@ -253,8 +246,8 @@ def _has_raised(trial: _Trial, error: Exception) -> bool:
     return trial.report.raised is error
 
 
-def _working_configs(call: _TunerCall) -> list[ConfigLike]:
-    return _distinct([trial.config for trial in call.trials if trial.report.status == "ok"])
+def _working_configs(running: RunningCall) -> list[ConfigLike]:
+    return _distinct([trial.config for trial in running.trials if trial.report.status == "ok"])
 
 
 def _distinct(configs: Sequence[ConfigLike]) -> list[ConfigLike]:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Generator
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pytest
 
 from tritoncompat._base.imports import after_import
 from tritoncompat._tools.check.in_program import stops
 from tritoncompat._tools.check.settings import DryRunSettings
+
+if TYPE_CHECKING:
+    from pluggy import Result
 
 
 def pytest_configure() -> None:
@@ -22,20 +25,24 @@ def pytest_configure() -> None:
 
 
 def _accept_all_values() -> None:
-    from tritoncompat._tools.check.fake_gpu import cuda
+    from tritoncompat._tools.check.fake_gpu import cuda  # which imports torch
 
     cuda.accept_all_values()
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any]:
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, Result[pytest.TestReport], None]:
+    """Let a test pass that has failed only an assertion, and report any other error as a stop."""
     outcome = yield
     report = outcome.get_result()
     if not stops.is_watching() or not report.failed:
         return
     error = None if call.excinfo is None else call.excinfo.value
     if error is None or (isinstance(error, AssertionError | pytest.fail.Exception) and not stops.launch_behind(error)):
-        report.outcome, report.longrepr = "passed", None
+        report.outcome = "passed"
+        report.longrepr = None
         if error is not None:
             stops.note_unseen("test", item.nodeid, "")
     else:
@@ -43,5 +50,6 @@ def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) ->
 
 
 def pytest_exception_interact(call: pytest.CallInfo[None], report: object) -> None:
+    """Report a test module that cannot be imported as a stop."""
     if isinstance(report, pytest.CollectReport) and call.excinfo is not None:
         stops.note(call.excinfo.value.__cause__ or call.excinfo.value)

@@ -6,6 +6,8 @@ from dataclasses import replace
 
 from tritoncompat._install import plain_launches
 from tritoncompat._prune.policy import Candidate
+from tritoncompat._triton.launch_rules import Refusal
+from tritoncompat._triton.results import FRONT_END, HASHING
 from tritoncompat._triton.tuner import stock
 
 BY_OUR_TUNER = "Under `tritoncompat run` it works, since our tuner leaves out the configs that fail."
@@ -31,6 +33,23 @@ def changes(given: Candidate, rescued: Candidate) -> str:
     if not rescued.request.is_optimized:
         words.append("LLVM's optimiser off")
     return " and ".join(words)
+
+
+def of_compile(failed: Candidate, refusal: Refusal | None) -> str:
+    """Name the polyfills with which a kernel compiles that stock Triton's front end refuses. Else return ""."""
+    from tritoncompat._install.polyfills import cures  # the catalogue is loaded only for a program that fails
+
+    is_early = failed.result.stage in (FRONT_END, HASHING) or (refusal is not None and refusal.is_early)
+    if failed.request is None or not is_early:
+        return ""
+    return cures.advice(cures.of_compile(failed.request))
+
+
+def of_error(error: str) -> str:
+    """Name the polyfills that cure an error of host code, which is given as "TypeName: message". Else return ""."""
+    from tritoncompat._install.polyfills import cures
+
+    return cures.advice(cures.of_error(error))
 
 
 def runs_with(changed: str) -> str:

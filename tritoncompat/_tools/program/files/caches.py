@@ -34,7 +34,7 @@ _FOLDER_NAMES = r"[^.]+"
 
 
 def of_downloads_and_builds() -> dict[str, str]:
-    """Return each such cache's folder, with a pattern for the names in it that belong to the cache."""
+    """Return the folder of each cache of downloads or builds, with a pattern for the names in it that it owns."""
 
     def folder(variable: str, *default: str) -> str:
         return os.path.expanduser(os.environ.get(variable) or os.path.join(*default))
@@ -56,7 +56,7 @@ def of_downloads_and_builds() -> dict[str, str]:
 
 
 def of_compilers() -> dict[str, str]:
-    """Return the same for Triton's cache and ours."""
+    """Return the folders of Triton's cache and ours, each with a pattern for the names in it that it owns."""
     tritons, ours = _compilers_folders()
     if tritons == ours:
         return {tritons: f"{_TRITONS_NAMES}|{_OUR_NAMES}"}
@@ -64,6 +64,7 @@ def of_compilers() -> dict[str, str]:
 
 
 def of_inductor() -> dict[str, str]:
+    """Return the folder of Inductor's cache, with a pattern for the names in it that it owns."""
     return {os.path.realpath(inductor_cache.folder()): _INDUCTORS_NAMES}
 
 
@@ -71,8 +72,11 @@ def is_cached(path: str, caches: dict[str, str]) -> bool:
     """Say whether a file belongs to one of these caches, or lies in a folder that is named as one."""
     if not {".cache", ".pytest_cache", "__pycache__"}.isdisjoint(path.split("/")):
         return True
-    inside = ((path.removeprefix(f"{folder}/"), names) for folder, names in caches.items())
-    return any(rest != path and re.fullmatch(names, rest.partition("/")[0]) for rest, names in inside)
+    for folder, names in caches.items():
+        outermost = path.removeprefix(f"{folder}/").partition("/")[0]
+        if path.startswith(f"{folder}/") and re.fullmatch(names, outermost):
+            return True
+    return False
 
 
 def keep_compiled(copies: str, paths: Iterable[str]) -> None:
@@ -90,7 +94,8 @@ def keep_compiled(copies: str, paths: Iterable[str]) -> None:
         with contextlib.suppress(OSError, ValueError, LookupError):  # a cache that cannot be written costs only time
             if is_tritons and name.startswith(_GROUP):
                 for member in json.loads(Path(copies + path).read_bytes())["child_paths"].values():
-                    if os.path.exists(copies + (own := os.path.join(folder, os.path.basename(member)))):
+                    own = os.path.join(folder, os.path.basename(member))
+                    if os.path.exists(copies + own):
                         keep(own)
                 keep(path)  # last, since Triton takes it to mean that the kernel is whole
             elif is_tritons and name.endswith(".so"):
@@ -108,7 +113,10 @@ def _compilers_folders() -> tuple[str, str]:
 
 
 def _is_bytecode_of_installed(folder: str) -> bool:
-    """Some installers leave that to the first import. Without it, each run would compile all of torch again."""
+    """Say whether a folder holds the bytecode of an installed package.
+
+    Some installers leave that to the first import. If it were not kept, each run would compile all of torch again.
+    """
     prefix = os.environ.get("PYTHONPYCACHEPREFIX")
     if prefix and Path(folder).is_relative_to(os.path.realpath(prefix)):
         return True

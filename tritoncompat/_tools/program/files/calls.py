@@ -9,9 +9,8 @@ import stat
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tritoncompat._tools.program.files.overlay import Entry, Overlay, copy_beside, failure, system
+from tritoncompat._tools.program.files.overlay import Entry, Overlay, Path, copy_beside, failure, system
 
-Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 PathOrDescriptor = Path | int
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
@@ -19,10 +18,12 @@ _TIMES = ("st_mtime", "st_ctime", "st_mtime_ns", "st_ctime_ns")
 
 
 class Calls:
+    """Python's functions on files, for one overlay."""
+
     def __init__(self, overlay: Overlay) -> None:
         self._overlay = overlay
 
-    def by_name(self) -> dict[str, Callable[..., Any]]:
+    def by_name(self) -> dict[str, Callable[..., object]]:
         """Return what replaces each function of `os`."""
         own = """
             open stat lstat access readlink listdir scandir chdir getcwd getcwdb truncate
@@ -69,17 +70,19 @@ class Calls:
             place = entry.place
         return int(system.open(place, flags, mode))
 
-    def stat(self, path: PathOrDescriptor, *, dir_fd: int | None = None, follow_symlinks: bool = True) -> Any:
+    def stat(
+        self, path: PathOrDescriptor, *, dir_fd: int | None = None, follow_symlinks: bool = True
+    ) -> os.stat_result:
         if isinstance(path, int):
-            return system.stat(path)
+            return os.fstat(path)
         entry = self._find(path, dir_fd, follow=follow_symlinks)
-        status = system.stat(entry.place, follow_symlinks=follow_symlinks)
+        status: os.stat_result = system.stat(entry.place, follow_symlinks=follow_symlinks)
         if entry.is_folder and entry.has_copy and entry.has_original:
             # Python's importer lists a folder again only when its time has changed.
             return _with_later_times(status, system.stat(self._overlay.copy_of(entry)))
         return status
 
-    def lstat(self, path: Path, *, dir_fd: int | None = None) -> Any:
+    def lstat(self, path: Path, *, dir_fd: int | None = None) -> os.stat_result:
         return self.stat(os.fspath(path), dir_fd=dir_fd, follow_symlinks=False)
 
     def access(self, path: Path, mode: int, *, dir_fd: int | None = None, **options: bool) -> bool:
@@ -110,8 +113,10 @@ class Calls:
     def getcwdb(self) -> bytes:
         return os.fsencode(self.getcwd())
 
-    def _reading(self, name: str) -> Callable[..., Any]:
-        def call(path: PathOrDescriptor, *args: Any, **options: Any) -> Any:
+    def _reading(self, name: str) -> Callable[..., object]:
+        """Return what replaces a function that only reads something about a file."""
+
+        def call(path: PathOrDescriptor, *args: object, **options: bool) -> object:
             if not isinstance(path, int):
                 path = self._find(path, follow=options.get("follow_symlinks", True)).place
             return getattr(system, name)(path, *args, **options)
@@ -126,11 +131,11 @@ class Calls:
         system.truncate(path, length)
 
     def _altering(self, name: str) -> Callable[..., None]:
-        """For the functions that change a mode, an owner or a time. They do so through any descriptor, too."""
+        """Return what replaces a function that changes a mode, an owner or a time, also through a descriptor."""
 
-        def call(path: PathOrDescriptor, *args: Any, dir_fd: int | None = None, **options: Any) -> None:
+        def call(path: PathOrDescriptor, *args: object, dir_fd: int | None = None, **options: object) -> None:
             if not (isinstance(path, int) and self._is_safe_to_alter(path)):
-                entry = self._existing(path, dir_fd, follow=options.get("follow_symlinks", True))
+                entry = self._existing(path, dir_fd, follow=bool(options.get("follow_symlinks", True)))
                 has_content = entry.kind in (stat.S_IFREG, stat.S_IFLNK)
                 if entry.has_original and not entry.is_real and not has_content:
                     return  # the copy of a folder must stay writable, and a device can have none
@@ -140,6 +145,7 @@ class Calls:
         return call
 
     def _is_safe_to_alter(self, descriptor: int) -> bool:
+        """Say whether an open file is no original: it has no name, or is a copy in the overlay."""
         place = _path_of_descriptor(descriptor)
         has_no_name = not place.startswith("/") or system.fstat(descriptor).st_nlink == 0
         return has_no_name or self._overlay.path_of(place) != place
@@ -147,7 +153,9 @@ class Calls:
     # Changing a folder
 
     def _creating(self, name: str) -> Callable[..., None]:
-        def call(path: Path, *args: Any, dir_fd: int | None = None, **options: Any) -> None:
+        """Return what replaces a function that makes a folder, a pipe or a device."""
+
+        def call(path: Path, *args: object, dir_fd: int | None = None, **options: object) -> None:
             place = self._overlay.place_to_create(self._find(path, dir_fd, follow=False))
             getattr(system, name)(place, *args, **options)
 
@@ -209,22 +217,23 @@ class Calls:
 
     def _remove(self, entry: Entry) -> None:
         if entry.is_real:
-            (system.rmdir if entry.is_folder else system.unlink)(entry.place)
+            _remove_from_disk(entry.place, is_folder=entry.is_folder)
         else:
             self._take_out_of_view(entry)
 
     def _take_out_of_view(self, entry: Entry) -> None:
         self._overlay.hide_original(entry)
         if entry.has_copy:
-            (system.rmdir if entry.is_folder else system.unlink)(self._overlay.copy_of(entry))
+            _remove_from_disk(self._overlay.copy_of(entry), is_folder=entry.is_folder)
 
     def _move(self, source: Entry, destination: Entry) -> None:
-        """A real file that is moved into the overlay also stays on disk, since the overlay will be thrown away."""
+        """Rename an entry. A real file that goes into the overlay also stays on disk, since that is thrown away."""
         overlay = self._overlay
         for entry in (source, destination):
             if not entry.is_real:
                 overlay.open_parent(entry)
         place = destination.place if destination.is_real else overlay.copy_of(destination)
+        # A folder that has parts outside the overlay must be moved entry by entry.
         is_all_copied = not source.is_folder or not (source.has_original or overlay.has_real_folder(destination))
         with _within_one_file_system():
             if source.is_real and destination.is_real:
@@ -240,14 +249,18 @@ class Calls:
         else:
             system.replace(copy_beside(source.place, place), place)
         moved = overlay.find(source.path, follow=False)
-        (self._remove if destination.is_real else self._take_out_of_view)(moved)
+        if destination.is_real:
+            self._remove(moved)
+        else:
+            self._take_out_of_view(moved)
 
     def _move_entries(self, source: Entry, destination: Entry) -> None:
         overlay = self._overlay
         if not destination.kind:
             system.mkdir(overlay.place_to_create(destination), stat.S_IMODE(system.stat(source.place).st_mode) | 0o700)
         for each in overlay.entries(source):
-            old, new = (overlay.find(f"{folder.path}/{each.name}", follow=False) for folder in (source, destination))
+            old = overlay.find(f"{source.path}/{each.name}", follow=False)
+            new = overlay.find(f"{destination.path}/{each.name}", follow=False)
             self._move(old, new)
 
 
@@ -268,7 +281,7 @@ class _DirEntry(os.PathLike[Any]):
     def __repr__(self) -> str:
         return f"<DirEntry {self.name!r}>"
 
-    def stat(self, *, follow_symlinks: bool = True) -> Any:
+    def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
         return self._calls.stat(self._absolute, follow_symlinks=follow_symlinks)
 
     def inode(self) -> int:
@@ -320,17 +333,26 @@ def _within_one_file_system() -> Iterator[None]:
             raise
 
 
+def _remove_from_disk(place: str, *, is_folder: bool) -> None:
+    if is_folder:
+        system.rmdir(place)
+    else:
+        system.unlink(place)
+
+
 def _path_of_descriptor(descriptor: int) -> str:
     system.fstat(descriptor)  # which raises the usual error for a bad one
     return str(system.readlink(f"/proc/self/fd/{descriptor}"))
 
 
 def _spelt_like(given: PathOrDescriptor | None, text: str) -> str | bytes:
+    """Return a name as bytes if the program has given its path as bytes, as the functions of `os` do."""
     is_bytes = given is not None and not isinstance(given, int) and isinstance(os.fspath(given), bytes)
     return os.fsencode(text) if is_bytes else text
 
 
 def _with_later_times(original: os.stat_result, copy: os.stat_result) -> os.stat_result:
+    """Return a folder's status, with the times of its copy if that has changed later."""
     if copy.st_mtime_ns <= original.st_mtime_ns:
         return original
     named = {

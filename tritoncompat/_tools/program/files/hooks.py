@@ -9,21 +9,23 @@ import os
 import sys
 import types
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from tritoncompat._tools.program.files import native
-from tritoncompat._tools.program.files.calls import Calls, Path
-from tritoncompat._tools.program.files.overlay import Overlay, system
+from tritoncompat._tools.program.files.calls import Calls
+from tritoncompat._tools.program.files.overlay import Overlay, Path, system
+
+Opener = Callable[[Path, int], int]
 
 _WITH_TWO_PATHS = ("rename", "replace", "link", "symlink")
 
 
 def install(overlay: Overlay) -> None:
     calls = Calls(overlay)
-    replacements: dict[int, object] = {}
+    replacements: dict[int, object] = {}  # by the identity of the real function
     for name, function in calls.by_name().items():
         if (real := getattr(system, name, None)) is not None:
             replacements[id(real)] = replacement = _BuiltIn(real, "os", function)
+            # `shutil` and others look a function up in these sets, to learn which arguments it takes.
             for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks, os.supports_effective_ids):
                 if real in able:
                     able.add(replacement)
@@ -46,32 +48,34 @@ def _open(
     errors: str | None = None,
     newline: str | None = None,
     closefd: bool = True,
-    opener: Callable[[Any, int], int] | None = None,
-) -> Any:
-    """Through an opener, the file keeps the name that the program gave."""
+    opener: Opener | None = None,
+) -> object:
+    """Open a file through an opener, so that it keeps the name that the program gave."""
     return system.open_file(file, mode, buffering, encoding, errors, newline, closefd, opener or _open_descriptor)
 
 
 class _AnyFileIO(type):
+    """Makes the files that `open` returns count as instances of our `FileIO`."""
+
     def __instancecheck__(cls, value: object) -> bool:
         return isinstance(value, system.FileIO) if cls is FileIO else super().__instancecheck__(value)
 
 
 class FileIO(io.FileIO, metaclass=_AnyFileIO):  # type: ignore[metaclass]
-    def __init__(self, file: Any, mode: str = "r", closefd: bool = True, opener: Any = None) -> None:
+    def __init__(self, file: Path | int, mode: str = "r", closefd: bool = True, opener: Opener | None = None) -> None:
         super().__init__(file, mode, closefd, opener or _open_descriptor)
 
 
 class _BuiltIn:
     """A function that, like the one it replaces, is pickled by name and does not become a method of a class."""
 
-    def __init__(self, real: Callable[..., Any], module: str, function: Callable[..., Any]) -> None:
+    def __init__(self, real: Callable[..., object], module: str, function: Callable[..., object]) -> None:
         functools.update_wrapper(self, real)
         self.__module__ = module
         self._function = function
         self._name = real.__name__
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> object:
         try:
             return self._function(*args, **kwargs)
         except OSError as error:
@@ -88,7 +92,7 @@ class _BuiltIn:
 
 
 def _replace_everywhere(replacements: Mapping[int, object]) -> None:
-    """Modules that are already imported keep such functions under names of their own, in classes and as defaults."""
+    """Replace the functions in every imported module, which may hold them by other names, in classes or as defaults."""
 
     def replace_in(owner: object) -> None:
         for name, value in list(vars(owner).items()):

@@ -22,7 +22,9 @@ REFUSAL = re.compile("Permission denied|Invalid cross-device link|EACCES|attempt
 CURE = "--writable PATH allows such writes in one folder, and --allow-writes everywhere."
 
 # From linux/landlock.h. The numbers of these system calls are the same on all common architectures.
-_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_CREATE_RULESET = 444
+_ADD_RULE = 445
+_RESTRICT_SELF = 446
 _ASK_FOR_VERSION = 1
 _RULE_PATH_BENEATH = 1
 _PR_SET_NO_NEW_PRIVS = 38
@@ -85,9 +87,8 @@ def _confine_this_thread(writable: Iterable[str]) -> None:
             if os.path.isdir(path):
                 folder = os.open(path, os.O_PATH)
                 stack.callback(os.close, folder)
-                _call(
-                    "syscall", _ADD_RULE, ruleset, _RULE_PATH_BENEATH, struct.pack("=Qi", rights & handled, folder), 0
-                )
+                rule = struct.pack("=Qi", rights & handled, folder)
+                _call("syscall", _ADD_RULE, ruleset, _RULE_PATH_BENEATH, rule, 0)
         _call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
         _call("syscall", _RESTRICT_SELF, ruleset, 0)
 
@@ -97,6 +98,7 @@ def _version() -> int:
 
 
 def _call(function: str, *args: int | bytes) -> int:
+    """Call a function of the C library, and raise its error as Python would."""
     library = ctypes.CDLL(None, use_errno=True)
     result = int(library[function](*(ctypes.c_long(each) if isinstance(each, int) else each for each in args)))
     if result < 0:

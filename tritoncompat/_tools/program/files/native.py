@@ -15,62 +15,79 @@ import urllib.parse
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from importlib.machinery import ModuleSpec
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
 
+from tritoncompat._base import patching
 from tritoncompat._base.imports import after_import
-from tritoncompat._tools.program.files.overlay import Entry, Overlay, system
+from tritoncompat._base.patching import FOR_GOOD
+from tritoncompat._tools.program.files.overlay import Entry, Overlay, Path, system
 
+if TYPE_CHECKING:
+    import socket
+
+T = TypeVar("T")
 Access = Literal["read", "edit", "replace"]
+
+
+class _Parameter(NamedTuple):
+    """Where a function takes one of its arguments."""
+
+    position: int
+    keyword: str = ""
+
+    def value(self, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
+        return args[self.position] if self.position < len(args) else kwargs.get(self.keyword)
 
 
 @dataclass(frozen=True)
 class _Opener:
-    """A function that opens a file in native code, with the position and the name of its argument for the path.
+    """A function that opens a file in native code, and its parameter for the path.
 
-    `mode` gives the same for an argument that decides the access, and `access` holds where that is left out. One that
-    `searches` looks for a bare name on a path of its own, and never in the current folder.
+    `mode` is a parameter that decides the access, and `access` holds for a function that has none. One that `searches`
+    looks for a bare name on a path of its own, and never in the current folder.
     """
 
     function: str
-    path: tuple[int, str]
+    path: _Parameter
     access: Access = "read"
-    mode: tuple[int, str] | None = None
+    mode: _Parameter | None = None
     searches: bool = False
 
 
 # By the module that defines them. What is missing here cannot write, since the kernel refuses that.
 _OPENERS = {
-    "ctypes": [_Opener("ctypes:CDLL.__init__", (1, "name"), searches=True)],
+    "ctypes": [_Opener("ctypes:CDLL.__init__", _Parameter(1, "name"), searches=True)],
     "torch": [
-        _Opener("torch._C:PyTorchFileWriter.__init__", (1, ""), "replace"),
-        _Opener("torch._C:PyTorchFileReader.__init__", (1, "")),
-        _Opener("torch._C:ScriptModule.save", (1, "filename"), "replace"),
-        _Opener("torch._C:ScriptFunction.save", (1, "filename"), "replace"),
-        _Opener("torch._C:import_ir_module", (1, "")),
-        _Opener("torch:from_file", (0, "filename"), mode=(1, "shared")),
-        _Opener("torch:UntypedStorage.from_file", (0, "filename"), mode=(1, "shared")),
-        _Opener("torch.distributed:FileStore.__init__", (1, "file_name"), "edit"),
+        _Opener("torch._C:PyTorchFileWriter.__init__", _Parameter(1), "replace"),
+        _Opener("torch._C:PyTorchFileReader.__init__", _Parameter(1)),
+        _Opener("torch._C:ScriptModule.save", _Parameter(1, "filename"), "replace"),
+        _Opener("torch._C:ScriptFunction.save", _Parameter(1, "filename"), "replace"),
+        _Opener("torch._C:import_ir_module", _Parameter(1)),
+        _Opener("torch:from_file", _Parameter(0, "filename"), mode=_Parameter(1, "shared")),
+        _Opener("torch:UntypedStorage.from_file", _Parameter(0, "filename"), mode=_Parameter(1, "shared")),
+        _Opener("torch.distributed:FileStore.__init__", _Parameter(1, "file_name"), "edit"),
     ],
     "safetensors": [
-        _Opener("safetensors:serialize_file", (1, "filename"), "replace"),
-        _Opener("safetensors:safe_open", (0, "filename")),
+        _Opener("safetensors:serialize_file", _Parameter(1, "filename"), "replace"),
+        _Opener("safetensors:safe_open", _Parameter(0, "filename")),
     ],
     "tokenizers": [
-        _Opener("tokenizers:Tokenizer.save", (1, "path"), "replace"),
-        _Opener("tokenizers:Tokenizer.from_file", (0, "path")),
+        _Opener("tokenizers:Tokenizer.save", _Parameter(1, "path"), "replace"),
+        _Opener("tokenizers:Tokenizer.from_file", _Parameter(0, "path")),
     ],
-    "sentencepiece": [_Opener("sentencepiece:SentencePieceProcessor.LoadFromFile", (1, "arg"))],
-    "h5py": [_Opener("h5py:File.__init__", (1, "name"), mode=(2, "mode"))],
+    "sentencepiece": [_Opener("sentencepiece:SentencePieceProcessor.LoadFromFile", _Parameter(1, "arg"))],
+    "h5py": [_Opener("h5py:File.__init__", _Parameter(1, "name"), mode=_Parameter(2, "mode"))],
     "pyarrow": [
-        _Opener("pyarrow:memory_map", (0, "path"), mode=(1, "mode")),
-        _Opener("pyarrow:OSFile", (0, "path"), mode=(1, "mode")),
-        _Opener("pyarrow:input_stream", (0, "source")),
-        _Opener("pyarrow:output_stream", (0, "source"), "replace"),
+        _Opener("pyarrow:memory_map", _Parameter(0, "path"), mode=_Parameter(1, "mode")),
+        _Opener("pyarrow:OSFile", _Parameter(0, "path"), mode=_Parameter(1, "mode")),
+        _Opener("pyarrow:input_stream", _Parameter(0, "source")),
+        _Opener("pyarrow:output_stream", _Parameter(0, "source"), "replace"),
     ],
     "pyarrow.parquet": [
-        _Opener("pyarrow.parquet:ParquetWriter.__init__", (1, "where"), "replace"),
-        _Opener("pyarrow.parquet:ParquetFile.__init__", (1, "source")),
-        _Opener("pyarrow.parquet:read_table", (0, "source")),
+        _Opener("pyarrow.parquet:ParquetWriter.__init__", _Parameter(1, "where"), "replace"),
+        _Opener("pyarrow.parquet:ParquetFile.__init__", _Parameter(1, "source")),
+        _Opener("pyarrow.parquet:read_table", _Parameter(0, "source")),
     ],
 }
 _ACCESS_BY_MODE: dict[object, Access] = {
@@ -91,7 +108,7 @@ def install(overlay: Overlay) -> None:
     _redirect_extensions(overlay)
 
 
-def place(overlay: Overlay, path: Any, access: Access = "read") -> Any:
+def place(overlay: Overlay, path: T, access: Access = "read") -> T | str:
     """Return what native code must be given for a path. Anything else, such as an open file, is returned as it is."""
     if not isinstance(path, str | bytes | os.PathLike):
         return path
@@ -104,7 +121,7 @@ def place(overlay: Overlay, path: Any, access: Access = "read") -> Any:
     return path if _is_same_on_disk(path, entry) else entry.place
 
 
-def _is_same_on_disk(path: Any, entry: Entry) -> bool:
+def _is_same_on_disk(path: Path, entry: Entry) -> bool:
     """Say whether the kernel resolves a path to the file that the view has there, or to none as the view does."""
     try:
         status = system.stat(path)
@@ -123,14 +140,15 @@ def temporary_folder(overlay: Overlay, path: str) -> str:
     return path
 
 
-def command(overlay: Overlay, words: Sequence[Any], cwd: Any = None) -> list[Any]:
+def command(overlay: Overlay, words: Sequence[Path], cwd: Path | None = None) -> list[Path]:
     """Return a command to be run in `cwd`, in which each word that names a file of the overlay has its place."""
     is_python = bool(words) and re.fullmatch(r"python[\d.]*", os.path.basename(os.fsdecode(words[0]))) is not None
 
-    def placed(word: Any) -> Any:
+    def placed(word: Path) -> Path:
         text = os.fsdecode(word)
         # A Python has the overlay once it has found its script. A bare word is more likely a command than a file.
-        if not (text.endswith(".py") if is_python else "/" in text or "." in text):
+        may_be_file = text.endswith(".py") if is_python else "/" in text or "." in text
+        if not may_be_file:
             return word
         path = os.path.join(os.fsdecode(cwd or ""), text)
         with contextlib.suppress(OSError, ValueError):
@@ -156,16 +174,17 @@ def _redirect_all(overlay: Overlay, openers: Sequence[_Opener]) -> None:
             real = getattr(owner, name)
             call = _with_place(overlay, real, opener)
             if isinstance(real, type):
-                setattr(owner, name, _class_made_by(call, real))
+                patching.replace(FOR_GOOD, owner, name, _class_made_by(call, real))
             else:
-                setattr(owner, name, staticmethod(call) if owner_name and opener.path[0] == 0 else call)
+                is_static = bool(owner_name) and opener.path.position == 0  # a method would have `self` there
+                patching.replace(FOR_GOOD, owner, name, staticmethod(call) if is_static else call)
 
 
-def _class_made_by(make: Callable[..., Any], real: type) -> type:
+def _class_made_by(make: Callable[..., object], real: type) -> type:
     """Return what stands for a native class, whose constructor cannot be replaced."""
 
     class Maker(type):
-        def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        def __call__(cls, *args: object, **kwargs: object) -> object:
             return make(*args, **kwargs)
 
         def __instancecheck__(cls, value: object) -> bool:
@@ -174,14 +193,16 @@ def _class_made_by(make: Callable[..., Any], real: type) -> type:
     return Maker(real.__name__, (), {"__module__": real.__module__, "__doc__": real.__doc__})
 
 
-def _with_place(overlay: Overlay, real: Callable[..., Any], opener: _Opener) -> Callable[..., Any]:
+def _with_place(overlay: Overlay, real: Callable[..., object], opener: _Opener) -> Callable[..., object]:
+    """Return a function that calls `real` with the file's place for its path."""
+
     @functools.wraps(real, updated=())
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: object, **kwargs: object) -> object:
         access = opener.access
         if opener.mode is not None:
-            access = _ACCESS_BY_MODE.get(_argument(opener.mode, args, kwargs), "edit")
+            access = _ACCESS_BY_MODE.get(opener.mode.value(args, kwargs), "edit")
         position, keyword = opener.path
-        path = _argument(opener.path, args, kwargs)
+        path = opener.path.value(args, kwargs)
         if opener.searches and "/" not in str(path):
             return real(*args, **kwargs)
         if position < len(args):
@@ -193,22 +214,16 @@ def _with_place(overlay: Overlay, real: Callable[..., Any], opener: _Opener) -> 
     return call
 
 
-def _argument(where: tuple[int, str], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    position, keyword = where
-    return args[position] if position < len(args) else kwargs.get(keyword)
-
-
 def _redirect_extensions(overlay: Overlay) -> None:
-    """The system's loader opens a compiled module, which the program may have built itself."""
-    load = _imp.create_dynamic
+    """Give the system's loader the place of a compiled module, which the program may have built itself."""
 
-    def load_from_place(spec: Any, *args: Any) -> Any:
+    def load_from_place(load: Callable[..., object], spec: ModuleSpec, *args: object) -> object:
         if (found := place(overlay, spec.origin)) != spec.origin:
             spec = copy.copy(spec)
             spec.origin = found
         return load(spec, *args)
 
-    _imp.create_dynamic = load_from_place
+    patching.wrap(FOR_GOOD, _imp, "create_dynamic", load_from_place)
 
 
 def _redirect_sqlite(overlay: Overlay) -> None:
@@ -222,7 +237,7 @@ def _redirect_sqlite(overlay: Overlay) -> None:
         return str(place(overlay, path, access))
 
     @functools.wraps(real)
-    def connect(database: Any, *args: Any, **kwargs: Any) -> Any:
+    def connect(database: Path, *args: object, **kwargs: object) -> object:
         name = os.fsdecode(database)
         if not name.startswith("file:"):
             return real(name if name in ("", ":memory:") else database_place(name, "edit"), *args, **kwargs)
@@ -236,7 +251,8 @@ def _redirect_sqlite(overlay: Overlay) -> None:
         found = database_place(path, "read" if only_reads else "edit")
         return real(f"file:{urllib.parse.quote(found)}?{uri.query}", *args, **kwargs)
 
-    vars(sqlite)["connect"] = vars(sqlite.dbapi2)["connect"] = connect
+    for module in (sqlite, sqlite.dbapi2):
+        patching.replace(FOR_GOOD, module, "connect", connect)
 
 
 def _has_write_ahead_log(path: str) -> bool:
@@ -246,40 +262,37 @@ def _has_write_ahead_log(path: str) -> bool:
 
 
 def _redirect_sockets(overlay: Overlay) -> None:
-    socket = sys.modules["socket"]
+    """Put the file of a Unix socket in the overlay. The program still gets back the address that it has given."""
+    module = sys.modules["socket"]
+    bound: weakref.WeakKeyDictionary[socket.socket, str] = weakref.WeakKeyDictionary()
 
-    def redirect(name: str) -> None:
-        real = getattr(socket.socket, name)
+    def call(real: Callable[..., object], instance: socket.socket, address: object, *, binds: bool = False) -> object:
+        # An address that starts with a null byte is abstract, and has no file.
+        if instance.family != module.AF_UNIX or not isinstance(address, str) or address[:1] in ("", "\0"):
+            return real(instance, address)
+        entry = overlay.find(address)
+        if entry.is_real or (entry.kind == stat.S_IFSOCK and not entry.has_copy):
+            return real(instance, address)
+        found = overlay.place_to_write(entry) if binds and not entry.kind else entry.place
+        # An address has at most 107 bytes, which a place in the overlay may exceed.
+        folder = system.open(os.path.dirname(found), os.O_PATH)
+        try:
+            result = real(instance, f"/proc/self/fd/{folder}/{os.path.basename(found)}")
+        finally:
+            os.close(folder)
+        if binds:
+            bound[instance] = address
+        return result
 
-        def call(instance: Any, address: Any) -> Any:
-            is_path = instance.family == socket.AF_UNIX and isinstance(address, str) and address[:1] not in "\0"
-            if not is_path:
-                return real(instance, address)
-            entry = overlay.find(address)
-            if entry.is_real or (entry.kind == stat.S_IFSOCK and not entry.has_copy):
-                return real(instance, address)
-            found = overlay.place_to_write(entry) if name == "bind" and not entry.kind else entry.place
-            # An address has at most 107 bytes, which a place in the overlay may exceed.
-            folder = system.open(os.path.dirname(found), os.O_PATH)
-            try:
-                result = real(instance, f"/proc/self/fd/{folder}/{os.path.basename(found)}")
-            finally:
-                os.close(folder)
-            if name == "bind":
-                bound[instance] = address
-            return result
+    def own_address(real: Callable[..., object], instance: socket.socket) -> object:
+        return bound.get(instance) or real(instance)
 
-        setattr(socket.socket, name, call)
-
-    bound: weakref.WeakKeyDictionary[object, str] = weakref.WeakKeyDictionary()
-    real_name = socket.socket.getsockname
-    socket.socket.getsockname = lambda instance: bound.get(instance) or real_name(instance)
-    for name in ("bind", "connect", "connect_ex"):
-        redirect(name)
+    patching.wrap_method(FOR_GOOD, module.socket, "getsockname", own_address)
+    patching.wrap_method(FOR_GOOD, module.socket, "bind", functools.partial(call, binds=True))
+    patching.wrap_method(FOR_GOOD, module.socket, "connect", call)
+    patching.wrap_method(FOR_GOOD, module.socket, "connect_ex", call)
 
 
 def _redirect_temp(overlay: Overlay) -> None:
-    """Compilers work in the temporary folder, and the program may choose another than the one that it was given."""
-    tempfile = sys.modules["tempfile"]
-    real = tempfile.gettempdir
-    vars(tempfile)["gettempdir"] = functools.wraps(real)(lambda: temporary_folder(overlay, real()))
+    """Keep the temporary folder open to compilers, also if the program chooses one of its own."""
+    patching.wrap(FOR_GOOD, sys.modules["tempfile"], "gettempdir", lambda real: temporary_folder(overlay, real()))

@@ -21,7 +21,12 @@ from dataclasses import dataclass
 system = types.SimpleNamespace(**vars(posix), open_file=io.open, FileIO=io.FileIO)
 """The system's own functions, from before `hooks` replaces them."""
 
-COPIES, MARKERS = "files", "removed"
+Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+
+# The overlay's two folders.
+COPIES = "files"
+MARKERS = "removed"
+
 PARTIAL = ".tritoncompat-partial-"
 """Starts the name of a copy that is still being made."""
 
@@ -62,7 +67,8 @@ class Overlay:
 
     def __init__(self, folder: str, real: Mapping[str, str]) -> None:
         self.folder = folder
-        self._copies, self._markers = f"{folder}/{COPIES}", f"{folder}/{MARKERS}"
+        self._copies = f"{folder}/{COPIES}"
+        self._markers = f"{folder}/{MARKERS}"
         self._real = {path.rstrip("/"): re.compile(names, re.DOTALL) for path, names in real.items()}
         self._root = Entry("", "/", stat.S_IFDIR, has_copy=True, has_original=True, is_real=False)
         self._known_folders: set[str] = set()  # originals, which saves most of the system calls of a look-up
@@ -104,7 +110,7 @@ class Overlay:
         return trail[-1]
 
     def child(self, parent: Entry, name: str, *, is_on_the_way: bool = False) -> Entry:
-        """Look up a name in a folder, and follow no link."""
+        """Look up a name in a folder, and follow no link. A name `is_on_the_way` if more of the path follows it."""
         path = f"{parent.path}/{name}"
         copy = self._copies + path
         is_hidden = not parent.has_original and path not in self._real
@@ -122,25 +128,28 @@ class Overlay:
             kind = _kind(path)
             if is_on_the_way and kind == stat.S_IFDIR:
                 self._known_folders.add(path)
+        # A copy hides its original, except that two folders are merged.
         shows_original = is_real or (kind != 0 and (copy_kind == 0 or kind == copy_kind == stat.S_IFDIR))
         if shows_original:
-            return Entry(path, path, kind, copy_kind != 0, kind != 0, is_real)
-        return Entry(path, copy, copy_kind, copy_kind != 0, kind != 0, is_real=False)
+            return Entry(path, path, kind, has_copy=copy_kind != 0, has_original=kind != 0, is_real=is_real)
+        return Entry(path, copy, copy_kind, has_copy=copy_kind != 0, has_original=kind != 0, is_real=False)
 
     def entries(self, folder: Entry) -> list[os.DirEntry[str]]:
         """List a folder. Of each entry, only the name and the type are as in the view."""
         found = {}
+        is_merged = folder.has_copy and folder.has_original
         with system.scandir(folder.place) as listed:
             for each in listed:
-                is_original = folder.has_copy and folder.has_original
-                if not (is_original and system.access(self._marker(f"{folder.path}/{each.name}"), os.F_OK)):
+                is_removed = is_merged and system.access(self._marker(f"{folder.path}/{each.name}"), os.F_OK)
+                if not is_removed:
                     found[each.name] = each
-        if folder.has_copy and folder.has_original:
+        if is_merged:
             with system.scandir(self.copy_of(folder)) as listed:
                 found.update((each.name, each) for each in listed)
         return [each for name, each in found.items() if not name.startswith(PARTIAL)]
 
     def copy_of(self, entry: Entry) -> str:
+        """Return the place of an entry's copy, which need not exist."""
         return self._copies + entry.path
 
     def path_of(self, place: str) -> str:
@@ -198,12 +207,12 @@ class Overlay:
         self.make_copy(parent)
 
     def hide_original(self, entry: Entry) -> None:
-        """From now on the view lacks the original of this entry, and all that lies in it."""
+        """Take the original of this entry out of the view, with all that lies in it."""
         if entry.has_original:
             self.open_parent(entry)
             with system.FileIO(self._marker(entry.path), "w") as marker:
                 marker.write(os.fsencode(entry.path))
-            system.utime(os.path.dirname(self.copy_of(entry)))
+            system.utime(os.path.dirname(self.copy_of(entry)))  # so that Python's importer lists the folder again
 
     def _make_folders(self, path: str) -> None:
         if not system.access(self._copies + path, os.F_OK):
@@ -228,7 +237,8 @@ def copy_beside(source: str, destination: str, *, keeps_content: bool = True) ->
                 while chunk := original.read(_CHUNK_BYTES):
                     copy.write(chunk)
     # The copy belongs to this user, who may have been able to write the original only as one of its group.
-    system.chmod(partial, stat.S_IMODE(status.st_mode) | stat.S_IWUSR * bool(status.st_mode & 0o222))
+    is_writable = bool(status.st_mode & 0o222)
+    system.chmod(partial, stat.S_IMODE(status.st_mode) | (stat.S_IWUSR if is_writable else 0))
     system.utime(partial, ns=(status.st_atime_ns, status.st_mtime_ns))
     return partial
 
