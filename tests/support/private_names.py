@@ -23,6 +23,7 @@ _PYTHONS = {
     "_initializing",  # importlib
     *("_handle", "_name"),  # ctypes
     "_execute_child",  # subprocess
+    "_bootstrap_inner",  # threading
     *("_bootstrap", "_popen", "_send_signal"),  # multiprocessing
 }
 
@@ -36,20 +37,26 @@ def listed():
 def unlisted():
     """Return the places of each name that is in no inventory, by name."""
     files = [path for path in sorted(PACKAGE.rglob("*.py")) if path.parent.name != "inventory"]
-    trees = {path: ast.parse(path.read_text(encoding="utf-8")) for path in files}
-    ours = {name for tree in trees.values() for name in _defined(tree)}
+    nodes_by_file = {path: _nodes(path) for path in files}
+    ours = {name for nodes in nodes_by_file.values() for name in _defined(nodes)}
     known = listed() | _PYTHONS
     found = {}
-    for path, tree in trees.items():
-        for line, name in _used(tree, ours):
+    for path, nodes in nodes_by_file.items():
+        for line, name in _used(nodes, ours):
             if _PRIVATE.fullmatch(name) and name not in known and "tritoncompat" not in name:
                 found.setdefault(name, []).append(f"{path.relative_to(PACKAGE)}:{line}")
     return found
 
 
-def _defined(tree):
+def _nodes(path):
+    """Return the nodes of a file, without the many that only say how a name is used."""
+    tree = ast.parse(path.read_text(encoding="utf-8"))
+    return [node for node in ast.walk(tree) if not isinstance(node, ast.expr_context)]
+
+
+def _defined(nodes):
     """Yield the names of a file's functions, classes, variables, instance attributes and dict keys."""
-    for node in ast.walk(tree):
+    for node in nodes:
         if isinstance(node, ast.FunctionDef | ast.ClassDef):
             yield node.name
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
@@ -60,11 +67,11 @@ def _defined(tree):
             yield from (key.value for key in node.keys if isinstance(key, ast.Constant))
 
 
-def _used(tree, ours):
+def _used(nodes, ours):
     """Yield the line and the name of each import, attribute, keyword and string that may reach into a library."""
-    modules = _imported(tree)
-    defined_here = set(_defined(tree))
-    for node in ast.walk(tree):
+    modules = _imported(nodes)
+    defined_here = set(_defined(nodes))
+    for node in nodes:
         if isinstance(node, ast.Import | ast.ImportFrom):
             for alias in node.names:
                 yield from _parts(node, f"{getattr(node, 'module', None) or ''}.{alias.name}".strip("."))
@@ -101,10 +108,10 @@ def _parts(node, dotted):
     return [(node.lineno, part) for part in rest] if first in ("triton", "torch") else []
 
 
-def _imported(tree):
+def _imported(nodes):
     """Return the top-level package that each imported name comes from."""
     modules = {}
-    for node in ast.walk(tree):
+    for node in nodes:
         if isinstance(node, ast.Import | ast.ImportFrom):
             for alias in node.names:
                 source = getattr(node, "module", None) or alias.name
