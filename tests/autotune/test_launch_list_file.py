@@ -51,10 +51,6 @@ def nested(depth):
         ({"args": [{"function": {}}]}, "args[0].function"),
         ({"args": [nested(2)]}, "args[0].constexpr.constexpr.float"),
         ({"heuristics": {"EVEN": {"float": None}}}, "heuristics.EVEN.float"),
-        ({"heuristics": []}, "heuristics"),
-        ({"grid": [4, "n/a"]}, "grid[1]"),
-        ({"targets": [None]}, "targets[0]"),
-        ({"warmup": "yes"}, "warmup"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -62,6 +58,22 @@ def test_the_error_names_the_entry_and_the_field(tmp_path, fields, place):
     with pytest.raises(InputError) as caught:
         read(tmp_path, **fields)
     assert f"launches.json is damaged: in launch 2 (m:second), {place}" in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("fields", "place"),
+    [
+        ({"heuristics": []}, "heuristics"),
+        ({"grid": [4, "n/a"]}, "grid[1]"),
+        ({"targets": [None]}, "targets[0]"),
+        ({"warmup": "yes"}, "warmup"),
+    ],
+    ids=str,
+)
+def test_so_does_that_for_a_field_beside_the_arguments(tmp_path, fields, place):
+    with pytest.raises(InputError) as caught:
+        read(tmp_path, **fields)
+    assert f"launches.json is damaged: in launch 2, {place} is missing or of the wrong type" in str(caught.value)
 
 
 def test_a_kernel_needs_its_module(tmp_path):

@@ -302,3 +302,16 @@ def test_a_kernels_digest_is_the_same_on_every_build():
 
     saved = json.loads((ROOT / "tests/data/winners-v1.json").read_text())["winners"]
     assert keys.source_digest(gemm) in {entry["source"] for entry in saved}
+
+
+@pytest.mark.skipif(since(3, 2), reason="Triton's own hooks get a dict")
+def test_under_install_a_hook_gets_tritons_tuple_and_can_also_read_by_name(warm_gpu):
+    seen = set()
+
+    def hook(args, reset_only=False):
+        _, length = args
+        seen.add((isinstance(args, tuple), length, args[-1], args["N"], "B" in args, args.get("absent")))
+
+    with tc.install():
+        triton.autotune(sized(8, 16), [], pre_hook=hook)(fill)[(1,)](vector(), 5)
+    assert seen == {(True, 5, 5, 5, True, None)}

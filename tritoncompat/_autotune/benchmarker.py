@@ -120,7 +120,7 @@ class Benchmarker:
         """Launch once as in timing, and call `read` before the tuner's `post_hook` can undo that."""
         config = candidate.config
         options = config.all_kwargs()
-        named = stock.ArgumentsByName({**self.selector.launch.named_arguments, **self._kwargs, **options})
+        named = {**self.selector.launch.named_arguments, **self._kwargs, **options}
         kernel = self._tuner.fn if is_optimized(config) else unoptimized.copy_of(self._tuner.fn)
 
         def launch_and_read() -> T:
@@ -131,7 +131,10 @@ class Benchmarker:
         def with_hooks() -> T:
             if config.pre_hook is not None:
                 config.pre_hook(named)
-            return stock.hooks_around(self._tuner, named, launch_and_read) if runs_hooks else launch_and_read()
+            if not runs_hooks:
+                return launch_and_read()
+            for_hooks = stock.hook_arguments(self._tuner, self._args, named)
+            return stock.hooks_around(self._tuner, for_hooks, launch_and_read)
 
         self.backup.rewind()
         return stock.restoring(self._tuner, with_hooks, named, has_own_hook=bool(config.pre_hook))()

@@ -308,8 +308,8 @@ class Tuner(Autotuner):  # type: ignore[misc]
         choice = Choice.of(result.winner, self.fn)
         self.__unoptimized[current_kind(), self.__key(run)] = choice
         if not result.was_saved:  # as Triton does after timing
-            named = stock.ArgumentsByName({**(run.nargs or {}), **run.kwargs, **choice.options})
-            self.pre_hook(named, reset_only=True)
+            named = {**(run.nargs or {}), **run.kwargs, **choice.options}
+            self.pre_hook(stock.hook_arguments(self, run.args, named), reset_only=True)
         raise _LaunchInstead(choice)
 
     def __arguments_of_winner(self, run: Run) -> Arguments:

@@ -8,27 +8,27 @@ from __future__ import annotations
 
 import copy
 import functools
-from typing import cast
 
 from tritoncompat._prune.service import service
 from tritoncompat._prune.tasks import CompileJob
 from tritoncompat._triton import kernels
 from tritoncompat._triton.compile import binding
 from tritoncompat._triton.compile.binding import CompileRequest
-from tritoncompat._triton.protocols import Arguments, HeuristicsLike, Kernel, SourceLike
+from tritoncompat._triton.protocols import Arguments, JitFunction, Kernel, SourceLike
 from tritoncompat._triton.targets import Target
 
 
 def copy_of(kernel: Kernel) -> Kernel:
     """Return a jitted function, with the heuristics around it, whose launches are not optimised."""
     if kernels.is_heuristics(kernel):
-        layer = cast(HeuristicsLike, copy.copy(kernel))
+        layer = copy.copy(kernel)
         layer.fn = copy_of(layer.fn)
         return layer
-    return binding.with_compiler(kernel, functools.partial(_compile, kernel))
+    function = kernels.function_of(kernel)
+    return binding.with_compiler(function, functools.partial(_compile, function))
 
 
-def _compile(function: Kernel, source: SourceLike, target: object, options: Arguments, **_: object) -> object:
+def _compile(function: JitFunction, source: SourceLike, target: object, options: Arguments, **_: object) -> object:
     request = CompileRequest(function, source, Target.parse(target), dict(options), is_optimized=False)
     (result,) = service.compile([CompileJob(request, "cache")])
     if result.error is not None:

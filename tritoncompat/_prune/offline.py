@@ -19,8 +19,8 @@ from tritoncompat._shim.tracing import concrete, constant
 from tritoncompat._triton import install
 from tritoncompat._triton.launches import LaunchArgs, LaunchSpec
 from tritoncompat._triton.protocols import ConfigLike, Kernel
-from tritoncompat._triton.results import Compiled, CompileResult, Goal, PruneResult, Resources
-from tritoncompat._triton.targets import Target, TargetLike
+from tritoncompat._triton.results import Compiled, CompileResult, Goal, PruneResult
+from tritoncompat._triton.targets import Resources, Target, TargetLike
 from tritoncompat.errors import UnsupportedError
 
 if TYPE_CHECKING:

@@ -14,19 +14,8 @@ from tritoncompat._triton import errors, kernels
 from tritoncompat._triton.compile.binding import CompileRequest
 from tritoncompat._triton.launches import LaunchSpec, config_label, copy_config, is_same_config, with_stages
 from tritoncompat._triton.protocols import ConfigLike
-from tritoncompat._triton.results import (
-    FRONT_END,
-    HASHING,
-    RESOURCES,
-    SHARED_MEMORY,
-    THREADS,
-    TIMED_OUT,
-    CompileResult,
-    Verdict,
-    exceeded,
-    table,
-)
-from tritoncompat._triton.targets import Limits
+from tritoncompat._triton.results import FRONT_END, HASHING, TIMED_OUT, CompileResult, Verdict, table
+from tritoncompat._triton.targets import RESOURCES, SHARED_MEMORY, THREADS, Limits, exceeded
 from tritoncompat.errors import UnsupportedError
 
 NO_LIMITS = Limits(None, None, None, "unknown")

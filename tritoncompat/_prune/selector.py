@@ -18,11 +18,12 @@ from tritoncompat._prune.tasks import CompileJob, Figures, one_line
 from tritoncompat._shim.targets import limits
 from tritoncompat._shim.tracing import concrete
 from tritoncompat._triton import backends, kernels
-from tritoncompat._triton.compile import disk_cache, pipeline
+from tritoncompat._triton.compile import disk_cache
 from tritoncompat._triton.compile.binding import Binder, CompileRequest
 from tritoncompat._triton.launches import LaunchArgs, LaunchSpec, config_label, is_optimized, with_stages
 from tritoncompat._triton.protocols import ConfigLike
-from tritoncompat._triton.results import FRONT_END, TIMED_OUT, CompileResult, Goal, Resources, exceeded
+from tritoncompat._triton.results import FRONT_END, TIMED_OUT, CompileResult, Goal
+from tritoncompat._triton.targets import Resources, exceeded
 from tritoncompat._triton.tuner import stock
 from tritoncompat.errors import UnsupportedError
 
@@ -108,7 +109,7 @@ class ConfigSelector:
             if exceeded(threads, bounds):  # some releases abort on compiling these
                 planned.append(Candidate(config, request, CompileResult("measured", threads), bounds))
             else:
-                has_family = index < shares_code and not pipeline.is_steered(request)
+                has_family = index < shares_code and not request.is_steered
                 family = (self._token, *family_of(config)) if has_family else None
                 planned.append(CompileJob(request, goal, bounds, family))
         return planned
@@ -168,7 +169,7 @@ class ConfigSelector:
         jobs: dict[Candidate, CompileJob] = {}
         for candidate in candidates:
             request = candidate.request
-            if request is None or candidate.could_not_be_measured or pipeline.is_steered(request):
+            if request is None or candidate.could_not_be_measured or request.is_steered:
                 continue
             if candidate.result.key:
                 texts[candidate] = disk_cache.earliest_ir(request.name, candidate.result.key)

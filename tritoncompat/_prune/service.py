@@ -20,7 +20,8 @@ from tritoncompat._prune.scheduler import Cores, Scheduler, Task
 from tritoncompat._prune.tasks import CompileJob, CompileTask, Figures, LauncherTask
 from tritoncompat._triton import backends, cache
 from tritoncompat._triton.compile import disk_cache
-from tritoncompat._triton.results import CompileResult, exceeded
+from tritoncompat._triton.results import CompileResult
+from tritoncompat._triton.targets import exceeded
 
 
 class CompileService:
@@ -134,7 +135,7 @@ def _of_original(duplicate: CompileResult, family: Sequence[CompileTask]) -> Com
 
 def _launchers(tasks: Sequence[CompileTask]) -> list[Task]:
     """Return a task for each distinct C launcher that the kernels will need."""
-    requests = [task.job.request for task in tasks if task.key and disk_cache.needs_launchers(task.job.request.target)]
+    requests = [task.job.request for task in tasks if task.key and backends.needs_launchers(task.job.request.target)]
     by_signature = {repr(request.source.signature): request for request in requests}
     return [LauncherTask(request) for request in by_signature.values()]
 

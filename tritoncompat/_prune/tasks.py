@@ -21,21 +21,12 @@ from tritoncompat._prune import scheduler
 from tritoncompat._prune.scheduler import Claim
 from tritoncompat._shim.targets import current_target
 from tritoncompat._triton import backends, cache, knobs
-from tritoncompat._triton.compile import amd, bundled, disk_cache, pipeline
+from tritoncompat._triton.compile import amd, bundled, c_modules, disk_cache, pipeline
 from tritoncompat._triton.compile.binding import CompileRequest
 from tritoncompat._triton.compile.keys import Contents
 from tritoncompat._triton.compile.pipeline import Plan
-from tritoncompat._triton.results import (
-    CRASHED,
-    FRONT_END,
-    TIMED_OUT,
-    CompileResult,
-    Goal,
-    LaunchNeeds,
-    Resources,
-    exceeded,
-)
-from tritoncompat._triton.targets import Limits, Target
+from tritoncompat._triton.results import CRASHED, FRONT_END, TIMED_OUT, CompileResult, Goal, LaunchNeeds
+from tritoncompat._triton.targets import Limits, Resources, Target, exceeded
 from tritoncompat._triton.tuner.stock import CompileTimeAssertionFailure, is_failed_pass
 from tritoncompat.errors import CompilerCrashError, UnsupportedError
 
@@ -98,7 +89,7 @@ class Figures:
 
     def _key_of(self, request: CompileRequest, contents: Contents, assembly: bool) -> str | None:
         """Return None where something that the key would lack could change the result."""
-        if not contents.complete or pipeline.is_steered(request):
+        if not contents.complete or request.is_steered:
             return None
         if not assembly:
             return cache.key(self._key, "resources", LaunchNeeds._fields, self.trusts_shortcut, contents.text)
@@ -308,7 +299,7 @@ class CompileTask:
             _timed_out[self.key, settings.compile_timeout()] = result
         if self.claim is not None and result.error is not None:
             self.claim.mark_failed()
-        elif self.key and request.is_optimized:
+        elif self.key and request.is_optimized and settings.bundle():
             bundled.note_miss(request.name, request.target)
         return True
 
@@ -329,7 +320,7 @@ class CompileTask:
             return self._figures.get(job.request, self._contents, assembly=is_assembly) if job.may_estimate else None
         if timed_out := _timed_out.get((self.key, settings.compile_timeout())):
             return timed_out
-        needs = bundled.too_big(disk_cache.key_in_bundle(job.request)) if self.key and bundled.is_in_use() else None
+        needs = bundled.too_big(disk_cache.key_in_bundle(job.request)) if self.key and settings.bundle() else None
         if exceeded(needs, job.limits):
             return CompileResult("measured", needs)
         known = self._figures.get(job.request, self._contents)
@@ -353,7 +344,7 @@ class LauncherTask:
         return self.claim.was_refused  # if that process has failed, the launch builds it
 
     def do(self) -> None:
-        disk_cache.build_launcher(self._request)
+        c_modules.build_launcher(self._request)
 
     def finish(self, outcome: Outcome[None]) -> bool:
         return True

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import cast
 
 from tritoncompat._autotune import offers
 from tritoncompat._autotune.launch_lists import names, values
@@ -61,7 +60,7 @@ def read(entry: Entry) -> ListedLaunch:
     found = names.find(entry["kernel"])
     if not kernels.is_kernel(found):
         raise Stale(f"{entry['kernel']} is no kernel")
-    kernel = cast(Kernel, found)
+    kernel = found
     if _digest(kernel.arg_names) != entry["parameters"]:
         raise Stale("its parameters have changed")
     if not _LOCAL_OPTIONS.isdisjoint(entry["kwargs"]):
@@ -108,8 +107,7 @@ def _heuristics_on_top(kernel: object) -> list[HeuristicsLike]:
     """Return the `triton.heuristics` above a kernel's tuner or its jitted function, the outermost first."""
     if not kernels.is_heuristics(kernel):
         return []
-    layer = cast(HeuristicsLike, kernel)
-    return [layer, *_heuristics_on_top(layer.fn)]
+    return [kernel, *_heuristics_on_top(kernel.fn)]
 
 
 def _specialization(kernel: Kernel, arguments: LaunchArgs) -> object:

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Literal, TypedDict
 
-from tritoncompat._base import files, typed_json
+from tritoncompat._base import json_files, typed_json
 from tritoncompat._base.entry_files import EntryFile, EntryFormat
 from tritoncompat._base.messages import printable
-from tritoncompat._triton.protocols import Arguments
 from tritoncompat.errors import InputError
 
 
@@ -69,7 +68,7 @@ def module_of(entry: Entry) -> str:
 
 
 class _LaunchListFormat(EntryFormat[Entry]):
-    def read(self, path: str) -> tuple[list[Entry], Arguments]:
+    def read(self, path: str) -> tuple[list[Entry], dict[str, object]]:
         """Read a file, and raise an `InputError` that names the entry and the field if any is damaged."""
         entries, others = super().read(path)
         for number, entry in enumerate(entries, 1):
@@ -85,7 +84,6 @@ class _LaunchListFormat(EntryFormat[Entry]):
 
 def _problems_of_entry(entry: Entry) -> Iterator[str]:
     """Yield what is wrong with an entry. Only the first problem may be taken, since later checks rely on earlier."""
-    yield from _mismatch(Entry, entry, "")
     module, _, name = entry["kernel"].partition(":")
     if not module or not name:
         yield "kernel is not of the form module:name"
@@ -143,8 +141,7 @@ def _mismatch(kind: object, value: object, where: str) -> Iterator[str]:
     try:
         typed_json.convert(kind, value)  # type: ignore[arg-type]
     except typed_json.Mismatch as mismatch:
-        if where:
-            mismatch.steps.insert(0, where)
+        mismatch.steps.insert(0, where)
         yield str(mismatch)
 
 
@@ -158,7 +155,7 @@ def _merged(old: Entry, new: Entry) -> Entry:
 
 
 FORMAT: EntryFormat[Entry] = _LaunchListFormat(
-    files.Format(
+    json_files.Format(
         noun="launch list",
         field="launches",
         version=1,
@@ -166,11 +163,7 @@ FORMAT: EntryFormat[Entry] = _LaunchListFormat(
         cure="It was left as it is. Restore it, remove it or name another file.",
     ),
     entry_noun="launch",
-    fields={
-        **dict.fromkeys(("kernel", "parameters", "specialization"), (str,)),
-        **dict.fromkeys(("targets", "args"), (list,)),
-        "kwargs": (dict,),
-    },
+    entry_type=Entry,
     order=lambda entry: (entry["kernel"], entry["specialization"]),
     merge=_merged,
 )

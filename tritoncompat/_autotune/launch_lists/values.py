@@ -16,7 +16,7 @@ from tritoncompat._autotune.launch_lists.launch_list import TensorValue
 from tritoncompat._autotune.launch_lists.names import Stale, Unlistable
 from tritoncompat._triton import arguments, kernels
 from tritoncompat._triton.launches import TensorSpec
-from tritoncompat._triton.protocols import Kernel, TensorLike
+from tritoncompat._triton.protocols import TensorLike
 
 if TYPE_CHECKING:
     from torch import dtype as TorchDType
@@ -44,7 +44,7 @@ def encode(value: object) -> object:
     if arguments.is_constexpr(value):
         return {"constexpr": encode(value.value)}
     if kernels.is_kernel(value):
-        return {"function": names.of_kernel(cast(Kernel, value), {})}
+        return {"function": names.of_kernel(value, {})}
     if isinstance(value, list):
         return {"list": [encode(item) for item in value]}
     if isinstance(value, tuple):
@@ -60,7 +60,7 @@ def encode(value: object) -> object:
     if arguments.is_reinterpreted(value):
         return {"reinterpret": encode(value.base), "as": encode(value.dtype)}
     if _is_tensor(value) and not arguments.is_dtype(value.dtype):
-        return _encode_tensor(value)
+        return encode_tensor(value)
     raise Unlistable(f"one of its arguments is a {type(value).__name__}")
 
 
@@ -68,7 +68,7 @@ def _is_tensor(value: object) -> TypeGuard[TensorLike]:
     return hasattr(value, "data_ptr") and hasattr(value, "dtype")
 
 
-def _encode_tensor(tensor: TensorLike) -> TensorValue:
+def encode_tensor(tensor: TensorLike) -> TensorValue:
     """Return a tensor's type and shape, and those parts of its layout that are not the usual ones."""
     # What `warmup` makes of a dtype has no layout, and on older releases no shape.
     shape = [int(size) for size in getattr(tensor, "shape", [1])]
@@ -192,7 +192,7 @@ def in_words(value: object, *, is_exact: bool) -> str:
     if arguments.is_constexpr(value):
         return in_words(value.value, is_exact=True)
     if kernels.is_kernel(value):
-        return kernels.name_of(cast(Kernel, value))
+        return kernels.name_of(value)
     if isinstance(value, tuple | list):
         return f"({','.join(in_words(item, is_exact=is_exact) for item in value)})"
     if arguments.is_host_descriptor(value):
@@ -209,7 +209,7 @@ def in_words(value: object, *, is_exact: bool) -> str:
 
 def _tensor_in_words(tensor: TensorLike) -> str:
     try:
-        data = _encode_tensor(arguments.unwrapped(tensor))
+        data = encode_tensor(arguments.unwrapped(tensor))
     except Exception:  # it has no address, which its launch reports
         return type(tensor).__name__
     words = [f"*{_torch_name(tensor.dtype)}"]

@@ -42,13 +42,6 @@ class Entry(_Required, total=False):
     derived_from: Plain
 
 
-FIELDS: dict[str, tuple[type, ...]] = {
-    **dict.fromkeys(("kernel", "source", "gpu", "triton", "offer"), (str,)),
-    **dict.fromkeys(("key", "dtypes", "config"), (dict,)),
-    "milliseconds": (float, int, type(None)),
-    "verified": (bool,),
-}
-
 Subject = tuple[str, str, str]
 """A kernel's name and digest, and a GPU model."""
 

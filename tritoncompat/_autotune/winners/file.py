@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from tritoncompat._autotune.winners import entries
 from tritoncompat._autotune.winners.entries import Entry
-from tritoncompat._base import files
+from tritoncompat._base import json_files
 from tritoncompat._base.entry_files import EntryFormat
 
 FORMAT = EntryFormat(
-    files.Format(
+    json_files.Format(
         noun="winners file",
         field="winners",
         version=1,
@@ -16,7 +16,7 @@ FORMAT = EntryFormat(
         cure="It was left as it is. Restore it, remove it or name another file.",
     ),
     entry_noun="winner",
-    fields=entries.FIELDS,
+    entry_type=Entry,
     order=entries.order,
     merge=entries.merged,
 )

@@ -10,9 +10,9 @@ import functools
 import inspect
 import numbers
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar
 
 import triton
 import triton.testing
@@ -21,6 +21,7 @@ from triton.runtime import errors
 from triton.runtime.autotuner import Autotuner as Autotuner
 from triton.runtime.jit import MockTensor
 
+from tritoncompat._base import settings
 from tritoncompat._triton import backends, driver
 from tritoncompat._triton.compile import bundled
 from tritoncompat._triton.protocols import Arguments, ConfigLike, Hook, Timing, TunerLike
@@ -250,7 +251,8 @@ def start_up() -> None:
     """Start Triton's driver while it hashes its own files. Its first launch would do one after the other."""
     hashing = hash_ahead()
     try:
-        bundled.supply_modules()
+        if settings.bundle():
+            bundled.supply_modules()
         triton.runtime.driver.active.get_current_device()
     finally:
         if hashing.ident is not None:
@@ -332,7 +334,7 @@ def use_default_hooks(tuner: TunerLike, pre_hook: Hook | None, post_hook: Hook |
         tuner.post_hook = defaults.after
 
 
-def hooks_around(tuner: TunerLike, named: Arguments, launch: Callable[[], T]) -> T:
+def hooks_around(tuner: TunerLike, named: HookArguments, launch: Callable[[], T]) -> T:
     """Make one launch between the tuner's hooks, as Triton does while it times."""
     tuner.pre_hook(named)
     try:
@@ -374,13 +376,44 @@ def _put_back(copies: Sequence[tuple[Tensor, Tensor]]) -> None:
         tensor.copy_(before)
 
 
-class ArgumentsByName(dict[str, Any]):
-    """Arguments by name, which a hook that was written for 3.0 can still index by position."""
+def hook_arguments(tuner: TunerLike, positional: Iterable[object], named: Arguments) -> HookArguments:
+    """Return what a tuner's hooks get for a launch. `named` has all its arguments and its config's options.
 
+    On 3.0 and 3.1 that works by position and by name. It is a dict for `tritoncompat.autotune`, as on later releases,
+    and a tuple for a tuner that `install` has taken over, as without us.
+    """
+    if not IS_POSITIONAL:
+        return named
+    if "_tritoncompat_options" in vars(tuner):
+        return _ArgumentsByName(named)
+    arguments = _ArgumentsByPosition(positional)
+    arguments.named = named
+    return arguments
+
+
+class _ArgumentsByName(dict[str, Any]):
     def __getitem__(self, key: str | int | slice) -> object:
         if isinstance(key, int | slice):
             return tuple(self.values())[key]
         return super().__getitem__(key)
+
+
+class _ArgumentsByPosition(tuple[object, ...]):
+    named: Arguments
+
+    def __getitem__(self, key: str | SupportsIndex | slice) -> Any:
+        return self.named[key] if isinstance(key, str) else super().__getitem__(key)
+
+    def __contains__(self, item: object) -> bool:
+        return item in self.named if isinstance(item, str) else super().__contains__(item)
+
+    def __getattr__(self, name: str) -> object:
+        if name in ("get", "keys", "values", "items"):
+            return getattr(self.named, name)
+        raise AttributeError(name)
+
+
+HookArguments = Arguments | _ArgumentsByPosition
 
 
 @contextlib.contextmanager
@@ -398,9 +431,9 @@ def wrapped_pre_hook(tuner: TunerLike, around: Hook) -> Iterator[None]:
 
 
 def resetting_by_name(tuner: TunerLike, named: Callable[[], Arguments]) -> contextlib.AbstractContextManager[None]:
-    """On 3.0 and 3.1, give the `pre_hook` that `run` calls after timing all arguments by name, and not a tuple."""
+    """On 3.0 and 3.1, give `hook_arguments` to the `pre_hook` that `run` calls after timing with a bare tuple."""
 
     def by_name(hook: Hook, given: Arguments | tuple[object, ...], /, **options: object) -> object:
-        return hook(ArgumentsByName(named()) if isinstance(given, tuple) else given, **options)
+        return hook(hook_arguments(tuner, given, named()) if type(given) is tuple else given, **options)
 
     return wrapped_pre_hook(tuner, by_name)

@@ -114,9 +114,9 @@ def time_config(
     view = view_of(tuner)
     bench = _bench_method()
     if IS_POSITIONAL:
-        by_name = stock.ArgumentsByName(named)
-        view.pre_hook = lambda args: tuner.pre_hook(by_name)
-        view.post_hook = lambda args, exception: tuner.post_hook(by_name, exception=exception)
+        for_hooks = stock.hook_arguments(tuner, args, named)
+        view.pre_hook = lambda args: tuner.pre_hook(for_hooks)
+        view.post_hook = lambda args, exception: tuner.post_hook(for_hooks, exception=exception)
         bench = _with_global_timers(bench, timer or vars(tuner).get("do_bench"), watched)
     else:
         view.do_bench = watched(timer or view.do_bench)
