@@ -46,7 +46,7 @@ class _ThreadState(threading.local):
 
 
 _thread = _ThreadState()
-_functions: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+_functions: weakref.WeakValueDictionary[int, JitFunction] = weakref.WeakValueDictionary()
 
 
 @functools.cache
@@ -110,9 +110,14 @@ def mark_as_polyfilled(manager: CacheManager, source: SourceLike, uses: set[usag
     vars(manager)[_FIELD] = {"digest": digest() if _is_all_in_key(source) else "", "uses": sorted(uses)}
 
 
-def remember(function: object) -> None:
+def remember(function: JitFunction) -> None:
     """Record a jitted function that is about to be compiled, so that `uninstall` finds its kernels."""
     _functions[id(function)] = function  # hashing a jitted function would compute its key
+
+
+def remembered() -> list[JitFunction]:
+    """Return the jitted functions that have been compiled while the polyfills were on, and are still alive."""
+    return list(_functions.values())
 
 
 def kernel_tables(function: Any) -> Iterator[dict[object, Any]]:
@@ -170,10 +175,9 @@ def _put_group(
 
 
 def _forget_polyfilled_kernels() -> None:
-    for function in list(_functions.values()):
+    for function in remembered():
         for table in kernel_tables(function):
             for key, kernel in list(table.items()):
                 # `vars`, since asking a kernel that is still being compiled for an attribute would wait for it
                 if hasattr(vars(kernel).get("metadata"), _FIELD):
                     del table[key]
-    _functions.clear()
