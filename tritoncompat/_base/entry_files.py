@@ -34,8 +34,7 @@ class EntryFormat(Generic[E]):
     entry_noun: str
     order: Callable[[E], tuple[Any, ...]]
     merge: Callable[[E, E], E]
-    entry_type: type[E] | None = None
-    fields: Mapping[str, tuple[type, ...]] | None = None
+    entry_type: type[E]
 
     def read(self, path: str) -> tuple[list[E], dict[str, object]]:
         """Return a file's entries, and any other fields that it has."""
@@ -44,18 +43,13 @@ class EntryFormat(Generic[E]):
         entries = data.pop(self.file.field)
         if not isinstance(entries, list):
             raise InputError(f"{path} is damaged: {self.file.field} is not a list. {self.file.cure}")
-        for number, entry in enumerate(entries if self.entry_type else (), 1):
+        for number, entry in enumerate(entries, 1):
             try:
-                typed_json.convert(self.entry_type or dict, entry)
+                typed_json.convert(self.entry_type, entry)
             except typed_json.Mismatch as error:
                 raise InputError(
                     f"{path} is damaged: in {self.entry_noun} {number}, {error}. {self.file.cure}"
                 ) from None
-        for name, kinds in (self.fields or {}).items():
-            for number, entry in enumerate(entries, 1):
-                if type(entry) is not dict or type(entry.get(name, ...)) not in kinds:
-                    problem = f"in {self.entry_noun} {number}, {name} is missing or of the wrong type"
-                    raise InputError(f"{path} is damaged: {problem}. {self.file.cure}")
         return entries, data
 
     def text(self, entries: Iterable[E], others: Mapping[str, object]) -> str:

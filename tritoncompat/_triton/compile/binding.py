@@ -214,12 +214,6 @@ class Binder:
         return _offline_copy(self.function, self._target, lambda *args, **kwargs: object())
 
 
-def keep_stock_members() -> None:
-    """Remember Triton's launch path. Call this before replacing any of it other than through `patching`."""
-    for name in ("run", "__init__"):
-        patching.replace(patching.FOR_GOOD, JITFunction, name, vars(JITFunction)[name])
-
-
 def with_compiler(function: Kernel, compile: Callable[..., object]) -> Kernel:
     """Return a copy of a jitted function that launches on the live GPU, with `compile` in place of Triton's."""
     kind: type = type(function)
