@@ -106,6 +106,26 @@ from tritoncompat._tools.doctor.in_child import miscompiles
 miscompiles.sum_beside_dot("cuda"), miscompiles.empty_inner_loop("cuda")
 """
 
+# Every optimised build of it is wrong on 3.6.
+UNPACK = """
+@triton.jit
+def unpack(X, Out):
+    byte = tl.load(X + tl.arange(0, 512))
+    code = tl.interleave(byte >> 4, byte & 15) & 7
+    bits = ((code >> 1) + 126).to(tl.int32) << 23
+    bits |= (code & 1).to(tl.int32) << 22
+    tl.store(Out + tl.arange(0, 1024), bits.to(tl.float32, bitcast=True))
+
+@triton.jit
+def clipped(X, Out):
+    at = tl.arange(0, 512)
+    tl.store(Out + at, tl.maximum(tl.load(X + at), 0.0) * 1000.0)
+
+unpack[(1,)](torch.arange(512, device="cuda").to(torch.uint8), torch.zeros(1024, device="cuda", dtype=torch.bfloat16))
+# From 3.9 the maximum stays float16, in which 100 * 1000 is infinite.
+clipped[(1,)](torch.full((512,), 100.0, device="cuda").half(), torch.zeros(512, device="cuda"))
+"""
+
 COMPILED = """
 import os
 
@@ -202,6 +222,15 @@ def test_a_miscompile_under_inductor_is_cured_and_its_script_reproduces(tmp_path
     assert (cured["kernel"], cured["blames"], cured["script_problem"]) == ("count_inner", ["3.6.0"], "")
     done = processes.run("-I", cured["script"], cwd=tmp_path)
     assert (done.returncode, "is off by" in done.stdout) == (1, True)
+
+
+def test_a_fault_of_the_assembler_is_blamed_and_a_retyped_expression_is_not(tmp_path, other):
+    data = compare(tmp_path, UNPACK, "--triton", other)
+    found = [each for each in data["findings"] if each["launches"] and each["kind"] not in ("slower", "faster")]
+    assert [(each["kind"], each["kernel"], each["blames"], each["variable"], each["expression"]) for each in found] == [
+        ("retyped", "clipped", [], "", "tl.maximum(tl.load(X + at), 0.0)"),
+        ("cured", "unpack", ["3.6.0"], "DISABLE_PTXAS_OPT=1", ""),
+    ], data["findings"]
 
 
 def test_the_miscompiles_of_3_6_are_blamed_on_it_and_their_scripts_reproduce(tmp_path, other):

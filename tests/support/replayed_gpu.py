@@ -3,6 +3,7 @@
 Launches are bound and compiled for real. What a kernel then does to its tensors is written here in torch.
 """
 
+import functools
 import importlib.util
 import os
 import shutil
@@ -24,6 +25,14 @@ def miscompiled(X, Y):
 @triton.jit
 def mended(X, Y):
     tl.store(Y, tl.load(X) * 2)
+
+@triton.jit
+def misassembled(X, Y):
+    tl.store(Y, tl.load(X) * 2)
+
+@triton.jit
+def narrowed(X, Y):
+    tl.store(Y, tl.abs(tl.load(X).to(tl.float16)) * 2)
 
 @triton.jit
 def faulting(X, Y):
@@ -56,7 +65,7 @@ x = torch.arange(1.0, 65.0, device=device)
 both = x.clone().view(8, 8)
 for _ in range(3):
     slowed[(1,)](both[1:, 1], both[1:, 2])
-for kernel in (faulting, miscompiled, mended, racing, retuned, idle):
+for kernel in (faulting, miscompiled, mended, misassembled, narrowed, racing, retuned, idle):
     kernel[(1,)](x, torch.zeros_like(x))
 os.environ["TRITON_LATER"] = "1"
 for seed in range(2, 8):
@@ -88,12 +97,27 @@ def release(folder, name):
 
 
 def start(name):
+    if name == "old":
+        _widen_abs()
     if "_tools.check" not in os.environ.get("TRITONCOMPAT_PROGRAM", ""):
         import triton
 
         from tests.support import stand_in
 
         triton.runtime.driver.set_active(behave(stand_in.Driver("sm_90"), name))
+
+
+def _widen_abs():
+    """Have `tl.abs` return float32, so that the two releases give an expression different types."""
+    import triton.language as tl
+
+    original = tl.abs
+
+    @functools.wraps(original)
+    def widening(x, **state):
+        return original(x.to(tl.float32, **state), **state)
+
+    tl.abs = widening
 
 
 def behave(driver, name):
@@ -105,6 +129,8 @@ def behave(driver, name):
 
 def _effect(launch, tensors, is_new):
     import torch
+
+    from tests.support.stand_in import is_unoptimized
 
     name, x, y = launch.name, tensors[0], tensors[-1]
     assert ("TRITON_LATER" in os.environ) == (name in ("rounded", "by_table")), "it has another launch's variables"
@@ -120,6 +146,10 @@ def _effect(launch, tensors, is_new):
         # Only a replay that keeps both views in one storage, at their offsets, passes this.
         assert (x.data_ptr() % 16, y.data_ptr() - x.data_ptr(), x.stride(), x[0]) == (4, 4, (8,), 10)
         y.add_(x)
+    elif name == "misassembled":  # in every build of the old release, unless its assembler does not optimise
+        y.copy_(x * (2 if is_new or is_unoptimized(launch) else 3))
+    elif name == "narrowed":
+        y.copy_(x * (3 if is_new else 2))
     elif name == "racing":
         y.add_(x * (1 + 0.1 * torch.randn_like(x)))
     elif name != "by_table" and not (name == "idle" and is_new):

@@ -158,13 +158,31 @@ def test_a_replay_finds_each_kind_and_puts_the_worst_first(replayed):
         ("wrong", "miscompiled", ["new"], True),
         ("fails", "faulting", ["new"], True),
         ("differs", "idle", [], True),  # only if the tuner's trials were undone, which had written the output
+        ("retyped", "narrowed", [], True),  # its result on the GPU
+        ("retyped", "narrowed", [], True),  # its expression
         ("slower", "slowed", ["new"], True),
         ("not compared", "rounded", [], True),
         ("not compared", "by_table", [], True),
         ("slower", "retuned", ["new"], False),
         ("cured", "mended", ["old"], False),
+        ("cured", "misassembled", ["old"], False),
     ]
-    assert "--max-disk" in replayed[0]["findings"][4]["detail"]
+    assert "--max-disk" in replayed[0]["findings"][6]["detail"]
+
+
+@pytest.mark.slow
+def test_a_replay_names_the_variable_that_avoids_a_bug_only_if_it_does(replayed):
+    blamed = {each["kernel"]: each for each in replayed[0]["findings"] if each["kind"] in ("wrong", "cured")}
+    variables = {name: each["variable"] for name, each in blamed.items()}
+    assert variables == {"miscompiled": "", "mended": "", "misassembled": "DISABLE_PTXAS_OPT=1"}
+    assert "With DISABLE_PTXAS_OPT=1 it is right" in blamed["misassembled"]["detail"]
+
+
+@pytest.mark.slow
+def test_a_replay_puts_a_difference_down_to_the_retyped_expression(replayed):
+    on_gpu, offline = (each for each in replayed[0]["findings"] if each["kernel"] == "narrowed")
+    assert on_gpu["summary"] == "Y differs by 0.33, which follows from tl.abs(tl.load(X).to(tl.float16))"
+    assert (offline["old_type"], offline["new_type"], offline["error_at"]) == ("float32", "float16", on_gpu["error_at"])
 
 
 @pytest.mark.slow
@@ -215,7 +233,7 @@ def test_a_large_count_of_launches_has_separators():
 
 
 def test_a_saved_comparison_opens():
-    page = layout.markdown(compare_page.render(SAVED))
+    page = layout.markdown(compare_page.render(SAVED, verbose=True))
     assert "13 identical, 6 within rounding (at most 1e-06)" in page
     assert "| changed | chunk_bwd_kernel_dv_local | spills 4 -> 16 |" in page
 

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
 from tritoncompat._autotune.launch_lists import values
 from tritoncompat._base.messages import summary
 from tritoncompat._prune import specs
-from tritoncompat._tools.cases import cases, plain_launch, storages
+from tritoncompat._tools.cases import cases, plain_launch, storages, tracing
 from tritoncompat._tools.cases.cases import Call, Case
 from tritoncompat._tools.cases.standalone import Writer
-from tritoncompat._triton import cache, kernels, launch_rules
-from tritoncompat._triton.compile.binding import CompileRequest
+from tritoncompat._triton import kernels, launch_rules
+from tritoncompat._triton.compile.binding import Binder, CompileRequest
 from tritoncompat._triton.launches import LaunchArgs, LaunchSpec, TensorSpec, config_label
 from tritoncompat._triton.protocols import ConfigLike, JitFunction
 from tritoncompat.errors import UnsupportedError
@@ -63,11 +63,8 @@ class CaseWriter:
 
     def add_configs(self, launch: LaunchSpec, configs: Sequence[ConfigLike], grid: object) -> None:
         """Add the call that each config would make, after its `pre_hook` and the heuristics under its tuner."""
-        hooked = specs.after_hooks(launch.arguments, configs, launch.kernel.arg_names)
-        for config, arguments in zip(configs, hooked, strict=True):
-            if isinstance(arguments, Exception):
-                raise arguments
-            kwargs = kernels.with_heuristics(launch.kernel, arguments.adding(config.all_kwargs()))
+        for config, arguments in zip(configs, _after_hooks(launch, configs), strict=True):
+            kwargs = kernels.with_heuristics(launch.kernel, arguments)
             self.add(LaunchArgs(arguments.args, kwargs), grid, config_label(config))
 
     def fill(self, blank: Case) -> Case:
@@ -75,6 +72,15 @@ class CaseWriter:
         return replace(
             blank, symbol=self._symbol, source=self._kernel.text, definitions=self._arguments.text, calls=self.calls
         )
+
+
+def _after_hooks(launch: LaunchSpec, configs: Sequence[ConfigLike]) -> Iterator[LaunchArgs]:
+    """Yield the arguments of the launch with each config, once its `pre_hook` has run."""
+    hooked = specs.after_hooks(launch.arguments, configs, launch.kernel.arg_names)
+    for config, arguments in zip(configs, hooked, strict=True):
+        if isinstance(arguments, Exception):
+            raise arguments
+        yield arguments.adding(config.all_kwargs())
 
 
 def with_defaults(function: JitFunction, arguments: LaunchArgs) -> dict[str, object]:
@@ -96,18 +102,23 @@ def _name_tensor(tensors: dict[str, Tensor], tensor: object, hint: str) -> str:
 
 
 def leave_launch(blank: Case, launch: LaunchSpec, config: ConfigLike) -> None:
-    """In a dry run: leave a case that compiles as this launch does."""
+    """In a dry run: leave a case that compiles as this launch does, and its trace."""
 
     def write() -> CaseWriter:
         writer = CaseWriter(kernels.function_of(launch.kernel))
         writer.add_configs(launch, [config], (1,))
         return writer
 
-    _leave(blank, write)
+    def request() -> CompileRequest:
+        assert launch.target is not None
+        (arguments,) = _after_hooks(launch, [config])
+        return Binder(launch.kernel, launch.target).bind(arguments)
+
+    _leave(blank, write, request)
 
 
 def leave_request(blank: Case, request: CompileRequest, config: ConfigLike) -> None:
-    """In a dry run: leave a case that compiles as this request of Inductor's does."""
+    """In a dry run: leave a case that compiles as this request of Inductor's does, and its trace."""
 
     def write() -> CaseWriter:
         plain = plain_launch.PlainLaunch(request)
@@ -115,10 +126,10 @@ def leave_request(blank: Case, request: CompileRequest, config: ConfigLike) -> N
         writer.add(plain.arguments(request, plain_launch.placeholders(request)), (1,), config_label(config))
         return writer
 
-    _leave(blank, write)
+    _leave(blank, write, lambda: request)
 
 
-def _leave(blank: Case, write: Callable[[], CaseWriter]) -> None:
+def _leave(blank: Case, write: Callable[[], CaseWriter], request: Callable[[], CompileRequest]) -> None:
     """Write a case that has no data, or why there can be none, if `compare` has named a folder for it."""
     if not (folder := os.environ.get(cases.FOLDER)):
         return
@@ -129,7 +140,9 @@ def _leave(blank: Case, write: Callable[[], CaseWriter]) -> None:
             _add_without_data(case, name, tensor)
     except Exception as error:
         case = replace(blank, problem=reason(error))
-    case.write(os.path.join(folder, cache.key(case.target, case.place, case.arguments)))
+    stem = cases.stem_of(folder, case.target, case.place, case.arguments)
+    case.write(stem)
+    tracing.leave_trace(stem, request)
 
 
 def _add_without_data(case: Case, name: str, tensor: Tensor) -> None:

@@ -12,6 +12,7 @@ import re
 from dataclasses import asdict, dataclass, field
 
 from tritoncompat._base import files, typed_json
+from tritoncompat._triton import cache
 
 FOLDER = "TRITONCOMPAT_CASES"
 """Names the folder in which a dry run leaves a case for each launch. It is not for users to set."""
@@ -115,6 +116,11 @@ def in_folder(folder: str) -> dict[str, Case]:
     """Return a folder's cases, oldest first, by their stems."""
     paths = sorted(glob.glob(os.path.join(glob.escape(folder), "*.json")), key=os.path.getmtime)
     return {stem: Case.read(stem) for stem in (path.removesuffix(".json") for path in paths)}
+
+
+def stem_of(folder: str, target: str, place: tuple[str, str, int], arguments: str) -> str:
+    """Return the stem under which a check leaves the case of a launch."""
+    return os.path.join(folder, cache.key(target, place, arguments))
 
 
 def data_of(stem: str) -> str:

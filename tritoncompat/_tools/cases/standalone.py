@@ -10,19 +10,22 @@ import builtins
 import contextlib
 import dataclasses
 import enum
+import functools
 import inspect
 import math
 import numbers
+import os
 import sys
 import textwrap
 from collections.abc import Callable, Collection
 from types import FunctionType, ModuleType
-from typing import TypeGuard
+from typing import TypeGuard, cast
 
 import triton
 import triton.language as tl
 
-from tritoncompat._triton import arguments
+from tritoncompat._base import files
+from tritoncompat._triton import arguments, cache
 from tritoncompat._triton.protocols import JitFunction
 from tritoncompat.errors import UnsupportedError
 
@@ -142,7 +145,7 @@ class Writer:
         raise UnsupportedError(f"it uses the class or module {kind.__name__}, which cannot be written as source")
 
     def _define_function(self, value: object, name: str) -> None:
-        function = value.fn if _is_jitted(value) else inspect.unwrap(value)  # type: ignore[arg-type]
+        function = value.fn if _is_jitted(value) else inspect.unwrap(cast(FunctionType, value))
         try:
             source = value.src if _is_jitted(value) else textwrap.dedent(inspect.getsource(function))
             node = ast.parse(source).body[0]
@@ -158,7 +161,7 @@ class Writer:
             annotation = function.__annotations__.get(parameter.arg)
             if isinstance(annotation, str) and annotation != "tl.constexpr":
                 parameter.annotation = ast.Constant(annotation)
-        body = ast.unparse(_GlobalRenamer(function, node, self._bind).visit(node))
+        body = ast.unparse(_GlobalRenamer(cast(FunctionType, function), node, self._bind).visit(node))
         self._definitions.append(self._decorator(value) + body)
 
     def _decorator(self, value: object) -> str:
@@ -213,6 +216,20 @@ class _GlobalRenamer(ast.NodeTransformer):
         return ast.parse(".".join([bound, *rest]), mode="eval").body
 
     visit_Name = visit_Attribute
+
+
+@functools.cache
+def load_module(source: str, folder: str) -> dict[str, object]:
+    """Run a module's source, and return its globals. It gets a file in `folder`, where Triton reads its kernels."""
+    path = os.path.join(folder, f"kernel_{cache.key(source)[:16]}.py")
+    files.replace(path, source, is_durable=False)
+    names: dict[str, object] = {"__name__": "standalone_kernel", "__file__": path}
+    exec(compile(source, path, "exec", dont_inherit=True), names)
+    return names
+
+
+def load_kernel(source: str, symbol: str, folder: str) -> JitFunction:
+    return cast(JitFunction, load_module(source, folder)[symbol])
 
 
 def without_loop_options(source: str) -> str:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import functools
 
 from tritoncompat._tools.check.arguments import declare_dry_run, dry_run_options
 from tritoncompat._tools.layout import options, output
 
-SUMMARY = "say what another Triton does to a program: what fails, and on a GPU what is wrong or slower"
+SUMMARY = (
+    "say what another Triton does to a program: what fails or changes its meaning, and on a GPU what is wrong or slower"
+)
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -34,6 +37,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="write a script for each finding into this new folder; they hold your kernels and data",
     )
+    parser.add_argument("--verbose", action="store_true", help="also show registers, speed-ups and other small changes")
     declare_dry_run(parser)
 
 
@@ -42,5 +46,5 @@ def execute(args: argparse.Namespace) -> int:
 
     request = command.Request(args.triton, args.target, dry_run_options(args), args.slower_than, args.reproduce)
     result = command.compare(request, output.status_line())
-    output.print_result(args, result, page.render)
+    output.print_result(args, result, functools.partial(page.render, verbose=args.verbose))
     return int(result["status"])

@@ -15,8 +15,9 @@ from tritoncompat._prune import scheduler
 from tritoncompat._tools.cases import cases
 from tritoncompat._tools.check import runner
 from tritoncompat._tools.check.runner import Options
-from tritoncompat._tools.compare import joining, releases, scripts
+from tritoncompat._tools.compare import joining, meaning_changes, releases, scripts
 from tritoncompat._tools.compare.findings import Finding, merged
+from tritoncompat._tools.compare.meaning_changes import TracedCheck
 from tritoncompat._tools.compare.on_gpu import CheckedRelease, GpuComparison
 from tritoncompat._tools.compare.release_runner import ReleaseRunner
 from tritoncompat._tools.compare.releases import Release
@@ -118,7 +119,7 @@ class _Comparer:
         for name, target in check.data["targets"].items():
             outcome = runner.in_short(len(target["launches"]), target["problem"])
             self._progress.finish(f"{release.label}, {name}: {outcome}")
-        return CheckedRelease(release, check, list(cases.in_folder(folder).values()))
+        return CheckedRelease(release, check, folder, list(cases.in_folder(folder).values()))
 
     def _join(self, old: CheckedRelease, new: CheckedRelease) -> list[Finding]:
         findings = joining.join(old.check, new.check, were_named=bool(self._targets))
@@ -129,7 +130,9 @@ class _Comparer:
                     self._scripts.of_check(finding, on_bad=old.cases, on_good=new.cases)
                 else:
                     self._scripts.of_check(finding, on_bad=new.cases, on_good=old.cases)
-        return findings
+        of_traces = list(meaning_changes.find(TracedCheck(old.check, old.folder), TracedCheck(new.check, new.folder)))
+        new.meaning_changes.extend(each for each in of_traces if each.kind in ("retyped", "redefined"))
+        return findings + of_traces
 
     def _check_and_replay(self, gpu: driver.Device) -> GpuResult:
         baseline = self._releases[0]

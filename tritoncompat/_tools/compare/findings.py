@@ -10,7 +10,9 @@ from typing import Literal
 
 from tritoncompat._base import typed_json
 
-Kind = Literal["wrong", "fails", "differs", "slower", "not compared", "lost", "changed", "faster", "cured"]
+Kind = Literal[
+    "wrong", "fails", "differs", "retyped", "redefined", "slower", "not compared", "lost", "changed", "faster", "cured"
+]
 """From the worst to the best."""
 
 FindingJson = dict[str, object]
@@ -18,6 +20,10 @@ FindingJson = dict[str, object]
 
 PROGRAM = "(program)"
 """Stands in place of a kernel's name in a finding about the whole run."""
+
+# The causes of the two "changed" findings that a user should see without asking.
+NEW_SPILLS = "new spills"
+CAUGHT_FAILURE = "caught failure"
 
 _NOT_IN_JSON = ("topic", "weight")
 
@@ -47,6 +53,11 @@ class Finding:
     cause: str = ""
     is_generated: bool = False
     under_run: str = ""
+    expression: str = ""
+    old_type: str = ""
+    new_type: str = ""
+    replacement: str = ""
+    variable: str = ""
 
     topic: str = ""
     """Tells apart findings that agree in kind, launch and cause, such as those about two configs."""
@@ -62,6 +73,11 @@ class Finding:
     def identity(self) -> tuple[object, ...]:
         """A value that is equal for the same finding on two releases."""
         return *self.problem, self.target, self.arguments, self.topic
+
+    @property
+    def is_minor(self) -> bool:
+        """Whether there is nothing to act on, so that the page shows it only with `--verbose`."""
+        return self.kind in ("changed", "faster") and self.cause not in (NEW_SPILLS, CAUGHT_FAILURE)
 
     def as_json(self) -> FindingJson:
         return {name: value for name, value in dataclasses.asdict(self).items() if name not in _NOT_IN_JSON}

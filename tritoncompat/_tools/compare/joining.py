@@ -12,7 +12,7 @@ from typing import NamedTuple
 from tritoncompat._base import typed_json
 from tritoncompat._tools.check.records import GAPS, Launched
 from tritoncompat._tools.check.result import CheckResult, NotSeen, Stop, TargetResult
-from tritoncompat._tools.compare.findings import PROGRAM, Finding, Kind
+from tritoncompat._tools.compare.findings import CAUGHT_FAILURE, NEW_SPILLS, PROGRAM, Finding, Kind
 from tritoncompat._triton.results import RESOURCES, SHARED_MEMORY
 
 HARDWARE = {"tensor_cores": "tensor cores", "tma": "TMA"}
@@ -157,9 +157,11 @@ class _TargetJoin:
         elif old.status != new.status:
             failure = _failure(old if new.status == "ok" else new)
             verb = "no longer fails" if new.status == "ok" else "fails"
-            yield self._finding(
-                "changed", f"{verb} where the program catches it", failure.detail, failure.at, launch=new
-            )
+            summary = f"{verb} where the program catches it"
+            finding = self._finding("changed", summary, failure.detail, failure.at, launch=new)
+            if new.status != "ok":
+                finding.cause = CAUGHT_FAILURE
+            yield finding
         elif new.status == "ok":
             yield from self._of_working(old, new)
 
@@ -203,7 +205,7 @@ class _TargetJoin:
         if changes:
             finding = self._finding("changed", ", ".join(changes), configs, launch=new)
             finding.weight = weight
-            finding.cause = f"figures on {self._target}"
+            finding.cause = NEW_SPILLS if new.spills and old.spills == 0 else f"figures on {self._target}"
             yield finding
 
     def _finding(

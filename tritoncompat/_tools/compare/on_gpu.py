@@ -7,7 +7,7 @@ import itertools
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tritoncompat._base import settings
 from tritoncompat._tools.cases import cases
@@ -29,11 +29,14 @@ _CALL_SECONDS = 24 * 3600
 
 @dataclass(frozen=True)
 class CheckedRelease:
-    """A release, its check, and the cases that the check has left."""
+    """A release, its check, and the cases that the check has left in `folder`."""
 
     release: Release
     check: Checked
+    folder: str
     cases: Sequence[Case]
+    meaning_changes: list[Finding] = field(default_factory=list)
+    """The expressions that are retyped or redefined since the baseline."""
 
     def sources_of(self, recorded: Case) -> set[KernelSource]:
         """Return what the kernel of a recorded launch looks like on this release."""
@@ -122,7 +125,7 @@ class GpuComparison:
                     return []
                 continue
             if not is_baseline:
-                ready.append(ComparedRelease(replayer, own.check.launches(self._target), fitting))
+                ready.append(ComparedRelease(replayer, own.check.launches(self._target), own.meaning_changes, fitting))
         return ready
 
     def about_program(self, summary: str, detail: str, label: str) -> Finding:

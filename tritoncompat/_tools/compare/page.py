@@ -16,16 +16,16 @@ from tritoncompat._tools.program.files import landlock
 _Row = list[Finding]
 """Findings that share a row, the worst first."""
 
-_MOST_ROWS = 12  # of one kind, unless they are wrong or fail
-_NEVER_CUT = ("wrong", "fails", "differs")
+_MOST_ROWS = 12  # of one kind, unless they are failures or `--verbose` is given
 _CELLS_FOR_A_DOUBLING = 8
 _LONGEST_BAR = 20
 
 
-def render(comparison: Comparison) -> list[Block]:
+def render(comparison: Comparison, *, verbose: bool = False) -> list[Block]:
     found = from_json(comparison["findings"])
-    page: list[Block] = [_header(comparison)]
-    page += findings(found, has_targets=len(comparison["targets"]) > 1, has_releases=len(comparison["releases"]) > 2)
+    has_targets = len(comparison["targets"]) > 1
+    has_releases = len(comparison["releases"]) > 2
+    page = [_header(comparison), *findings(found, has_targets=has_targets, has_releases=has_releases, verbose=verbose)]
     if scripts := _scripts(found):
         page += [Heading("Scripts, which hold your kernels and data"), Lines(scripts)]
     totals = list(_totals(comparison["gpu"])) if comparison["gpu"] else []
@@ -44,44 +44,57 @@ def _header(comparison: Comparison) -> Facts:
     return Facts([("Triton", releases), ("GPU", where)])
 
 
-def findings(found: Sequence[Finding], *, has_targets: bool, has_releases: bool) -> list[Block]:
+def findings(found: Sequence[Finding], *, has_targets: bool, has_releases: bool, verbose: bool) -> list[Block]:
     """Return the table and its details. `found` is sorted with the worst first."""
     rows = _rows(found)
-    shown = []
+    shown = rows if verbose else _worth_acting_on(rows)
+    page: list[Block] = []
+    if shown:
+        page.append(_table(shown, has_targets=has_targets, has_releases=has_releases))
+    if details := dict.fromkeys(line for row in shown for line in _details(row)):
+        page.append(Lines(list(details)))
+    if len(rows) > len(shown):
+        page.append(f"--verbose shows {counted(len(rows) - len(shown), 'smaller change')}.")
+    return page
+
+
+def _rows(found: Sequence[Finding]) -> list[_Row]:
+    """Give the launches of one kernel that have one cause one row. Inductor's kernels count as one kernel."""
+    rows: dict[object, _Row] = {}
+    for finding in found:
+        key = finding.problem
+        if finding.is_generated:
+            # Nobody can act on their figures one by one, so only a failure is told apart by its cause.
+            cause = finding.cause or finding.summary
+            key = finding.kind, finding.is_failure, finding.is_minor, cause if finding.is_failure else ""
+        rows.setdefault((key, finding.release), []).append(finding)
+    return list(rows.values())
+
+
+def _worth_acting_on(rows: Sequence[_Row]) -> list[_Row]:
+    kept = []
     count_by_kind = collections.Counter[str]()
     for row in rows:
         worst = row[0]
-        count_by_kind[worst.kind] += 1
-        is_too_slow = worst.kind == "slower" and worst.is_failure
-        if count_by_kind[worst.kind] <= _MOST_ROWS or worst.kind in _NEVER_CUT or is_too_slow:
-            shown.append(row)
-    if not shown:
-        return []
+        if not worst.is_minor:
+            count_by_kind[worst.kind] += 1
+            if worst.is_failure or count_by_kind[worst.kind] <= _MOST_ROWS:
+                kept.append(row)
+    return kept
 
+
+def _table(rows: Sequence[_Row], *, has_targets: bool, has_releases: bool) -> Table:
     is_shown = {
         "Result": True,
         "Kernel": True,
         "Target": has_targets,
         "First in": has_releases,
-        "Launches": any(row[0].launches for row in shown),
+        "Launches": any(row[0].launches for row in rows),
         "Change": True,
     }
     header = [column for column in is_shown if is_shown[column]]
-    body = [[cells[column] for column in header] for cells in map(_cells, shown)]
-    page: list[Block] = [Table([header, *body], wraps=False)]
-    if len(rows) > len(shown):
-        page.append(f"And {len(rows) - len(shown)} more, which --json lists.")
-    if details := dict.fromkeys(line for row in shown for line in _details(row)):
-        page.append(Lines(list(details)))
-    return page
-
-
-def _rows(found: Sequence[Finding]) -> list[_Row]:
-    """Give the launches of one kernel that have one cause one row."""
-    rows: dict[object, _Row] = {}
-    for finding in found:
-        rows.setdefault((finding.problem, finding.release), []).append(finding)
-    return list(rows.values())
+    body = [[cells[column] for column in header] for cells in map(_cells, rows)]
+    return Table([header, *body], wraps=False)
 
 
 def _cells(row: _Row) -> dict[str, str]:
@@ -91,10 +104,11 @@ def _cells(row: _Row) -> dict[str, str]:
         change = f"{_bar(worst.ratio)} {worst.ratio:.2f}× time, {change}"
     if worst.scan_fixes:
         change += " (scan --fix rewrites it)"
+    kernels = {(finding.kernel, finding.file, finding.line) for finding in row}
     launches = sum(finding.launches or 0 for finding in row)
     return {
         "Result": worst.kind,
-        "Kernel": worst.kernel,
+        "Kernel": worst.kernel if len(kernels) == 1 else f"{len(kernels)} of Inductor's",
         "Target": ", ".join(dict.fromkeys(finding.target for finding in row)),
         "First in": worst.release,
         "Launches": f"{launches:,}" if launches else "",
@@ -109,7 +123,11 @@ def _bar(ratio: float) -> str:
 
 
 def _details(row: _Row) -> Iterator[str]:
-    return (_detail(finding) for finding in row if finding.detail)
+    """Yield the detail of a row's worst finding. Of a failure in several of Inductor's kernels, yield one for each."""
+    worst_by_problem: dict[object, Finding] = {}
+    for finding in row if row[0].is_failure else row[:1]:
+        worst_by_problem.setdefault(finding.problem, finding)
+    return (_detail(finding) for finding in worst_by_problem.values() if finding.detail)
 
 
 def _detail(finding: Finding) -> str:
@@ -191,7 +209,8 @@ def _conclusion(comparison: Comparison, found: Sequence[Finding]) -> str:
     if comparison["status"] == 2:
         return "Nothing was launched, so nothing was compared."
     slower = f"slower than {comparison['slower_than']:g}×"
-    if failures := collections.Counter(finding.kind for finding in found if finding.is_failure):
+    problems = {finding.problem: finding.kind for finding in found if finding.is_failure}
+    if failures := collections.Counter(problems.values()):
         words = {"fails": "failing", "differs": "differing", "slower": slower}
         return ", ".join(f"{count} {words.get(kind, kind)}" for kind, count in failures.items()) + "."
     if comparison["stale"]:

@@ -29,6 +29,8 @@ class ComparedRelease:
     replayer: Replayer
     checked: Sequence[Launched]
     """The launches that its check has seen."""
+    meaning_changes: Sequence[Finding]
+    """Its findings of expressions that are retyped or redefined."""
     fitting_calls: dict[str, list[int]]
     """For each case, the calls that compile and fit."""
     winners: dict[str, str] = field(default_factory=dict)
@@ -150,19 +152,53 @@ class Replay:
         self._call = call
         # A new winner may be too big for the baseline. Its first reference build then stands in there.
         on_baseline = Build(call) if self._baseline_launches(call) else Build(call, reference=1)
-        verdict = self._numbers.verdict(self._old, self._new, on_baseline)
+        changes = self._meaning_changes()
+        verdict = self._numbers.verdict(self._old, self._new, on_baseline, means_the_same=not changes)
         self._verdicts.append(verdict)
         worst = max(self._verdicts, key=lambda each: (_AGREEMENTS.index(each.kind), each.distance))
         self.result["numbers"] = worst.kind
         self.result["distance"] = worst.distance
         if verdict.kind not in ("wrong", "unclear"):
             return True
-        finding = self._of_wrong_result(verdict) if verdict.kind == "wrong" else self._of_unclear_result(verdict)
+        if verdict.kind == "wrong":
+            finding = self._of_wrong_result(verdict)
+        elif changes:
+            finding = self._of_changed_meaning(verdict, changes)
+        else:
+            finding = self._of_unclear_result(verdict)
         finding.weight = verdict.distance
         finding.cause = f"the values of {verdict.tensor}"
         if self._scripts is not None:
             self._scripts.of_numbers(finding, self._stem, self._case, call, verdict)
         return False
+
+    def _meaning_changes(self) -> list[Finding]:
+        """Return what the checks have found to mean something else in this launch, with failures first."""
+        places = {(each.name, each.file, each.line, each.arguments) for each in self._checked_launches()}
+        changes = self._other.meaning_changes
+        own = [each for each in changes if (each.kernel, each.file, each.line, each.arguments) in places]
+        return sorted(own, key=lambda each: not each.is_failure)
+
+    def _checked_launches(self) -> list[Launched]:
+        """Return this launch as the new release's check has seen it. Failing that, return all of its kernel's."""
+        named = [each for each in self._other.checked if each.name == self._case.name]
+        # A check has Inductor's kernel at a line of the program, and a case in the file that Inductor wrote.
+        of_kernel = [each for each in named if each.inductor or (each.name, each.file, each.line) == self._case.place]
+        return [each for each in of_kernel if each.arguments == self._case.arguments] or of_kernel
+
+    def _of_changed_meaning(self, verdict: NumbersVerdict, changes: Sequence[Finding]) -> Finding:
+        first = changes[0]
+        difference = f"{verdict.tensor} differs by {verdict.distance:.2g}"
+        causes = "; ".join(dict.fromkeys(change.summary for change in changes))
+        detail = (
+            f"{difference} in relative norm. The reference builds blame neither release, and the kernel means "
+            f"something else on {self._new.label} ({causes})."
+        )
+        finding = self._add("differs", f"{difference}, which follows from {first.expression}", detail)
+        finding.kind = first.kind
+        finding.error_at = first.error_at
+        finding.expression = first.expression
+        return finding
 
     def _of_unclear_result(self, verdict: NumbersVerdict) -> Finding:
         difference = f"{verdict.tensor} differs by {verdict.distance:.2g}"
@@ -174,9 +210,12 @@ class Replay:
         size = f"{verdict.distance:.2g}"
         how = "between two runs on the same inputs" if verdict.is_unsteady else "from that of the reference builds"
         detail = f"On {blamed}, {verdict.tensor} differs by {size} in relative norm {how}."
+        if verdict.variable:
+            detail += f" With {verdict.variable} it is right, though it may be slower."
         kind: Kind = "wrong" if self._new.label in verdict.blames else "cured"
         finding = self._add(kind, f"{verdict.tensor} is off by {size} on {blamed}", detail)
         finding.blames = verdict.blames
+        finding.variable = verdict.variable
         if len(verdict.blames) > 1:
             finding.release = self._old.label
             finding.releases = list(verdict.blames)
@@ -251,13 +290,10 @@ class Replay:
 
     def _refused(self, error: ReplayError) -> None:
         """Report a launch that the new release does not compile or load, unless its check has reported that."""
-        named = [each for each in self._other.checked if each.name == self._case.name]
-        # A check has Inductor's kernel at a line of the program, and a case in the file that Inductor wrote.
-        of_kernel = [each for each in named if each.inductor or (each.name, each.file, each.line) == self._case.place]
-        of_launch = [each for each in of_kernel if each.arguments == self._case.arguments]
-        if any(map(joining.fails, of_launch or of_kernel)):
+        checked = self._checked_launches()
+        if any(map(joining.fails, checked)):
             return
-        if of_launch and all(each.status == "ok" for each in of_launch):
+        if checked and all(each.arguments == self._case.arguments and each.status == "ok" for each in checked):
             self._add_failure("fails", "it does not load", error)
         else:
             detail = f"The check has not seen this launch there, and its replay gives {error}"

@@ -54,6 +54,13 @@ class LaunchReply:
     """Whether the outputs equal those that this worker wrote last, in which case it has not written them again."""
 
 
+class Unoptimized(NamedTuple):
+    """A worker that compiles with optimisation off, and the variable that makes it do so."""
+
+    replayer: Replayer
+    variable: str
+
+
 class Replayer:
     """Replays cases on one release. With `as_run`, the worker has the polyfills and the rescues of `run`."""
 
@@ -65,9 +72,25 @@ class Replayer:
         self._sources: Mapping[str, KernelSource] = {}
         self._variables: Mapping[str, str] = {}
         self._child = self._new_child()
+        self._unoptimized: Unoptimized | None = None
 
     def stop(self) -> None:
         self._child.stop()
+        if self._unoptimized is not None:
+            self._unoptimized.replayer.stop()
+
+    def unoptimized(self, stem: str) -> Unoptimized:
+        """Return a second worker for this release, which compiles with optimisation off. `stem` is any case.
+
+        It has the variable set in its whole process, as a user would set it.
+        """
+        if self._unoptimized is None:
+            variable = self._call(str, "unoptimizing_variable", stem)
+            replayer = Replayer(self._release, {**self._environment, variable: "1"}, as_run=self._as_run)
+            replayer._sources = self._sources
+            self._unoptimized = Unoptimized(replayer, variable)
+        self._unoptimized.replayer.use_variables(self._variables)
+        return self._unoptimized
 
     def use_variables(self, variables: Mapping[str, str]) -> None:
         """Go on under a case's variables. Triton reads some only once, so other ones take another worker."""

@@ -132,8 +132,9 @@ class Scripts:
         return dataclasses.replace(case, variables=kept)
 
     def _write(self, finding: Finding, text: str, *, has_data: bool = True) -> str | None:
-        """Write a finding's script, and return the stem of its path. Return None if there is one for it already."""
-        if finding.identity in self._written:
+        """Write a finding's script, and return the stem of its path. Return None if its problem has one already."""
+        if finding.problem in self._written:
+            finding.script = self._written[finding.problem].path
             return None
         bad = finding.blames or [finding.release]
         good = next((label for label in (self._baseline, finding.release) if label not in bad), None)
@@ -156,7 +157,7 @@ class Scripts:
         except OSError as error:
             raise InputError(f"Cannot write {path}: {error.strerror}. Name another folder for --reproduce.") from error
         finding.script = path
-        self._written[finding.identity] = _Script(path, bad, good, measures_time=finding.kind == "slower")
+        self._written[finding.problem] = _Script(path, bad, good, measures_time=finding.kind == "slower")
         return stem
 
 

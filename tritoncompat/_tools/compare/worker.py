@@ -13,10 +13,9 @@ import statistics
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from tritoncompat._autotune.verify.references import ReferenceBuilds
-from tritoncompat._base import files
 from tritoncompat._install.takeover import install
 from tritoncompat._prune.selector import ConfigSelector
 from tritoncompat._prune.service import service
@@ -26,7 +25,7 @@ from tritoncompat._tools.cases import cases, standalone, storages
 from tritoncompat._tools.cases.cases import Case
 from tritoncompat._tools.compare import binaries
 from tritoncompat._tools.compare.replayer import Build, KernelSource, LaunchReply
-from tritoncompat._triton import allocation, backends, cache
+from tritoncompat._triton import allocation, backends
 from tritoncompat._triton.compile import accesses, disk_cache
 from tritoncompat._triton.compile.binding import Binder
 from tritoncompat._triton.launches import Launch, LaunchArgs, is_optimized
@@ -156,6 +155,11 @@ def _compile_and_load(loaded: _LoadedCase, build: Build) -> None:
     disk_cache.load(job.request)
 
 
+def unoptimizing_variable(stem: str) -> str | None:
+    """Return the variable that switches the last optimiser off for this GPU."""
+    return replace(_job(stem, Build(0)).request, is_optimized=False).switch
+
+
 def fastest(stem: str, calls: Sequence[int], seconds: float) -> int:
     """Return the call that wins the tuner's race."""
     loaded = _load(stem)
@@ -216,10 +220,10 @@ def _launch_of(stem: str, build: Build, memory: Sequence[Tensor]) -> Launch:
     symbol, source = _state.sources.get(stem, (case.symbol, case.source))
     if build.reference:
         source = standalone.without_loop_options(source)
-    kernel = cast(JitFunction, _module(source, folder)[symbol])
+    kernel = standalone.load_kernel(source, symbol, folder)
 
     # The expressions are those that `standalone` has written, in this command's own folder.
-    names = {**_module(case.definitions, folder), "tensors": storages.views(case, memory)}
+    names = {**standalone.load_module(case.definitions, folder), "tensors": storages.views(case, memory)}
     args = tuple(eval(text, names) for text in call.args)
     kwargs = {name: eval(text, names) for name, text in call.kwargs.items()}
     arguments = LaunchArgs(args, kwargs)
@@ -239,13 +243,3 @@ def _as_reference(kernel: JitFunction, arguments: LaunchArgs, number: int) -> La
     # A kernel that reads its own count of warps has only one.
     reference = references[min(number, len(references)) - 1]
     return arguments.adding({name: getattr(reference, name) for name in options})
-
-
-@functools.cache
-def _module(source: str, folder: str) -> dict[str, object]:
-    """Run a module's source, and return its globals. It needs a file, from which Triton reads each kernel."""
-    path = os.path.join(folder, f"kernel_{cache.key(source)[:16]}.py")
-    files.replace(path, source, is_durable=False)
-    names: dict[str, object] = {"__name__": "replayed", "__file__": path}
-    exec(compile(source, path, "exec", dont_inherit=True), names)
-    return names

@@ -114,7 +114,8 @@ def _changes(kind: str, target: str | None, old: Mapping[str, object], new: Mapp
 
 
 def render_checks(diff: CheckDiff) -> list[Block]:
-    table = compare_page.findings(findings.from_json(diff["changes"]), has_targets=True, has_releases=False)
+    changes = findings.from_json(diff["changes"])
+    table = compare_page.findings(changes, has_targets=True, has_releases=False, verbose=True)
     return [_header(diff), *table, _conclusion(diff)]
 
 
