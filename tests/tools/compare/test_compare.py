@@ -101,9 +101,15 @@ def product(A, B: tl.constexpr, PRECISION: tl.constexpr):
     square = tl.arange(0, B)[:, None] * B + tl.arange(0, B)[None, :]
     tl.store(A + square, tl.dot(tl.load(A + square), tl.load(A + square), input_precision=PRECISION))
 
+@triton.jit
+def clipped(X):
+    tl.store(X, tl.maximum(tl.load(X), 0.0) * 0.1)
+
 a = torch.zeros(32, 32, device="cuda")
 product[(1,)](a, 32, "tf32" if triton.__version__ == "3.7.1" else "ieee")
 blocks[(1,)](a)
+blocks[(1,)](a.half())
+clipped[(1,)](a.half())
 """
 
 
@@ -119,7 +125,11 @@ def test_an_upgrade_with_no_gpu(tmp_path):
         None,
         ["3.7.1", build.VERSION],
     )
-    failure, loss, change = data["findings"]
+    failure, twin, retyped, loss, change, *rest = data["findings"]
+    assert {(each["kind"], each["kernel"]) for each in rest} <= {("changed", "clipped")}
+    assert (twin["kernel"], twin["script"], len(list(tmp_path.glob("scripts/*")))) == ("blocks", failure["script"], 2)
+    assert (retyped["error_at"], retyped["is_failure"]) == (f"{tmp_path}/program.py:16", True)
+    assert retyped["replacement"] == "tl.maximum(tl.load(X).to(tl.float32), 0.0)"
     assert (failure["kind"], failure["kernel"], failure["scan_fixes"]) == ("fails", "blocks", True)
     assert (loss["summary"], loss["is_failure"], "registers" in change["summary"]) == (
         "no longer uses tensor cores",
@@ -129,6 +139,34 @@ def test_an_upgrade_with_no_gpu(tmp_path):
     # It is the program that has given up tensor cores, so a script of its launch has none on either release.
     assert (failure["script_problem"], loss["script_problem"]) == ("", "When it was tried, it failed on 3.7.1.")
     assert "tritoncompat" not in (tmp_path / failure["script"]).read_text().partition("\n")[2]
+
+
+FROM_ANOTHER_RELEASE = """
+import torch, triton, triton.language as tl
+SCALE = 2
+
+@triton.jit
+def miscompiled(X, Y):
+    tl.store(Y, tl.load(X) * SCALE)
+
+x = torch.ones(64, device="cuda" if torch.cuda.is_available() else "cpu")
+miscompiled[(1,)](x, torch.zeros_like(x))
+"""
+
+
+@pytest.mark.slow
+def test_as_run_checks_records_and_replays_with_the_polyfills(tmp_path):
+    """Stock Triton refuses the plain global, so without the polyfills there would be no result to compare."""
+    options = [word for name in ("old", "new") for word in ("--triton", replayed_gpu.release(tmp_path, name))]
+    path = programs.write(tmp_path, FROM_ANOTHER_RELEASE)
+    done = processes.command(
+        "compare", "--json", "--as-run", *options, "--", path, env=fake_libcuda.variables(tmp_path)
+    )
+    data = json.loads(done.stdout)
+    assert (data["as_run"], [(each["kind"], each["blames"]) for each in data["findings"]]) == (
+        True,
+        [("wrong", ["new"])],
+    )
 
 
 @pytest.fixture(scope="module")
@@ -225,6 +263,37 @@ def test_a_failure_on_both_releases_is_shown_and_the_last_line_agrees():
     shared = SAVED["findings"][0] | {"kind": "fails", "is_failure": False, "ratio": None}
     page = layout.markdown(compare_page.render(SAVED | {"status": 0, "findings": [shared]}))
     assert ("| fails |" in page, page.endswith("1 launch would fail on the baseline too.\n")) == (True, True)
+
+
+def rows_of(*findings, **options):
+    blank = SAVED["findings"][0] | {"ratio": None, "launches": None, "detail": "", "is_failure": False}
+    page = layout.markdown(compare_page.render(SAVED | {"findings": [blank | each for each in findings]}, **options))
+    return [line for line in page.splitlines() if line.startswith(("| ", "--verbose"))][2:]
+
+
+def test_small_changes_are_shown_only_if_verbose():
+    found = [
+        {"kind": "changed", "kernel": "a", "summary": "spills 0 -> 8", "cause": "new spills"},
+        {"kind": "changed", "kernel": "b", "summary": "registers 32 -> 31"},
+        {"kind": "faster", "kernel": "c", "summary": "9.0 -> 8.0 µs"},
+    ]
+    assert rows_of(*found) == ["| changed | a | spills 0 -> 8 |", "--verbose shows 2 smaller changes."]
+    assert [row.split(" | ")[1] for row in rows_of(*found, verbose=True)] == ["a", "b", "c"]
+
+
+def test_one_cause_has_one_row_and_so_have_the_kernels_of_inductor():
+    too_big = {"kind": "fails", "kernel": "mine", "is_failure": True, "cause": "shared memory"}
+    generated = {"kind": "changed", "is_generated": True}
+    found = [
+        *(too_big | {"summary": f"shared memory {need} > 100", "arguments": f"B={need}"} for need in (400, 200)),
+        too_big | {"summary": "ValueError", "cause": "ValueError at k.py:5"},
+        *(generated | {"kernel": f"triton_poi_{count}", "summary": f"registers 8 -> {count}"} for count in (12, 10, 9)),
+    ]
+    assert rows_of(*found, verbose=True) == [
+        "| fails | mine | shared memory 400 > 100 |",
+        "| fails | mine | ValueError |",
+        "| changed | 3 of Inductor's | registers 8 -> 12 |",
+    ]
 
 
 def test_a_large_count_of_launches_has_separators():

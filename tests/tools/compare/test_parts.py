@@ -74,6 +74,11 @@ def test_what_two_checks_differ_in(old, new, expected):
     assert [(each.kind, each.summary, each.is_failure) for each in joined(old, new)] == [expected]
 
 
+def test_only_a_first_spill_is_more_than_a_small_change():
+    spilling = [check({"spills": count}) for count in (0, 8, 16)]
+    assert [joined(old, new)[0].is_minor for old, new in itertools.pairwise(spilling)] == [False, True]
+
+
 def test_launches_are_joined_by_their_arguments_wherever_the_library_lies():
     moved = json.loads(json.dumps(CHECK).replace("/project/", "/elsewhere/"))
     moved["targets"]["sm_90"]["launches"].reverse()

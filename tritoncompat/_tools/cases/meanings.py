@@ -6,6 +6,7 @@ a probe runs only if the program uses its operation.
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -101,7 +102,9 @@ def _is_unsigned_offset(operation: str, evaluation: Evaluation) -> bool:
 
 def _has_fp64_literal(operation: str, evaluation: Evaluation) -> bool:
     numbers = [operand.number for operand in evaluation.operands if operand.kind == "number"]
-    return evaluation.result.type == "fp64" and any(number_types.converted(each, "fp32") != each for each in numbers)
+    # A literal that is out of the range of float32 is a float64 on every release.
+    is_rounded = any(number_types.converted(each, "fp32") not in (each, 0, math.inf, -math.inf) for each in numbers)
+    return evaluation.result.type == "fp64" and is_rounded
 
 
 PROBES = (

@@ -40,7 +40,7 @@ def find(old: TracedCheck, new: TracedCheck) -> Iterator[Finding]:
             new_trace = new.trace_of(after, target)
             if old_trace is None or new_trace is None:
                 continue
-            launch = _TracedLaunch(after, target, old.check.label, new.check.label, old_trace, new_trace)
+            launch = TracedLaunch(after, target, old.check.label, new.check.label, old_trace, new_trace)
             if not (problem := old_trace.problem or new_trace.problem):
                 yield from launch.findings()
             elif before.status == after.status == "ok":
@@ -48,7 +48,7 @@ def find(old: TracedCheck, new: TracedCheck) -> Iterator[Finding]:
 
 
 @dataclass(frozen=True)
-class _TracedLaunch:
+class TracedLaunch:
     """One launch, with its traces on the baseline and on another release."""
 
     launch: Launched
