@@ -5,16 +5,15 @@ from __future__ import annotations
 import functools
 import inspect
 import os
-import sys
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import ExitStack
 from types import SimpleNamespace
 from typing import Protocol
 
 from tritoncompat._autotune.rebuilding import is_compiling
+from tritoncompat._base import patching
 from tritoncompat._base.imports import after_import
-from tritoncompat._install.inductor import hooks
-from tritoncompat._install.inductor.kernels import HOOKS, TUNER, InductorKernel
+from tritoncompat._base.inventory import torch_names
+from tritoncompat._install.inductor.kernels import TUNERS_MODULE, InductorKernel
 from tritoncompat._tools.cases.plain_launch import PlainLaunch
 from tritoncompat._triton.launches import LaunchArgs
 from tritoncompat._triton.protocols import Arguments, ConfigLike, JitFunction
@@ -57,7 +56,7 @@ class LoadedKernel:
 
     @functools.cached_property
     def kernel(self) -> InductorKernel:
-        if problem := hooks.missing([*HOOKS, f"{TUNER}._interpret_args_grid"]):
+        if problem := torch_names.INDUCTOR_LAUNCHES.problem():
             raise UnsupportedError(problem)
         # One that comes from a worker or a cache has lost its Python function.
         return InductorKernel(self._tuner if self._tuner.fn.fn is not None else self._tuner._reload_kernel())
@@ -90,13 +89,17 @@ def environment() -> dict[str, str]:
     """Return the variables under which Inductor compiles, perhaps in a worker."""
     # Some builds of torch name their own ptxas. The function that does that is run on a copy of the variables.
     variables = dict(os.environ)
-    if set_path := getattr(sys.modules.get("torch._inductor.runtime.compile_tasks"), "_set_triton_ptxas_path", None):
-        rebind(inspect.unwrap(set_path), {"os": SimpleNamespace(**vars(os) | {"environ": variables})})()
+    if torch_names.NAME_OWN_PTXAS.status() == "found":
+        own_os = SimpleNamespace(**vars(os) | {"environ": variables})
+        rebind(inspect.unwrap(torch_names.NAME_OWN_PTXAS.get()), {"os": own_os})()
     return variables
 
 
-def watch(around: Around) -> None:
-    """From now on, send each launch through `around`, except those by which Inductor times its choices."""
+def watch(around: Around, on_failure: Callable[[str], None]) -> None:
+    """From now on, send each launch through `around`, except those by which Inductor times its choices.
+
+    If they cannot be watched in this torch, `on_failure` is told why once Inductor is imported.
+    """
     loaded = functools.cache(LoadedKernel)
 
     def run(original: Callable[..., object], tuner: _CachingAutotuner, /, *args: object, **kwargs: object) -> object:
@@ -106,4 +109,11 @@ def watch(around: Around) -> None:
         named = {name: value for name, value in kwargs.items() if name not in ("stream", "benchmark_run")}
         return around(loaded(tuner), LaunchArgs(args, named), launch)
 
-    after_import(TUNER.partition(":")[0], lambda: hooks.wrap(ExitStack(), f"{TUNER}.run", run))
+    def patch() -> None:
+        if torch_names.RUN_KERNEL.status() == "found":
+            tuner_class, method = torch_names.RUN_KERNEL.locate()
+            patching.wrap_method(patching.FOR_GOOD, tuner_class, method, run)
+        else:
+            on_failure(torch_names.INDUCTOR_LAUNCHES.problem())
+
+    after_import(TUNERS_MODULE, patch)

@@ -66,7 +66,10 @@ class CaseRecorder:
         benchmarker.around_trials = self._trials
         run_hook.around_launches(patching.FOR_GOOD, snapshots.untraced(self._jitted))
         binaries.watch_launches_by_hand(functools.partial(self._pass_over, "the program launches its binary by hand"))
-        inductor.watch(lambda loaded, arguments, make: self._watch(InductorLaunch(loaded, arguments), make))
+        inductor.watch(
+            lambda loaded, arguments, make: self._watch(InductorLaunch(loaded, arguments), make),
+            on_failure=lambda problem: self._pass_over(problem, "(Inductor)"),
+        )
 
     @contextlib.contextmanager
     def _trials(self) -> Iterator[None]:

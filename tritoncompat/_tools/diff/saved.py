@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TypedDict, TypeGuard
 
-from tritoncompat._base import files, typed_json
+from tritoncompat._base import json_files, typed_json
 from tritoncompat._tools.check import result as check
 from tritoncompat._tools.check.result import CheckResult
 from tritoncompat._tools.report import result as report
@@ -15,7 +15,7 @@ _SAVE_AGAIN = "Save it again with `tritoncompat report --json` or `tritoncompat 
 
 _DEEPEST = 32
 _VERSION = max(report.SCHEMA_VERSION, check.SCHEMA_VERSION)
-_FORMAT = files.Format("report or check", "targets", _VERSION, 16 * 2**20, _SAVE_AGAIN, began_unversioned=True)
+_FORMAT = json_files.Format("report or check", "targets", _VERSION, 16 * 2**20, _SAVE_AGAIN, began_unversioned=True)
 
 
 class _TooBig(TypedDict):
@@ -41,7 +41,7 @@ def is_report(data: Report | CheckResult) -> TypeGuard[Report]:
 
 
 def load(path: str) -> Report | CheckResult:
-    data = files.read(path, _FORMAT)
+    data = json_files.read(path, _FORMAT)
     if _depth(data) > _DEEPEST:
         raise InputError(f"{path} is nested too deeply to be a tritoncompat report. {_SAVE_AGAIN}")
     if "releases" in data and "findings" in data:
