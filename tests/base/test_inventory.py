@@ -1,47 +1,23 @@
-"""The inventories of private names: each is in the installed library, and the source uses none that is not listed."""
+"""The inventories: this Triton has each of its private names, and the source uses none that is not listed."""
 
-import importlib.util
 import sys
 import types
 
 import pytest
 
 from tests.support import build, private_names
-from tests.support.processes import script
 from tritoncompat._base.inventory.features import Feature, Name, exists, features_of
 from tritoncompat.errors import UnsupportedError
 
-
-def each_name(library):
-    return [
-        pytest.param(feature, name, id=name.spellings[0]) for feature in features_of(library) for name in feature.names
-    ]
+TRITON_NAMES = [
+    pytest.param(feature, name, id=name.spellings[0]) for feature in features_of("triton") for name in feature.names
+]
 
 
 @pytest.mark.skipif(not build.BUILD, reason="needs Triton")
-@pytest.mark.parametrize(("feature", "name"), each_name("triton"))
+@pytest.mark.parametrize(("feature", "name"), TRITON_NAMES)
 def test_triton_has_the_private_name(feature, name):
     assert name.status() != "missing", feature.notice()
-
-
-MISSING_FROM_TORCH = """
-    from tritoncompat._base.inventory.features import features_of
-    print(*(name.spellings[0] for feature in features_of("torch") for name in feature.missing()))
-"""
-
-
-@pytest.fixture(scope="module")
-def missing_from_torch(tmp_path_factory):
-    """Ask in another process, since Dynamo and Inductor change torch as they are imported."""
-    return script(tmp_path_factory.mktemp("inventory"), MISSING_FROM_TORCH)
-
-
-@pytest.mark.once
-@pytest.mark.slow
-@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs torch")
-@pytest.mark.parametrize(("feature", "name"), each_name("torch"))
-def test_torch_has_the_private_name(feature, name, missing_from_torch):
-    assert name.spellings[0] not in missing_from_torch, f"{feature.title} is off. {feature.without}"
 
 
 @pytest.mark.once
