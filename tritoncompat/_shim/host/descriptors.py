@@ -174,7 +174,16 @@ def tensor_descriptor(
     kernels only load through it (`read_only`) or those bytes hold nothing (`spare_padding`).
     """
     _check(tensor, block_shape, read_only or spare_padding)
-    return host_descriptors.make(tensor, block_shape)
+    descriptor = host_descriptors.make(tensor, block_shape)
+    if spare_padding:
+        _mark_padding_as_spare(descriptor)
+    return descriptor
+
+
+@traced_as(lambda descriptor: None)  # Dynamo cannot set an attribute of a descriptor
+def _mark_padding_as_spare(descriptor: TensorDescriptor) -> None:
+    """Tell `check` that a store past the rows of this descriptor harms nothing."""
+    descriptor.tritoncompat_spare_padding = True
 
 
 class _Scratch:
