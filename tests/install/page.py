@@ -44,11 +44,16 @@ def section_of(polyfill):
     return "Host code" if is_host and not has_kernel_hooks else "Kernels"
 
 
+def as_cell(summary):
+    """A bar would end the cell, and `kernel[grid](...)` reads as a link to the test of the docs' links."""
+    return summary.replace("|", "\\|").replace("](...)", "]")
+
+
 def text():
     parts = [_HEAD]
     for title, introduction in _SECTIONS.items():
         rows = [
-            f"| `{each.name}` | {each.summary.replace('|', '&#124;')} | {'Yes' if each.rewrites else ''} |\n"
+            f"| `{each.name}` | {as_cell(each.summary)} | {'Yes' if each.rewrites else ''} |\n"
             for each in catalogue.entries()
             if section_of(each) == title
         ]
