@@ -9,6 +9,7 @@ import pytest
 import tritoncompat as tc
 from tests.install import samples
 from tests.support import processes, stand_in
+from tests.support.build import BUILD
 from tritoncompat._install.polyfills import catalogue, probes, usage
 from tritoncompat._install.polyfills.entry import HostSample
 from tritoncompat._triton.compile import pipeline
@@ -71,6 +72,8 @@ def interpreted(request):
 def test_interpreted_result(name, interpreted):
     if name not in interpreted:
         pytest.skip("this Triton cannot be made to take it")
+    if BUILD == "fb" and "tl.dot(" in samples.ALL[name].source:
+        pytest.skip("its interpreter fails on its own tl.dot")
     assert not isinstance(interpreted[name], str), interpreted[name]
     assert interpreted[name] == samples.expected(samples.ALL[name])
 
