@@ -101,7 +101,7 @@ torch.compile(lambda a, b: (a @ b).relu(), mode="max-autotune")(rand(32, 32), ra
 
 def test_templates_on_amd_and_their_page(tmp_path):
     path = programs.write(tmp_path, HEAD, TEMPLATES)
-    options = ("--markdown", "--shapes-only", "--target", "gfx942")
+    options = ("--markdown", "--verbose", "--shapes-only", "--target", "gfx942")
     done = processes.command("check", *options, "--", path, cwd=tmp_path, reruns=False)
     page = done.stdout.replace("\\", "")
     rows = dict(line.strip("| ").split(" | ") for line in reversed(page.splitlines()) if line.count("|") == 3)

@@ -150,11 +150,12 @@ def test_the_page_in_text_and_markdown(tmp_path):
     programs.write(tmp_path, HEAD, CUDA, OVERFLOWS, namesakes, "print('from the program')")
     arguments = ("--target", "sm_86", "--target", "H100", "--", "program.py")
     text = command("check", *arguments, cwd=tmp_path).stdout
-    markdown = command("check", "--markdown", *arguments, cwd=tmp_path, reruns=False).stdout
+    markdown = command("check", "--markdown", "--verbose", *arguments, cwd=tmp_path, reruns=False).stdout
     assert ["gemm", "131,072", ">", "101,376", "fits"] in [line.split() for line in text.splitlines()]
     assert "program.py:6: gemm on sm_86 needs 131,072 bytes of shared memory" in text
     assert "| twin (program.py:8) | fits | fits |\n| twin (program.py:12) | fits | fits |" in markdown
     assert text.endswith("1 launch would fail.\n")
+    assert ("twin" in text, "Registers" in text, "Registers" in markdown) == (False, False, True)
     assert ("| gemm | 131,072 > 101,376 | fits |" in markdown, "from the program" in text) == (True, False)
 
 

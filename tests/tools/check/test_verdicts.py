@@ -161,7 +161,7 @@ def test_kernels_of_installed_packages_are_only_counted_and_names_stay_text(tmp_
     kernel = "import triton\n@triton.jit\ndef {}(X):\n    pass\n"
     programs.write(tmp_path / "site", kernel.format("theirs"), name="library.py")
     programs.write(tmp_path, kernel.format("_bwd_"), "import library\n", HEAD, CUDA, FINE, name="__init__.py")
-    arguments = ("--markdown", "--target", "sm_86", "--", "__init__.py")
+    arguments = ("--markdown", "--verbose", "--target", "sm_86", "--", "__init__.py")
     text = command("check", *arguments, cwd=tmp_path, first_on_path=tmp_path / "site").stdout
     assert "- \\_\\_init\\_\\_.py:3: \\_bwd\\_\n" in text
     assert ("1 kernel of installed packages" in text, "theirs" in text) == (True, False)

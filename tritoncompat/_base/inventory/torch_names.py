@@ -52,6 +52,8 @@ TRACED_PRUNING = Feature(
             "torch._dynamo.variables.functions:TritonKernelVariable.call_function(tx)",
         ),
         *_each(f"{_KERNEL_WRAP}:", "TracingTritonHOPifier TraceableTritonKernelWrapper", optional=True),
+        *_each(f"{_KERNEL_WRAP}:TritonHOPifier.", "init_variable call_HOP raise_unsupported", optional=True),
+        Name("torch._dynamo.output_graph:OutputGraph.side_effects"),
     ),
 )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import functools
 from typing import TYPE_CHECKING
 
 from tritoncompat._tools.layout import options, output
@@ -17,7 +18,14 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.usage = options.PROGRAM_USAGE
     options.add_target(parser, default="the live GPUs, else five common ones")
     options.add_formats(parser, markdown_for="a pull request")
+    declare_verbose(parser)
     declare_dry_run(parser)
+
+
+def declare_verbose(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--verbose", action="store_true", help="list every kernel with its registers, and those never launched"
+    )
 
 
 def declare_dry_run(parser: argparse.ArgumentParser, *, always_as_run: bool = False) -> None:
@@ -77,5 +85,5 @@ def execute(args: argparse.Namespace) -> int:
 
     with sandbox.opened() as box, output.status_line() as progress:
         result = command.check(dry_run_options(args), args.target, box, progress)
-    output.print_result(args, result, page.render)
+    output.print_result(args, result, functools.partial(page.render, verbose=args.verbose))
     return 128 + box.signals[0] if box.signals else result["status"]

@@ -10,7 +10,17 @@ from tritoncompat._autotune.launch_lists import launch_list
 from tritoncompat._base import secrets
 from tritoncompat._shim.probes.session import Session
 from tritoncompat._tools.check import records, runner
-from tritoncompat._tools.check.records import Defined, Launched, Secret, StaleEntry, Stopped, Unlisted, Unseen
+from tritoncompat._tools.check.records import (
+    Advice,
+    Defined,
+    Harmful,
+    Launched,
+    Secret,
+    StaleEntry,
+    Stopped,
+    Unlisted,
+    Unseen,
+)
 from tritoncompat._tools.check.result import (
     SCHEMA_VERSION,
     CheckResult,
@@ -83,7 +93,7 @@ def _is_incomplete(run: DryRun) -> bool:
 
 
 def _target_result(run: DryRun) -> TargetResult:
-    launches = sorted(run.all(Launched), key=lambda launch: (launch.file, launch.line, repr(launch)))
+    launches = sorted(_launches(run), key=lambda launch: (launch.file, launch.line, repr(launch)))
     return {
         "target": str(run.gpu.target),
         "gpu": run.gpu.card.name,
@@ -93,8 +103,24 @@ def _target_result(run: DryRun) -> TargetResult:
         "launches": [cast(Launch, dataclasses.asdict(launch)) for launch in launches],
         "stopped": [cast(Stop, dataclasses.asdict(stop)) for stop in run.all(Stopped)],
         "not_seen": [cast(NotSeen, dataclasses.asdict(unseen)) for unseen in run.all(Unseen)],
+        "notes": [{"what": advice.what, "at": advice.at} for advice in run.all(Advice)],
         "output": run.output,
     }
+
+
+def _launches(run: DryRun) -> list[Launched]:
+    """Return a run's launches. One that compiles and fits, but would reach the wrong memory, is an error."""
+    launches = run.all(Launched)
+    working = {(each.launch_place, each.arguments): each for each in launches if each.status == "ok"}
+    harmful: dict[object, Launched] = {}
+    for fault in (record.launch for record in run.all(Harmful)):
+        same = (fault.launch_place, fault.arguments)
+        launches = [each for each in launches if each is not working.get(same)]
+        failure = dataclasses.replace(
+            working.get(same, fault), status="error", error=fault.error, error_at=fault.error_at, cure=fault.cure
+        )
+        harmful.setdefault((same, fault.error_at), failure)  # one stands for all of its sizes
+    return [*launches, *harmful.values()]
 
 
 def _never_launched(runs: Sequence[DryRun]) -> list[NeverLaunched]:

@@ -78,6 +78,21 @@ class Launched:
 
 
 @dataclass(frozen=True)
+class Harmful:
+    """A launch that would reach the wrong memory. It raises nothing, and its kernel has a record of its own too."""
+
+    launch: Launched
+
+
+@dataclass(frozen=True)
+class Advice:
+    """Something that costs the program time, and is no failure."""
+
+    what: str
+    at: str
+
+
+@dataclass(frozen=True)
 class Stopped:
     """The program, or one of its processes, threads or tests, ended before its time.
 
@@ -165,6 +180,8 @@ class Reporter:
 Record = (
     Defined
     | Launched
+    | Harmful
+    | Advice
     | Stopped
     | Uncaught
     | StaleEntry

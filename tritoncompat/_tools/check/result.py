@@ -69,6 +69,13 @@ class NotSeen(TypedDict):
     at: str
 
 
+class Note(TypedDict):
+    """Something that costs the program time, and is no failure."""
+
+    what: str
+    at: str
+
+
 class _FirstTargetFields(TypedDict):
     problem: str
     launches: list[Launch]
@@ -83,6 +90,7 @@ class TargetResult(_FirstTargetFields, total=False):
     multiprocessors: int
     stands_in_for: str
     not_seen: list[NotSeen]
+    notes: list[Note]
     output: str
 
 

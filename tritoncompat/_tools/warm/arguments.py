@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import functools
 
-from tritoncompat._tools.check.arguments import declare_dry_run, dry_run_options
+from tritoncompat._tools.check.arguments import declare_dry_run, declare_verbose, dry_run_options
 from tritoncompat._tools.layout import options, output
 
 SUMMARY = "compile all that a program needs into a bundle, with no GPU"
@@ -17,6 +18,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--output", type=options.path, required=True, metavar="DIR", help="a new or empty folder, or a bundle"
     )
+    declare_verbose(parser)
     declare_dry_run(parser, always_as_run=True)  # a bundle is for `run`, so it needs the kernels of `run`
 
 
@@ -26,5 +28,5 @@ def execute(args: argparse.Namespace) -> int:
 
     with sandbox.opened() as box, output.status_line() as progress:
         result = command.warm(dry_run_options(args), args.target, args.output, box, progress)
-    output.print_result(args, result, command.render)
+    output.print_result(args, result, functools.partial(command.render, verbose=args.verbose))
     return 128 + box.signals[0] if box.signals else result["status"]

@@ -45,10 +45,10 @@ def warm(options: Options, spellings: Sequence[str], output: str, box: Sandbox, 
     return result
 
 
-def render(result: CheckResult) -> list[Block]:
+def render(result: CheckResult, *, verbose: bool = False) -> list[Block]:
     """Return the page of `check`, with the bundle's contents before its last sentence."""
     bundle = result["bundle"]
-    *findings, conclusion = check_page.render(result, registers=False)
+    *findings, conclusion = check_page.render(result, verbose=verbose)
     lines = [
         f"The first launch will build Triton's C modules, since that failed here: {why}" for why in bundle["problems"]
     ]

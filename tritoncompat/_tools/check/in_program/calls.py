@@ -67,6 +67,10 @@ class Call:
     def is_refused(self) -> bool:
         return any(call.refusal for call in self._by_config.values())
 
+    def grid(self, config: ConfigLike) -> Grid:
+        """Return the counts of blocks with one of the launch's configs."""
+        return self._by_config[id(config)].grid
+
     def refusal(self, candidate: Candidate) -> Refusal | None:
         """Return what the launch of a config meets, apart from an error of the compiler and a lack of memory."""
         call = self._by_config.get(id(candidate.config)) or self._with(candidate.config)

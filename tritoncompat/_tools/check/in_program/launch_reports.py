@@ -30,7 +30,7 @@ Launcher = Literal["plain", "rescued", "winner", "ours"]
 - "plain": Triton, with no tuner. The launch fails.
 - "rescued": the same under `run`, which looks for another build of the kernel.
 - "winner": Triton's tuner, after its tune. Any of the configs may have won, so each must work.
-- "ours": our tuner, which leaves a config out, or gives it fewer stages if no other is left.
+- "ours": our tuner, which leaves a config out, or gives it fewer stages or warps if no other is left.
 """
 
 _IF_IT_WINS = "That config may have won for an earlier call with the same key. Add what differs to the tuner's key."
@@ -53,6 +53,12 @@ class LaunchReport:
     """For a launch that works: what had to be changed for that."""
     under_run: str = ""
     """For a launch that fails: how `run` cures it."""
+    smaller_blocks: str = ""
+    """For a launch that `needs_smaller_blocks`: a sentence with some that fit."""
+
+    @property
+    def needs_smaller_blocks(self) -> bool:
+        return self.status == "too big" and self.stages is None and self.candidate.verdict.resource != THREADS.name
 
     @property
     def error(self) -> Exception | None:
@@ -89,7 +95,7 @@ class LaunchReport:
         request = self.candidate.request
         if verdict.resource == THREADS.name and verdict.limit and request is not None:
             return f"It fits with num_warps={verdict.limit // request.target.warp_size}."
-        return "No count of stages fits. Use smaller blocks."
+        return f"No count of stages fits. {self.smaller_blocks or 'Use smaller blocks.'}"
 
     def as_record(self, blank: Launched, error_at: str | None) -> Launched:
         """Fill the verdict into the record of a launch that has none yet."""
@@ -136,7 +142,7 @@ def for_check(selector: ConfigSelector, launcher: Launcher, call: Call) -> Launc
             report = _report(selector.select([candidate], assess), "plain", call)
             if report.status != "ok":
                 return replace(report, fit=sum(map(_works, given)), depends_on_winner=True)
-    report = _report(selector.select(given, assess), launcher, call)
+    report = _report(selector.select(given, assess, may_halve_warps=launcher == "ours"), launcher, call)
     return _with_rescue(report, launcher, call)
 
 
@@ -156,7 +162,8 @@ def for_bundle(selector: ConfigSelector, launcher: Launcher, call: Call) -> tupl
         tried.extend(candidates)
         return candidates
 
-    report = _report(selector.select(assess(selector.launch.configs), assess), launcher, call)
+    given = assess(selector.launch.configs)
+    report = _report(selector.select(given, assess, may_halve_warps=launcher == "ours"), launcher, call)
     report = _with_rescue(report, launcher, call)
     first = tried[0]
     if launcher == "rescued" and report.runs_with:

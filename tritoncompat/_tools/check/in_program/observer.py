@@ -10,12 +10,15 @@ from dataclasses import replace
 
 from tritoncompat._autotune.launch_lists.recorder import Recorder
 from tritoncompat._base.messages import summary
+from tritoncompat._install.polyfills import probes
+from tritoncompat._install.recompiles import Recompiles
 from tritoncompat._prune.selector import ConfigSelector
 from tritoncompat._tools.check import records
 from tritoncompat._tools.check.fake_gpu import in_torch, triton_driver
 from tritoncompat._tools.check.fake_gpu.triton_driver import BinaryLaunch
 from tritoncompat._tools.check.in_program import stock_tuners, stops, verdicts
 from tritoncompat._tools.check.in_program.calls import LOAD_ONLY, Call
+from tritoncompat._tools.check.in_program.memory.reports import MemoryReports
 from tritoncompat._tools.check.in_program.our_tuners import OurTuners
 from tritoncompat._tools.check.in_program.stock_tuners import StockTuners
 from tritoncompat._tools.check.in_program.verdicts import Verdicts
@@ -35,13 +38,17 @@ class Observer:
         self._verdicts = Verdicts(settings)
         self._recorder = None if settings.launches is None else Recorder(settings.launches, self._note_unlisted)
         self._binary_launches: set[Launched] = set()
-        self.our_tuners = OurTuners(self._verdicts, self._list)
-        self.stock_tuners = StockTuners(self._verdicts, self._list)
+        self._memory = MemoryReports(self._verdicts)
+        self._recompiles = Recompiles()
+        self.our_tuners = OurTuners(self._verdicts, self._memory, self._list)
+        self.stock_tuners = StockTuners(self._verdicts, self._memory, self._list)
 
     def defined(self, function: JitFunction) -> None:
         """Note a new jitted function of the program's, for the list of those that are never launched."""
         module = function.fn.__module__ or ""
         if module.partition(".")[0] in ("triton", "torch") or module.startswith("tritoncompat._"):
+            return
+        if function.fn.__code__.co_filename.startswith(probes.FOLDER):  # a sample by which a polyfill probes Triton
             return
         self._verdicts.functions.append(function)
         file, line = kernels.place_of(function)
@@ -95,12 +102,12 @@ class Observer:
     def _consider_plain(self, written: Launch) -> None:
         launch = verdicts.plain(written, self._settings.target)
         has_stages = "num_stages" in written.kernel.arg_names or written.arguments.kwargs.get("num_stages") is not None
-        self._verdicts.consider(
-            ConfigSelector(launch),
-            "rescued" if self._settings.as_run else "plain",
-            Call(launch, self._settings, leaves_stages_open=not has_stages),
-            functools.partial(verdicts.describe, written, launch.configs, is_tuned=False),
-        )
+        call = Call(launch, self._settings, leaves_stages_open=not has_stages)
+        describe = functools.partial(verdicts.describe, written, launch.configs, is_tuned=False)
+        self._verdicts.consider(ConfigSelector(launch), "rescued" if self._settings.as_run else "plain", call, describe)
+        self._memory.consider(call, describe)
+        if note := self._recompiles.note(kernels.function_of(written.kernel), written.named_arguments):
+            self._verdicts.write(records.Advice(note, str(kernels.place_of(written.kernel))))
 
     def _hold_to_rules(self, launch: BinaryLaunch) -> None:
         """Raise what the launch would on a GPU."""

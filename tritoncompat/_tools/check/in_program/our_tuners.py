@@ -12,13 +12,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tritoncompat._autotune import offers
-from tritoncompat._base.settings import options_of
 from tritoncompat._prune.selector import ConfigSelector
 from tritoncompat._tools.check.fake_gpu import in_torch
 from tritoncompat._tools.check.fake_gpu.timer import TunerCall
 from tritoncompat._tools.check.fake_gpu.triton_driver import Unbuilt
 from tritoncompat._tools.check.in_program import verdicts
 from tritoncompat._tools.check.in_program.calls import Call
+from tritoncompat._tools.check.in_program.memory.reports import MemoryReports
 from tritoncompat._tools.check.in_program.verdicts import Verdicts
 from tritoncompat._triton import kernels
 from tritoncompat._triton.launches import Launch
@@ -29,15 +29,17 @@ from tritoncompat._triton.tuner import stock
 class OurTuners:
     """Stands in for our tuner's `run` and `_bench`. `on_call` is told of each call of a tuner that is judged."""
 
-    def __init__(self, judge: Verdicts, on_call: Callable[[Launch], None]) -> None:
+    def __init__(self, judge: Verdicts, memory: MemoryReports, on_call: Callable[[Launch], None]) -> None:
         self._verdicts = judge
+        self._memory = memory
         self._settings = judge.settings
         self._on_call = on_call
 
     def run(self, call: TunerCall, real: Callable[[], object]) -> object:
         tuner = call.tuner
         selector = self._selector(call)
-        launch = selector.launch
+        written = call.of_kernel
+        launch = replace(selector.launch, grid=written.grid, is_warmup=written.is_warmup)
         if not kernels.is_compilable(tuner.fn):  # what lies below it is reported, with the first config
             tuner.best_config = launch.configs[0]
             return tuner.fn.run(*call.args, **call.kwargs, **launch.configs[0].all_kwargs())
@@ -47,6 +49,7 @@ class OurTuners:
             in_torch.before_launch(launch.arguments)
         describe = functools.partial(verdicts.describe, launch, launch.configs, is_tuned=True)
         self._verdicts.consider(selector, "ours", rules, describe)
+        self._memory.consider(rules, describe)
         winner = _first_that_fits(selector)
         tuner.best_config = winner
         return Unbuilt(tuner.fn, lambda: launch.arguments.adding(winner.all_kwargs()))
@@ -63,11 +66,9 @@ class OurTuners:
         tuner = call.tuner
         tuner.nargs = dict(zip(tuner.arg_names, call.args, strict=False))  # which the user's pruner gets
         try:
-            launch = offers.launch_spec(tuner, call.args, call.kwargs, self._settings.target)
+            return offers.selector_for(tuner, call.args, call.kwargs, self._settings.target)
         finally:
             tuner.nargs = None
-        written = call.of_kernel
-        return ConfigSelector(replace(launch, grid=written.grid, is_warmup=written.is_warmup), options_of(tuner))
 
 
 def _first_that_fits(selector: ConfigSelector) -> ConfigLike:

@@ -22,6 +22,7 @@ from tritoncompat._tools.check.fake_gpu.triton_driver import Unbuilt
 from tritoncompat._tools.check.in_program import launch_reports, stops, under_run, verdicts
 from tritoncompat._tools.check.in_program.calls import Call
 from tritoncompat._tools.check.in_program.launch_reports import LaunchReport
+from tritoncompat._tools.check.in_program.memory.reports import MemoryReports
 from tritoncompat._tools.check.in_program.verdicts import Verdicts
 from tritoncompat._tools.check.records import Launched
 from tritoncompat._triton import kernels
@@ -63,8 +64,9 @@ _current: contextvars.ContextVar[RunningCall | None] = contextvars.ContextVar("t
 class StockTuners:
     """Stands around the `run` and `_bench` of Triton's tuner. `on_call` is told of each call that can be listed."""
 
-    def __init__(self, judge: Verdicts, on_call: Callable[[Launch], None]) -> None:
+    def __init__(self, judge: Verdicts, memory: MemoryReports, on_call: Callable[[Launch], None]) -> None:
         self._verdicts = judge
+        self._memory = memory
         self._settings = judge.settings
         self._on_call = on_call
         self._reports: dict[object, LaunchReport] = {}
@@ -103,6 +105,8 @@ class StockTuners:
     def launched(self, running: RunningCall, launch: Launch) -> None:
         """Stand for a launch that the tuner makes, and raise what that would."""
         call = Call(verdicts.plain(launch, self._settings.target), self._settings)
+        if running.timed is None:  # the winner's launch stands for all configs
+            self._memory.consider(call, functools.partial(self._describe, running))
         if running.timed is None and not running.trials:
             running.has_known_winner = True
             self._launch_known_winner(running, call)

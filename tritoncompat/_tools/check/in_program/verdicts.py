@@ -20,7 +20,7 @@ from tritoncompat._tools.cases import capture
 from tritoncompat._tools.cases.cases import Case
 from tritoncompat._tools.check import records
 from tritoncompat._tools.check.fake_gpu import in_torch
-from tritoncompat._tools.check.in_program import launch_reports, stops, under_run
+from tritoncompat._tools.check.in_program import launch_reports, smaller_blocks, stops, under_run
 from tritoncompat._tools.check.in_program.calls import Call
 from tritoncompat._tools.check.in_program.launch_reports import Launcher, LaunchReport
 from tritoncompat._tools.check.records import Launched
@@ -58,7 +58,7 @@ class Verdicts:
         report = functools.partial(self._report, selector, launcher, call, blank)
         if blank.kernel_place not in self.settings.raising:
             self._settled.add(identity)
-            self._in_fork(blank.name, functools.partial(report, raises=False))
+            self.in_fork(blank.name, functools.partial(report, raises=False))
             return
         error = report(raises=self.raises(blank))
         if error is None:
@@ -86,6 +86,8 @@ class Verdicts:
         capture.leave_launch(case, call.launch, config)
         if report.status == "error" and not report.under_run and not self.settings.as_run:
             report = replace(report, under_run=under_run.of_compile(report.candidate, report.refusal))
+        if report.needs_smaller_blocks and call.loads:
+            report = replace(report, smaller_blocks=smaller_blocks.advice(call.launch, report.candidate))
         # A kernel that is only warmed up is not loaded, so its size does not matter yet.
         is_harmless = report.status == "too big" and not call.loads
         caught = is_harmless or (raises and report.raised is not None)
@@ -104,19 +106,7 @@ class Verdicts:
         """Have Triton compile into the bundle's cache, also if the program has chosen one of its own."""
         return contextlib.nullcontext() if self.settings.cache is None else knobs.cache_in(self.settings.cache)
 
-    def _specializations(self, launch: LaunchSpec) -> object:
-        """Return a value that is equal for launches that would compile the same kernels."""
-        kernel = launch.kernel
-        if id(kernel) not in self._binders:
-            self._binders[id(kernel)] = (kernel, Binder(kernel, self.settings.target))
-        _, binder = self._binders[id(kernel)]
-        try:
-            each = [binder.specialization(launch.arguments.adding(config.all_kwargs())) for config in launch.configs]
-        except Exception as error:  # the report meets it again
-            return id(kernel), summary(error)
-        return id(kernel), *each
-
-    def _in_fork(self, name: str, report: Callable[[], object]) -> None:
+    def in_fork(self, name: str, report: Callable[[], object]) -> None:
         """Have a fork report on a launch of the kernel with this name. The command notices if it never does."""
 
         def work() -> None:
@@ -128,6 +118,18 @@ class Verdicts:
 
         self.write(records.Pending(name))
         self._reporters.start(work)
+
+    def _specializations(self, launch: LaunchSpec) -> object:
+        """Return a value that is equal for launches that would compile the same kernels."""
+        kernel = launch.kernel
+        if id(kernel) not in self._binders:
+            self._binders[id(kernel)] = (kernel, Binder(kernel, self.settings.target))
+        _, binder = self._binders[id(kernel)]
+        try:
+            each = [binder.specialization(launch.arguments.adding(config.all_kwargs())) for config in launch.configs]
+        except Exception as error:  # the report meets it again
+            return id(kernel), summary(error)
+        return id(kernel), *each
 
     def _report(
         self, selector: ConfigSelector, launcher: Launcher, call: Call, blank: Launched, *, raises: bool
