@@ -1,18 +1,16 @@
-"""tc.autotune beside triton.autotune, on a GPU: time to first result with cold caches, and the cost of a launch."""
+"""Our tuner beside Triton's, on a GPU: time to first result with cold caches, and a launch under install."""
 
-import contextlib
 import json
 import sys
 import time
+from collections.abc import Callable
 
 import torch
 import triton
 import triton.testing
-from triton.runtime.autotuner import Autotuner
 
 import tritoncompat as tc
 from benchmarks.common import cold, interleaved, seconds
-from tests.support.locked_run import locking
 from tests.support.workloads import gemm, headline_configs, tile
 
 TUNERS = {"stock": triton.autotune, "ours": tc.autotune}
@@ -53,33 +51,28 @@ def compare() -> None:
     print(f"our winner takes {took['ours'] / took['stock']:.3f}x the time of stock's")
 
 
-def launch_cost(what: str, launches: dict[str, object], around_ours: object = contextlib.nullcontext) -> None:
-    def batch(name: str) -> float:
-        with around_ours() if name == "ours" else contextlib.nullcontext():
-            launch = launches[name]
-            launch()
-            torch.cuda.synchronize()
-            return seconds(lambda: [launch() for _ in range(500)]) / 500 * 1e6
+def cost_under_install(what: str, stock: Callable[[], object], ours: Callable[[], object]) -> None:
+    def microseconds(launch: Callable[[], object]) -> float:
+        launch()
+        torch.cuda.synchronize()
+        return seconds(lambda: [launch() for _ in range(500)]) / 500 * 1e6
 
-    took = interleaved(10 if around_ours is tc.install else 40, {name: lambda n=name: batch(n) for name in launches})
-    ratio = took["ours"] / took["stock"]
-    print(f"a launch, {what}: stock {took['stock']:.2f} us, ours {took['ours']:.2f} us, {ratio:.3f}x", flush=True)
+    def installed() -> float:
+        with tc.install():
+            return microseconds(ours)
+
+    took = interleaved(10, {"stock": lambda: microseconds(stock), "ours": installed})
+    times = f"stock {took['stock']:.2f} us, ours {took['ours']:.2f} us"
+    print(f"a launch under install, {what}: {times}, {took['ours'] / took['stock']:.3f}x", flush=True)
 
 
 def launch_costs() -> None:
+    """`benchmarks.tuned_launch` has the cost of a launch through `tc.autotune`."""
     configs = [tile(32, 32, 32, stages, warps=2) for stages in (2, 3)]
-
-    def tuned(count: int, tuners: dict = TUNERS) -> dict[str, object]:
-        return {name: launcher(tuner(configs[:count], key=["M", "N", "K"])(gemm), 32) for name, tuner in tuners.items()}
-
-    launch_cost("two configs", tuned(2))
-    launch_cost("one config", tuned(1))
-    launch_cost("two configs under install", tuned(2, dict.fromkeys(TUNERS, triton.autotune)), tc.install)
+    stock, ours = (launcher(triton.autotune(configs, key=["M", "N", "K"])(gemm), 32) for _ in range(2))
+    cost_under_install("two configs", stock, ours)
     plain = launcher(triton.heuristics(dict.fromkeys(("BM", "BN", "BK"), lambda _: 32))(gemm), 32)
-    launch_cost("no tuner, under install", dict.fromkeys(TUNERS, plain), tc.install)
-    Autotuner.run = locking(Autotuner.run)
-    launch_cost("two configs, Autotuner.run under a lock", tuned(2))
-    launch_cost("one config, Autotuner.run under a lock", tuned(1))
+    cost_under_install("no tuner", plain, plain)
 
 
 if __name__ == "__main__":
