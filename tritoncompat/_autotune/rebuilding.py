@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
+from tritoncompat._base.inventory import torch_names
 from tritoncompat._base.messages import Warnings, summary
 from tritoncompat._shim.tracing import value_of
 from tritoncompat._triton.launches import LaunchArgs
@@ -48,12 +49,8 @@ def is_compiling() -> bool:
         return False
     try:
         return guards.TracingContext.try_get() is not None
-    except AttributeError as error:
-        _warnings.warn(
-            f"This torch does not say when it is compiling ({error}). Dynamo and Inductor still get only the configs "
-            "that fit, but another backend of torch.compile may get all.",
-            once="tracing context",
-        )
+    except AttributeError:
+        _warnings.warn(torch_names.TRACING_BACKENDS.notice(), once="tracing context")
         return False
 
 
@@ -152,16 +149,17 @@ def _probe() -> TorchSupport:
     _warn_unless_launch_is_seen()
     pruning = {"prune_configs_by": {"early_config_prune": keep_first}}
     pruned = _trace(_probe_tuner(pruning))
-    # Each of the three is a place of its own where torch rebuilds a tuner.
-    rebuilt = [
-        _trace(_probe_tuner(restoring), num_warps=2),
-        _trace(_probe_tuner({**restoring, **pruning})),
-        _trace(_probe_tuner(restoring, has_heuristics=True)),
-    ]
+    # Each of the three is a place of its own where torch rebuilds a tuner. Older releases cannot trace the last at all,
+    # and are never asked to.
+    keeps_restores = (
+        has_restores(_trace(_probe_tuner(restoring), num_warps=2))
+        and has_restores(_trace(_probe_tuner({**restoring, **pruning})))
+        and has_restores(_trace(_probe_tuner(restoring, has_heuristics=True)))
+    )
     return TorchSupport(
         takes_pruners=pruned is not None and len(pruned.configs) == 1,
         takes_restores=has_restores(_trace(_probe_tuner(restoring))),
-        keeps_restores=all(map(has_restores, rebuilt)),
+        keeps_restores=keeps_restores,
     )
 
 

@@ -8,10 +8,7 @@ import sys
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from torch import Tensor as Tensor
-    from torch import dtype
-else:
-    Tensor = object  # for `compare`, which imports the name
+    from torch import Tensor, dtype
 
 # Large tensors are compared a part at a time, so that the temporaries stay small.
 _CHUNK_ELEMENTS = 2**21

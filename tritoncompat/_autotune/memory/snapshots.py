@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeGuard, TypeVar
 
 from tritoncompat._autotune.memory import distances
+from tritoncompat._base.inventory import torch_names
 from tritoncompat._base.messages import Warnings
 
 if TYPE_CHECKING:
@@ -72,12 +73,8 @@ def unobserved() -> Iterator[None]:
             try:
                 from torch._C import DisableTorchFunction
                 from torch.utils._python_dispatch import _disable_current_modes
-            except ImportError as error:
-                _warnings.warn(
-                    f"This torch cannot hide a tune's copies of tensors from the program's modes ({error}). Memory is "
-                    "still restored, but a mode such as selective checkpointing will see those copies.",
-                    once="modes",
-                )
+            except ImportError:
+                _warnings.warn(torch_names.HIDDEN_COPIES.notice(), once="modes")
             else:
                 stack.enter_context(_disable_current_modes())
                 stack.enter_context(DisableTorchFunction())

@@ -4,13 +4,12 @@ import warnings
 
 import pytest
 import torch
-from packaging.version import Version
 
 from tritoncompat._autotune import rebuilding
 from tritoncompat._autotune.rebuilding import TorchSupport
 from tritoncompat._base.messages import Warnings
 
-TORCH = Version(torch.__version__).release[:2]
+TORCH = tuple(int(part) for part in torch.__version__.split(".")[:2])
 needs_a_tracer = pytest.mark.skipif(TORCH < (2, 5), reason="this torch has no tracer to probe")
 
 
