@@ -40,7 +40,9 @@ def try_sample(sample):
         assert driver.launched
     else:
         compile_up_to_allocation(sample, f"sm_{sample.min_capability}")
-        if sample.amd and sample.min_capability <= 80:
+        # Stock 3.2 takes an int8 dot with an inner size of 16, and then aborts on it for AMD.
+        aborts = BUILD == "3.2" and sample.given_type == "i8" and "tl.dot(" in sample.source
+        if sample.amd and sample.min_capability <= 80 and not aborts:
             compile_up_to_allocation(sample, "gfx942")
 
 
