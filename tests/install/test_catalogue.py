@@ -76,6 +76,8 @@ def test_interpreted_result(name, interpreted):
         pytest.skip("this Triton cannot be made to take it")
     if BUILD == "fb" and "tl.dot(" in samples.ALL[name].source:
         pytest.skip("its interpreter fails on its own tl.dot")
+    if BUILD == "fb" and name == "rules-of-3.1-2":
+        pytest.skip("its interpreter asserts that no product wraps around")
     assert not isinstance(interpreted[name], str), interpreted[name]
     assert interpreted[name] == samples.expected(samples.ALL[name])
 

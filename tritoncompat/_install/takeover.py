@@ -41,7 +41,7 @@ def install(
     With `polyfills=False`, code for another Triton release fails as it does on stock.
     """
     triton_install.load()
-    from tritoncompat._install import patches
+    from tritoncompat._install import patches, recompiles
     from tritoncompat._install.plain_launches import PlainLaunches
 
     # All input is checked first, so that an error leaves an earlier call in force.
@@ -62,7 +62,7 @@ def install(
         undo.enter_context(_ranks.joined())
         take_over_code(undo, polyfills=polyfills)
         plain_launches = PlainLaunches()
-        patches.compiles(undo, plain_launches.compile)
+        patches.compiles(undo, recompiles.warning_of_sizes(plain_launches.compile))
         can_watch_loading = patches.overflows(undo, plain_launches.replacement)
         plain_launches.rescues_at_once = not can_watch_loading
         patches.default_timer(undo)
