@@ -28,6 +28,8 @@ def kernel(X, Out, n{annotation}, C: tl.constexpr):
     tl.store(Out + at, y)
 """
 
+MOVE = "'mov.b32 $0, $1;', '=r,r'"
+
 # By name: the type of `X`, and statements that make `y`. Then perhaps the annotation and the value of `n`.
 CASES = {
     "half times literal": ("fp16", "y = x * 0.5"),
@@ -58,6 +60,7 @@ CASES = {
     "in a helper": ("fp16", "y = scaled(x, at) * 3.0 + 1.0"),
     "in a loop": ("bf16", "y = tl.zeros((16,), tl.float32)\n    for _ in range(n):\n        y += tl.sum(x)"),
     "decides a branch": ("uint8", "y = at\n    if tl.load(X) - 8 > 100:\n        y = at + 1"),
+    "into assembly": ("fp16", f"y = tl.inline_asm_elementwise({MOVE}, [tl.maximum(x, 0.0)], tl.float32, True, 1)"),
     # These keep their type.
     "remainder": ("fp32", "y = x % 3"),
     "rand": ("int64", "y = tl.rand(n, x)"),

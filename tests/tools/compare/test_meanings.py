@@ -45,6 +45,7 @@ RETYPED = {
     "fdiv": ("tl.fdiv(x, x + x)", "float16", "float32", False),
     "in a helper": ("value * 0.1", "float32", "float16", True),
     "in a loop": ("tl.sum(x)", "float32", "bfloat16", True),
+    "into assembly": ("tl.maximum(x, 0.0)", "float32", "float16", True),
     "decides a branch": ("tl.load(X) - 8", "int32", "uint8", True),
 }
 # By case: the kind, whether it is a failure, and words of the old and of the new meaning.

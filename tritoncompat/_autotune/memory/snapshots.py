@@ -6,12 +6,11 @@ All of this happens beside the program's own work, so it is hidden from torch's 
 from __future__ import annotations
 
 import contextlib
-import functools
 import math
 import sys
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeGuard, TypeVar
+from typing import TYPE_CHECKING, TypeGuard
 
 from tritoncompat._autotune.memory import distances
 from tritoncompat._base.inventory import torch_names
@@ -19,8 +18,6 @@ from tritoncompat._base.messages import Warnings
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-T = TypeVar("T")
 
 Extent = tuple[int, int]
 """The address and the size in bytes of a storage."""
@@ -80,18 +77,6 @@ def unobserved() -> Iterator[None]:
                 stack.enter_context(DisableTorchFunction())
             stack.enter_context(torch.no_grad())
         yield
-
-
-def untraced(function: Callable[..., T]) -> Callable[..., T]:
-    """Hide a function from Dynamo, which would follow it where a launch has broken its graph."""
-    disabled = functools.cache(lambda disable: disable(function))
-
-    def call(*args: object) -> T:
-        disable = getattr(sys.modules.get("torch._dynamo"), "disable", None)
-        result: T = (function if disable is None else disabled(disable))(*args)
-        return result
-
-    return call
 
 
 class Storage:

@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from torch._inductor.runtime.triton_heuristics import CachingAutotuner
 
 TUNERS_MODULE = "torch._inductor.runtime.triton_heuristics"
-TUNER = f"{TUNERS_MODULE}:CachingAutotuner"
-HOOKS = tuple(f"{TUNER}.{name}" for name in ("precompile", "_precompile_config", "_make_launchers"))
 
 
 @dataclass(frozen=True)

@@ -147,7 +147,7 @@ def _leave(blank: Case, write: Callable[[], CaseWriter], request: Callable[[], C
 
 def _add_without_data(case: Case, name: str, tensor: Tensor) -> None:
     """Give a case the layout of a tensor, in a storage of its own on the meta device."""
-    data = values.encode(tensor)
+    data = values.encode_tensor(tensor)
     # With elements of one byte, the spec works out the default strides and the count of elements in the storage.
     spec = TensorSpec(data["shape"], "int8", strides=data.get("strides"), offset=data.get("offset", 0))
     size = max(spec.storage_bytes * getattr(tensor.dtype, "itemsize", 8), data.get("storage_bytes", 0))

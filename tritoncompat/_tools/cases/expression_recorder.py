@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import Protocol, cast
 
 import triton.language as tl
 from triton.compiler.code_generator import CodeGenerator
@@ -16,16 +16,17 @@ from triton.runtime.jit import JITFunction
 
 from tritoncompat._base import patching
 from tritoncompat._base.inventory import triton_names
-from tritoncompat._tools.cases.traces import HELPER, MEMORY, PARAMETER, Evaluation, Expression, Trace, Value
+from tritoncompat._tools.cases.traces import HELPER, MEMORY, PARAMETER, UNFOLLOWED, Evaluation, Expression, Trace, Value
 from tritoncompat._triton import arguments, cache, kernels
 from tritoncompat._triton.protocols import JitFunction
 
 _LIBRARIES = ("triton", "tritoncompat", "builtins", "math")
 # The functions of those libraries that write memory, or may do so.
-_WRITES = re.compile("store|atomic|scatter|inline_asm|async|tensormap|descriptor|block_ptr")
+_WRITES = re.compile("store|atomic|scatter|async|tensormap|descriptor|block_ptr")
 # The attributes of a tensor that depend on neither its type nor its values.
 _SIZES = ("shape", "numel")
 _TYPED_EXPRESSIONS = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Subscript, ast.IfExp)
+_TUPLES: tuple[type, ...] = (tuple, list, getattr(tl, "tuple", tuple))
 _STATEMENTS_THAT_BRANCH = (ast.If, ast.While, ast.For)
 
 
@@ -201,7 +202,7 @@ class _Flow:
             self._connect(operands, variable)
             self._assigned[variable] = operands[0] if len(operands) == 1 else None
         else:  # an item or a member, which is not followed
-            self._connect(operands, MEMORY)
+            self._connect(operands, UNFOLLOWED)
 
     def _name(self, function: _Function, node: ast.Name, value: object) -> _Operand:
         variable = function.variable(node.id)
@@ -231,8 +232,10 @@ class _Flow:
             self._pass_to(own_helper, key, operands, node if own_helper is callee else None)
         else:
             self._connect(operands, key)
-            if _WRITES.search(name) or _package_of(callee) not in _LIBRARIES:
+            if _WRITES.search(name):
                 self._connect(operands, MEMORY)
+            elif "inline_asm" in name or _package_of(callee) not in _LIBRARIES or _is_aggregate(value):
+                self._connect(operands, UNFOLLOWED)
         # A helper may also be an argument, as for `tl.reduce`.
         for helper in filter(None, (_helper_in(_plain(each.value)) for each in operands)):
             self._pass_to(helper, key, operands, None)
@@ -310,7 +313,8 @@ def _helper_in(value: object) -> JitFunction | None:
 
 def _is_aggregate(value: object) -> bool:
     """Say whether a value of a kernel holds tensors, as a descriptor or an instance of a user's class does."""
-    return not callable(value) and isinstance(value, getattr(tl.core, "base_value", ()))
+    kind = getattr(tl.core, "base_value", ())  # early releases have no such values
+    return isinstance(value, kind) and not isinstance(value, (tl.tensor, tl.constexpr, *_TUPLES))
 
 
 def _type_name(dtype: tl.dtype) -> str:
@@ -327,6 +331,7 @@ def _describe(value: object) -> Value:
         return Value("other", repr(value))
     if isinstance(value, int | float):
         return Value("number", number=value)
-    if isinstance(value, (tuple, list, getattr(tl, "tuple", tuple))):
-        return Value("other", " ".join(_describe(item).type for item in value).strip())
+    if isinstance(value, _TUPLES):
+        items = cast(Iterable[object], value)
+        return Value("other", " ".join(_describe(item).type for item in items).strip())
     return Value("other")

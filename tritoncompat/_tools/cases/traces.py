@@ -1,7 +1,7 @@
 """A trace says which type one release gives each expression of a launch's kernel, and where each value goes.
 
 The source is the same on every release, so two traces of one launch have the same keys. A *node* is the key of an
-expression, of a variable, of a function's result, or `MEMORY`.
+expression, of a variable, of a function's result, or `MEMORY` or `UNFOLLOWED`.
 """
 
 from __future__ import annotations
@@ -15,6 +15,9 @@ from tritoncompat._base import files, typed_json
 
 MEMORY = "memory"
 """The node that stands for every store, and for every branch or loop, which decide what is stored."""
+
+UNFOLLOWED = "unfollowed"
+"""The node for a value that goes where it cannot be followed, such as into inline assembly. It may be stored."""
 
 # The operations that are no Python operator and no function of Triton's.
 PARAMETER = "(parameter)"
@@ -76,7 +79,7 @@ class Trace:
             new = set(self.consumers.get(waiting.pop(), ())) - seen
             seen |= new
             waiting += new
-        return MEMORY in seen
+        return MEMORY in seen or UNFOLLOWED in seen
 
     def write(self, stem: str) -> None:
         files.replace(path_of(stem), json.dumps(asdict(self)), is_durable=False)

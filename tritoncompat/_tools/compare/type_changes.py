@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tritoncompat._tools.cases import number_types
-from tritoncompat._tools.cases.traces import HELPER, MEMORY, PARAMETER, Evaluation, Expression, Trace, Value
+from tritoncompat._tools.cases.traces import HELPER, MEMORY, PARAMETER, UNFOLLOWED, Evaluation, Expression, Trace, Value
 
 # These give the same values in any type that holds their operands, since they only choose or move values.
 _EXACT = {
@@ -115,6 +115,8 @@ def _changes_memory(change: TypeChange, old: Trace, new: Trace) -> bool:
     waiting = [change.key]
     while waiting:
         consumers = [node for node in new.consumers.get(waiting.pop(), ()) if node not in seen]
+        if UNFOLLOWED in consumers:
+            return True
         seen.update(consumers)
         for node in consumers:
             if node not in new.expressions or node not in old.expressions:  # a variable, which hands the value on
