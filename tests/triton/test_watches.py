@@ -1,11 +1,14 @@
 """The quick checks that keep remembered answers from going stale."""
 
 import os
+import sys
+from unittest import mock
 
 import pytest
 import triton
 
 from tests.support import stand_in
+from tritoncompat._base import dict_versions
 from tritoncompat._triton import driver, knobs
 
 needs_knobs = pytest.mark.skipif(not hasattr(triton, "knobs"), reason="Triton has knobs from 3.4")
@@ -21,6 +24,34 @@ def test_a_changed_variable_is_noticed(monkeypatch, is_plain_dict):
     assert is_unchanged()
     monkeypatch.setenv("TRITON_F32_DEFAULT", "ieee")
     assert not is_unchanged()
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("has_versions", [True, False])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda: os.environ.__setitem__("TRITON_WATCHED", "2"),
+        lambda: os.environb.__setitem__(b"TRITON_WATCHED", b"2"),
+        lambda: os.environ.pop("TRITON_WATCHED"),
+        lambda: os.environ.update(TRITON_OTHER=os.environ.pop("TRITON_WATCHED")),
+    ],
+    ids=["value", "bytes", "removed", "same length"],
+)
+def test_each_change_of_the_environment_is_noticed(monkeypatch, change, has_versions):
+    if not has_versions:
+        monkeypatch.setattr(dict_versions, "_are_versioned", lambda: False)
+    with mock.patch.dict(os.environ, TRITON_WATCHED="1"):
+        is_unchanged = knobs.watch()
+        assert os.environ["TRITON_WATCHED"] == "1"
+        assert is_unchanged()
+        change()
+        assert not is_unchanged()
+
+
+@pytest.mark.once
+def test_dicts_have_versions_up_to_python_3_13():
+    assert (dict_versions.version_of({}) is not None) == (sys.version_info < (3, 14))
 
 
 @needs_knobs

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import operator
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from tritoncompat._base import files, settings
+from tritoncompat._base import dict_versions, files, settings
 
 _PREFIXES = (
     *("TRITON_", "AMDGCN_", "NVPTX_", "MLIR_", "LLVM_", "PTXAS_"),
@@ -59,21 +60,27 @@ def assigned_knobs() -> dict[str, object]:
 def watch() -> Callable[[], bool]:
     """Return a function that says whether the environment and Triton's knobs are still as they are now.
 
-    Call this before working out what depends on them. The function is quick enough for each launch, because it
-    compares dicts with their copies in C. So it also reports a change of a variable that is not Triton's.
+    Call this before working out what depends on them. The function is quick enough for each launch, because it looks
+    at no single variable. So it also reports a change of one that is not Triton's.
     """
     modules = sys.modules
     environ = os.environ
+    groups = {name: group for name, group in _groups().items() if name not in _GROUPS_WITHOUT_EFFECT}
+    live: list[Any] = [vars(group) for group in groups.values()]
     # No public view of the environment is both exact and fast. Comparing `os.environ` itself decodes every entry.
     variables_now = getattr(environ, "_data", environ)
-    groups = {name: group for name, group in _groups().items() if name not in _GROUPS_WITHOUT_EFFECT}
-    live = [variables_now, *map(vars, groups.values())]
+    version = dict_versions.version_of(variables_now)
+    if version is None:
+        live.append(variables_now)  # comparing it with a copy takes about 15 ns for each variable
+        version = ctypes.c_uint64()
+    first_version = version.value
     copies = [each.copy() for each in live]
 
     if not groups:
 
         def is_unchanged_without_knobs() -> bool:
-            return live == copies and os.environ is environ and "triton.knobs" not in modules
+            has_same_values = version.value == first_version and live == copies
+            return has_same_values and os.environ is environ and "triton.knobs" not in modules
 
         return is_unchanged_without_knobs
 
@@ -83,7 +90,8 @@ def watch() -> Callable[[], bool]:
     groups_now = read_groups(module)
 
     def is_unchanged() -> bool:
-        return live == copies and os.environ is environ and read_groups(module) == groups_now
+        has_same_values = version.value == first_version and live == copies
+        return has_same_values and os.environ is environ and read_groups(module) == groups_now
 
     return is_unchanged
 

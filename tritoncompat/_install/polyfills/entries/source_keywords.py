@@ -21,7 +21,7 @@ def kernel(x_ptr, SCALE: tl.constexpr, out_ptr):
 
 def result():
     source = triton.compiler.ASTSource(fn=kernel, {arguments})
-    ir = triton.compile(source, target=GPUTarget("cuda", 80, 32)).asm["ttir"]
+    ir = triton.compile(source, target=GPUTarget("cuda", 90, 32)).asm["ttir"]
     return "arith.constant 37 : i32" in ir
 """
 

@@ -14,13 +14,16 @@ from tritoncompat._triton.tuner import stock
 
 # The attribute that holds names, and the one that holds their positions.
 _PAIRS = {"keys": "key_idx", "reset_to_zero": "reset_idx", "restore_value": "restore_idx"}
+# The attribute that says whether the user has given a hook, and the one that holds the hook.
+_HOOK_FLAGS = {"user_defined_pre_hook": "pre_hook", "user_defined_post_hook": "post_hook"}
 
 polyfill = Polyfill(
     name="tuner-attributes",
     summary="A tuner has `key_idx`, `reset_idx` and `restore_idx` as well as `keys`, `reset_to_zero` and "
-    "`restore_value`, and `do_bench` and `cache_results`, for reading.",
+    "`restore_value`, and `do_bench`, `cache_results`, `user_defined_pre_hook` and `user_defined_post_hook`, for "
+    "reading.",
     needed=lambda: True,  # each release has only the names or only the positions
-    symptoms=[rf"tuner' object has no attribute '({'|'.join([*_PAIRS, *_PAIRS.values()])})'"],
+    symptoms=[rf"tuner' object has no attribute '({'|'.join([*_PAIRS, *_PAIRS.values(), *_HOOK_FLAGS])})'"],
     samples=[
         HostSample(
             """
@@ -34,7 +37,19 @@ polyfill = Polyfill(
                 return positions, (kernel.keys, kernel.reset_to_zero, kernel.restore_value)
             """,
             expected=(([2], [1], [0]), (["n"], ["b"], ["a"])),
-        )
+        ),
+        HostSample(
+            """
+            @triton.autotune([triton.Config({})], key=[], reset_to_zero=["a"], post_hook=lambda args, exception: None)
+            @triton.jit
+            def kernel(a):
+                pass
+
+            def result():
+                return kernel.user_defined_pre_hook, kernel.user_defined_post_hook
+            """,
+            expected=(False, True),
+        ),
     ],
 )
 
@@ -45,6 +60,7 @@ def supply_attributes(undo: ExitStack) -> None:
     if stock.IS_POSITIONAL:
         getters |= {names: _translated(positions, _names_at) for names, positions in _PAIRS.items()}
         getters["do_bench"] = lambda tuner: _default_timer
+        getters |= {flag: _is_users(hook) for flag, hook in _HOOK_FLAGS.items()}
     else:
         getters |= {positions: _translated(names, _positions_of) for names, positions in _PAIRS.items()}
     _members.supply(undo, polyfill, Autotuner, getters)
@@ -52,6 +68,12 @@ def supply_attributes(undo: ExitStack) -> None:
 
 def _translated(attribute: str, translate: Callable[[list[str], Any], object]) -> _members.Getter:
     return lambda tuner: translate(tuner.arg_names, getattr(tuner, attribute))
+
+
+def _is_users(hook: str) -> _members.Getter:
+    """A hook that the user has not given is Triton's default, or ours."""
+    defaults = (Autotuner.__module__, stock.__name__)
+    return lambda tuner: getattr(getattr(tuner, hook), "__module__", None) not in defaults
 
 
 def _names_at(parameters: list[str], positions: Iterable[int]) -> list[str]:
