@@ -42,14 +42,15 @@ class KnownWinners:
     def __init__(self, tuner: TunerLike) -> None:
         # By a config's id: the config, a copy of its fields, and the compiler options that those give.
         self._options: dict[int, tuple[ConfigLike, Arguments, Arguments]] = {}
-        self._start_over(tuner)
+        self._keys = _KeyMaker(tuner)
 
     def launch(self, run: Run, table: Table, args: Sequence[object], kwargs: Arguments) -> object:
         """Do what Triton's `run` does with a known winner, and return its result. Return `NO_WINNER` for a new key."""
         tuner = run.tuner
-        if getattr(tuner, _KEY_ATTRIBUTE) != self._given_key:
-            self._start_over(tuner)
-        winner = table.get(self._read_key(args, kwargs))
+        keys = self._keys
+        if getattr(tuner, _KEY_ATTRIBUTE) != keys.given:
+            keys = self._keys = _KeyMaker(tuner)
+        winner = table.get(keys.read(args, kwargs))
         if winner is None:
             return NO_WINNER
         tuner.best_config = winner
@@ -78,23 +79,26 @@ class KnownWinners:
             self._options.clear()
         self._options[id(config)] = (config, fields, options)
 
-    def _start_over(self, tuner: TunerLike) -> None:
+
+class _KeyMaker:
+    """Makes keys for a tuner's key arguments as they are `given` now. `read` learns the shapes of calls."""
+
+    def __init__(self, tuner: TunerLike) -> None:
         given = getattr(tuner, _KEY_ATTRIBUTE)
+        self.given = given.copy() if isinstance(given, list | set | dict) else given
+        self.read: KeyReader = self._read_and_learn
         self._layout = stock.KeyLayout(list(stock.key_names(tuner)), tuner.arg_names, options_of(tuner).bucket)
         self._shapes: set[object] = set()
-        self._read_key: KeyReader = self._read_key_and_learn
-        # This comes last, since another thread takes it as the sign that the rest is ready.
-        self._given_key = given.copy() if isinstance(given, list | set | dict) else given
 
-    def _read_key_and_learn(self, args: Sequence[object], kwargs: Arguments) -> Key:
+    def _read_and_learn(self, args: Sequence[object], kwargs: Arguments) -> Key:
         """Make a key in the general way, and write a function for later calls of the same shape."""
+        values = (*args, *kwargs.values())
         if len(self._shapes) < _MOST_SHAPES:
-            values = (*args, *kwargs.values())
             shape = (tuple(kwargs), tuple(map(type, values)))
             if shape not in self._shapes:
                 self._shapes.add(shape)
-                self._read_key = _write_reader(self._layout, args, kwargs, otherwise=self._read_key)
-        for value in (*args, *kwargs.values()):
+                self.read = _write_reader(self._layout, args, kwargs, otherwise=self.read)
+        for value in values:
             dtype = getattr(value, "dtype", None)
             if type(dtype).__module__ == "torch":
                 _torch_dtype_names[dtype] = str(dtype)
