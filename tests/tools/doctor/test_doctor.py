@@ -27,8 +27,7 @@ def _no_cache_of_inductors(tmp_path, monkeypatch):
 
 @pytest.fixture
 def environment(tmp_path):
-    made = Environment(tmp_path).with_triton()
-    return made if (made.site / "rich").exists() else made.link("rich")
+    return Environment(tmp_path).with_triton()
 
 
 def faults(environment, *args, **options):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, cast
 
 from tritoncompat._autotune.launch_lists import values
 from tritoncompat._base.messages import summary
-from tritoncompat._prune import specs
+from tritoncompat._prune import pre_hooks
 from tritoncompat._tools.cases import cases, plain_launch, storages, tracing
 from tritoncompat._tools.cases.cases import Call, Case
 from tritoncompat._tools.cases.standalone import Writer
@@ -76,7 +76,7 @@ class CaseWriter:
 
 def _after_hooks(launch: LaunchSpec, configs: Sequence[ConfigLike]) -> Iterator[LaunchArgs]:
     """Yield the arguments of the launch with each config, once its `pre_hook` has run."""
-    hooked = specs.after_hooks(launch.arguments, configs, launch.kernel.arg_names)
+    hooked = pre_hooks.after_hooks(launch.arguments, configs, launch.kernel.arg_names)
     for config, arguments in zip(configs, hooked, strict=True):
         if isinstance(arguments, Exception):
             raise arguments
