@@ -195,8 +195,8 @@ def gathers(X, Rows, stride):
 
 @triton.jit
 def gathers_widened(X, Rows, stride):
-    row = tl.load(Rows + tl.program_id(0)) + 3
-    tl.store(X + row.to(tl.int64) * stride, 1)
+    token = tl.load(Rows + tl.program_id(0)) + 3
+    tl.store(X + (token // 16).to(tl.int64) * stride + (token % 16) * 64, 1)  # as in a paged cache
 
 
 def test_an_index_from_memory_may_wrap_only_in_32_bits_and_into_a_large_tensor():

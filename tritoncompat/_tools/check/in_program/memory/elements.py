@@ -5,6 +5,7 @@ Each known integer is computed twice: as the GPU does, and as the kernel's autho
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -44,11 +45,13 @@ class Known:
 class Unknown:
     """A value that comes from memory, is no integer, or is not followed.
 
-    It has a `wrap` if one of its terms is known to have wrapped, and a `risk` if one may have.
+    It has a `wrap` if one of its terms is known to have wrapped, and a `risk` if one may have. Its magnitude is at most
+    `bound`, as after a remainder.
     """
 
     wrap: Wrap | None = None
     risk: Risk | None = None
+    bound: float = math.inf
 
 
 @dataclass(frozen=True)
@@ -163,8 +166,10 @@ def cast(name: str, from_bits: int, to_bits: int, value: Element, operation: Ope
     """Apply "extsi", "extui" or "trunci"."""
     if isinstance(value, Unknown):
         if name != "trunci":
-            return value
-        return Unknown(value.wrap, Risk(operation)) if to_bits == NARROW else UNKNOWN
+            return replace(value, bound=min(value.bound, 2**from_bits)) if from_bits < NARROW else value
+        if to_bits != NARROW:
+            return UNKNOWN
+        return value if value.bound < 2**31 else Unknown(value.wrap, Risk(operation))
     if not isinstance(value, Known):
         return UNKNOWN
     if name == "trunci":
@@ -234,8 +239,9 @@ def _partly_known(
     decides_alone = known == exactly(0) and name in ("andi", "muli")
     if known is not None and (decides_alone or (known == exactly(1) and name == "ori" and bits == 1)):
         return known
-    if name not in _CAN_OVERFLOW:  # a remainder or a minimum brings the value back into a range
-        return UNKNOWN
+    bound = _bound(name, left, right)
+    if name not in _CAN_OVERFLOW or bound < 2**31:  # a remainder or a minimum brings the value back into a range
+        return Unknown(bound=bound)
     wrap = left.wrap or right.wrap
     if bits == NARROW:
         return Unknown(wrap, Risk(operation))
@@ -245,6 +251,26 @@ def _partly_known(
     elif risk is not None and name == "shli" and isinstance(right, Known) and 0 <= right.actual < bits:
         risk = replace(risk, scale=risk.scale << right.actual)
     return Unknown(wrap, risk)
+
+
+def _bound(name: str, left: Known | Unknown, right: Known | Unknown) -> float:
+    """Return the largest magnitude of an operation's result. An index is taken not to be negative."""
+    first, second = (each.bound if isinstance(each, Unknown) else abs(each.intended) for each in (left, right))
+    if name in ("addi", "subi", "ori", "xori"):
+        return first + second
+    if name == "muli":
+        return first * second
+    if name == "shli":
+        return first * 2**second if second < 64 else math.inf
+    if name == "andi":  # a negative constant, as in `x & -8`, keeps the high bits
+        return (
+            math.inf
+            if any(isinstance(each, Known) and each.actual < 0 for each in (left, right))
+            else min(first, second)
+        )
+    if name.startswith(("rem", "min")):
+        return min(first, second)
+    return max(first, second) if name.startswith("max") else first
 
 
 def _greatest_risk(*values: Element) -> Risk | None:

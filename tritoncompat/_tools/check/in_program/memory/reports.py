@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from tritoncompat._base.messages import summary
-from tritoncompat._prune import specs
+from tritoncompat._prune import pre_hooks
 from tritoncompat._prune.selector import ConfigSelector
 from tritoncompat._tools.cases.capture import with_defaults
 from tritoncompat._tools.check.in_program.calls import LOAD_ONLY, Call
@@ -98,7 +98,7 @@ def _examine(call: Call, *, has_tma: bool) -> tuple[Sequence[Message], Sequence[
 def _named_arguments(call: Call, config: ConfigLike) -> dict[str, object]:
     """Return every argument that the jitted function gets with a config, after its hook and the heuristics."""
     launch = call.launch
-    (hooked,) = specs.after_hooks(launch.arguments, [config], launch.kernel.arg_names)
+    (hooked,) = pre_hooks.after_hooks(launch.arguments, [config], launch.kernel.arg_names)
     if isinstance(hooked, Exception):
         raise hooked
     keywords = kernels.with_heuristics(launch.kernel, hooked.adding(config.all_kwargs()))
