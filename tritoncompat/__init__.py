@@ -5,7 +5,7 @@ Each name loads on first use. Importing this package imports neither Triton nor 
 PYTEST_DONT_REWRITE: under `check` and `run` it is imported before pytest, which would otherwise warn of that.
 """
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
