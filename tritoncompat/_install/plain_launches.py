@@ -19,7 +19,7 @@ from tritoncompat._shim.targets import current_target, limits
 from tritoncompat._triton import kernels
 from tritoncompat._triton.compile import disk_cache
 from tritoncompat._triton.compile.binding import CompileRequest
-from tritoncompat._triton.protocols import ConfigLike
+from tritoncompat._triton.protocols import CompiledKernelLike, ConfigLike, JitFunction, SourceLike
 from tritoncompat._triton.results import CRASHED, TIMED_OUT
 from tritoncompat._triton.targets import Limits, Target
 from tritoncompat._triton.tuner import stock
@@ -36,7 +36,9 @@ class PlainLaunches:
         self.rescues_at_once = False
         self._warnings = Warnings()
 
-    def compile(self, compile: Callable[..., Any], source: Any, **arguments: Any) -> Any:
+    def compile(
+        self, compile: Callable[..., CompiledKernelLike], source: SourceLike, **arguments: Any
+    ) -> CompiledKernelLike:
         """Take the place of `triton.compile`, which afterwards finds its kernel in the cache."""
         request = _request(source, arguments)
         if request is None:
@@ -55,20 +57,21 @@ class PlainLaunches:
             raise result.error
         return compile(source, **arguments)  # any other error is raised in Triton's own way
 
-    def replacement(self, compiled: Any) -> Any | None:
+    def replacement(self, compiled: CompiledKernelLike) -> CompiledKernelLike | None:
         """Return a kernel to load in place of one that is too big. Tuners and Inductor have other configs to try."""
         if not kernels.was_compiled_by_its_launch(compiled) or runs.is_under_tuner(compiled.src.fn):
             return None
         request = CompileRequest.of_compiled(compiled)
         return self._rescued(Candidate(_config(request), request, disk_cache.result_of(compiled, request), limits()))
 
-    def _rescued(self, given: Candidate) -> Any | None:
+    def _rescued(self, given: Candidate) -> CompiledKernelLike | None:
         """Return the compiled kernel that takes the place of `given`, with a warning, or None if there is none."""
         found = rescue(given)
         if found is None:
             return None
         self._warnings.warn(found.message, once=found.request.name)
-        return found.request.compile()
+        compiled: CompiledKernelLike = found.request.compile()
+        return compiled
 
 
 @dataclass(frozen=True)
@@ -168,15 +171,17 @@ def _changes(given: CompileRequest, final: CompileRequest) -> str:
     return f"It runs with {' and '.join(changes)}."
 
 
-def _request(source: Any, arguments: Mapping[str, Any]) -> CompileRequest | None:
+def _request(source: SourceLike, arguments: Mapping[str, Any]) -> CompileRequest | None:
     """Return None for a compile that is left to Triton: a tuner's, which the service has seen, or a foreign GPU's."""
-    gpu_target, function = arguments.get("target"), getattr(source, "fn", None)
+    # Code that calls a jitted function's `compile` itself may pass a file of IR, and no target.
+    function: JitFunction | None = getattr(source, "fn", None)
+    gpu_target = arguments.get("target")
     if function is None or in_worker() or runs.is_under_tuner(function) or disk_cache.is_bypassed():
         return None
-    if (
-        getattr(gpu_target, "backend", "") not in ("cuda", "hip")
-        or (target := Target.parse(gpu_target)) != current_target()
-    ):
+    if getattr(gpu_target, "backend", "") not in ("cuda", "hip"):
+        return None
+    target = Target.parse(gpu_target)
+    if target != current_target():
         return None
     return CompileRequest(function, source, target, dict(arguments["options"]))
 
