@@ -48,7 +48,8 @@ def install(requirement, folder):
 
 def check(program, first_on_path, *, as_run, variables=None):
     """Return the JSON of `check` for a program, with some folders ahead of this Python's own packages."""
-    path = os.pathsep.join(map(str, [ROOT, *first_on_path]))
+    folders = [ROOT, *first_on_path, os.environ.get("PYTHONPATH")]
+    path = os.pathsep.join(str(folder) for folder in folders if folder)
     options = ["--json", "--target", TARGET, "--timeout", str(SECONDS_FOR_A_PROGRAM)]
     if as_run:
         options.append("--as-run")

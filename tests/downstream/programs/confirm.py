@@ -13,9 +13,10 @@ import triton
 from triton.runtime.autotuner import Autotuner
 
 from tests.support import stand_in
-from tritoncompat._tools.check.fake_gpu import cuda
+from tritoncompat._tools.check.fake_gpu import in_torch
 from tritoncompat._tools.check.fake_gpu.triton_driver import SimulatedDriver
 from tritoncompat._tools.check.runner import Gpu
+from tritoncompat._tools.check.settings import DryRunSettings
 
 target, names, *sys.argv = sys.argv[1:]
 depth = 0
@@ -47,7 +48,7 @@ def watch(kind):
 
 
 gpu = Gpu.named(target)
-cuda.simulate(gpu.target, gpu.card, gpu.shared_memory, shapes_only=False)
+in_torch.simulate(DryRunSettings(gpu.target, gpu.card, gpu.shared_memory, folder=""), print)
 with stand_in.gpu(target):  # for its linker
     triton.runtime.driver.set_active(SimulatedDriver(gpu.target, gpu.card, stand_in.SHARED_MEMORY[target], mock.Mock()))
     watch(triton.JITFunction)
