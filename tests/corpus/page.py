@@ -10,9 +10,27 @@ INTRODUCTION = f"""\
 # Corpus
 
 Real packages from PyPI, each with a [small program](../../tests/corpus/programs) as its user would write it, on four
-releases of Triton. **The kernels were compiled and checked for {TARGET}, and not launched.** Stock is the verdict of
-[`check`](../guides/check.md), and `run` that of `check --as-run`. So "works" says that the program ran to its end, and
-that each of its launches compiles and fits. It says nothing of the results, or of the package's other operators.
+releases of Triton. **For this table the kernels were compiled and checked for {TARGET}, and not launched.** Stock
+is the verdict of [`check`](../guides/check.md), and `run` that of `check --as-run`. So "works" says that the program
+ran to its end, and that each of its launches compiles and fits. It says nothing of the results, or of the package's
+other operators. [Some were also launched](#what-was-also-launched).
+"""
+
+LAUNCHED = """\
+## What was also launched
+
+Eight were also launched under `run` on an H100 with torch 2.11, and their results compared with a reference in torch:
+flash-attention-softmax-n, bitsandbytes, openai-whisper, torchao 0.7.0, mlstm-kernels, gemlite, and both versions of
+fla-core. That was a separate run, which the command below does not repeat.
+
+| Triton | Packages | Result |
+| --- | --- | --- |
+| 3.9.0 | All eight | Right |
+| 3.6.0 | openai-whisper, and mlstm-kernels with LLVM's optimiser off | Right |
+| 3.1.0 | All but fla-core | Right |
+| 3.1.0 | Both versions of fla-core | They raised errors, and have not been launched again since the fixes. |
+
+One of those errors, in the key of a tuner, had passed `check --as-run`. So a check is no substitute for a launch.
 """
 
 REPEATING = """\
@@ -24,7 +42,7 @@ tox run -e corpus -- gemlite --triton 3.3.1     # a part
 tox run -e corpus -- --again --write            # all of it anew, and then this page
 ```
 
-It downloads the four releases and the packages, which take about 4 GB. The exit status is 1 if `run` breaks a program,
+It downloads the four releases and the packages, which take a few gigabytes. The exit status is 1 if `run` breaks a program,
 or fixes under 90% of stock's failures. To add a package, give it a line in
 [packages.py](../../tests/corpus/packages.py) and a program.
 """
@@ -75,6 +93,7 @@ def render(verdicts, torch):
         "## Why stock fails\n",
         "These are the errors that a program meets first. Others may lie behind them.\n",
         _causes({pair: stock for pair, (stock, _) in verdicts.items()}),
+        LAUNCHED,
         REPEATING,
     ]
     return "\n".join(sections)

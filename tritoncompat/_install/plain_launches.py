@@ -17,7 +17,7 @@ from tritoncompat._prune.service import service
 from tritoncompat._prune.tasks import CompileJob, one_line
 from tritoncompat._shim.targets import current_target, limits
 from tritoncompat._triton import kernels
-from tritoncompat._triton.compile import disk_cache
+from tritoncompat._triton.compile import amd, disk_cache
 from tritoncompat._triton.compile.binding import CompileRequest
 from tritoncompat._triton.protocols import CompiledKernelLike, ConfigLike, JitFunction, SourceLike
 from tritoncompat._triton.results import CRASHED, TIMED_OUT
@@ -123,7 +123,12 @@ def _warps_that_fit(request: CompileRequest, gpu: Limits) -> int:
 
 
 def _compiled(request: CompileRequest, gpu: Limits) -> Candidate:
-    (result,) = service.compile([CompileJob(request, "cache", gpu)])
+    job = CompileJob(request, "cache", gpu)
+    if request.target.backend == "hip" and not amd.can_link(request.target):
+        # Only `check` gets here, on a machine without ROCm, and it needs no binary. The kept figures do not tell an
+        # unoptimised build from the usual one, so they are left alone.
+        job = CompileJob(request, "assembly", gpu, may_estimate=request.is_optimized)
+    (result,) = service.compile([job])
     return Candidate(_config(request), request, result, gpu)
 
 
