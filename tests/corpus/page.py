@@ -9,7 +9,7 @@ from tests.corpus.packages import PACKAGES, RELEASES, TARGET
 INTRODUCTION = f"""\
 # Corpus
 
-Real packages from PyPI, each with a [small program](../../tests/corpus/programs) as its user would write it, on four
+Real packages from PyPI, each with a small program in `tests/corpus/programs` as its user would write it, on four
 releases of Triton. **For this table the kernels were compiled and checked for {TARGET}, and not launched.** Stock
 is the verdict of [`check`](../guides/check.md), and `run` that of `check --as-run`. So "works" says that the program
 ran to its end, and that each of its launches compiles and fits. It says nothing of the results, or of the package's
@@ -28,7 +28,7 @@ fla-core. That was a separate run, which the command below does not repeat.
 | 3.9.0 | All eight | Right |
 | 3.6.0 | openai-whisper, and mlstm-kernels with LLVM's optimiser off | Right |
 | 3.1.0 | All but fla-core | Right |
-| 3.1.0 | Both versions of fla-core | They raised errors, and have not been launched again since the fixes. |
+| 3.1.0 | Both versions of fla-core | Errors in the tuner, at the time. They have not been launched again. |
 
 One of those errors, in the key of a tuner, had passed `check --as-run`. So a check is no substitute for a launch.
 """
@@ -42,8 +42,8 @@ tox run -e corpus -- gemlite --triton 3.3.1     # a part
 tox run -e corpus -- --again --write            # all of it anew, and then this page
 ```
 
-It downloads the four releases and the packages, which take a few gigabytes. The exit status is 1 if `run` breaks a program,
-or fixes under 90% of stock's failures. To add a package, give it a line in
+It downloads the four releases and the packages, which take a few gigabytes. The exit status is 1 if `run` breaks a
+program, or fixes under 90% of stock's failures. To add a package, give it a line in
 [packages.py](../../tests/corpus/packages.py) and a program.
 """
 
