@@ -127,3 +127,14 @@ def test_a_copy_follows_its_own_key_and_table():
     other = copy.copy(tuner)
     other.cache = AnyKey(triton.Config({"B": 16}))
     assert [launch(each)["B"] for each in (other, tuner, other)] == [16, 8, 16]
+
+
+@pytest.mark.parametrize("owner", ["instance", "class"])
+def test_a_launcher_that_is_kept_follows_a_later_change_of_run(monkeypatch, owner):
+    tuner = tuner_with_winner(tc.autotune, triton.Config({"B": 8}))
+    launcher = tuner[(3,)]
+    assert launcher(torch.ones(1), None, 5, 1.0)["grid"] == (3,)
+    with pytest.raises(TypeError, match="multiple values for keyword argument 'grid'"):
+        launcher(torch.ones(1), None, 5, 1.0, grid=(1,))
+    monkeypatch.setattr(tuner if owner == "instance" else type(tuner), "run", lambda *args, **kwargs: kwargs)
+    assert launcher() == {"grid": (3,), "warmup": False}

@@ -315,3 +315,17 @@ def test_under_install_a_hook_gets_tritons_tuple_and_can_also_read_by_name(warm_
     with tc.install():
         triton.autotune(sized(8, 16), [], pre_hook=hook)(fill)[(1,)](vector(), 5)
     assert seen == {(True, 5, 5, 5, True, None)}
+
+
+@triton.jit
+def key_after_a_config(X, B: tl.constexpr, N, M):
+    tl.store(X + tl.arange(0, B), N + M)
+
+
+@pytest.mark.parametrize("key", [["N"], ["M", "B"]], ids=str)
+def test_a_key_may_follow_a_parameter_that_the_configs_supply(warm_gpu, key):
+    with tc.install():
+        tuned = triton.autotune(sized(8, 16), key)(key_after_a_config)
+        for _ in range(2):
+            tuned[(1,)](vector(), N=5, M=7)
+    assert list(tuned.cache) == [({"N": 5, "M": 7}[key[0]], "torch.float32")]

@@ -104,3 +104,11 @@ def test_a_wrapper_may_have_each_launch_tuned_again(warm_gpu, monkeypatch, forge
         warm_gpu.cost = lambda launch, fastest=fastest: 1 + (fastest != launch.B)
         tuned[(1,)](vector(), 5)
         assert fastest == warm_gpu.launched[-1].B
+
+
+def test_a_wrapper_may_edit_an_only_config(warm_gpu, monkeypatch):
+    tuned = tc.autotune(sized(8), [])(fill)
+    tuned[(1,)](vector(), 5)
+    wrap_run(monkeypatch, lambda tuner, args: tuner.configs[0].kwargs.update(B=16) or args)
+    tuned[(1,)](vector(), 5)
+    assert warm_gpu.launched[-1].B == 16

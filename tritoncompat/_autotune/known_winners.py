@@ -18,13 +18,12 @@ from tritoncompat._base.settings import options_of
 from tritoncompat._triton.launches import copy_config
 from tritoncompat._triton.protocols import Arguments, ConfigLike, TunerLike
 from tritoncompat._triton.tuner import stock
-from tritoncompat._triton.tuner.stock import Key
+from tritoncompat._triton.tuner.stock import IS_POSITIONAL, Key
 
 KeyReader = Callable[[Sequence[object], Arguments], Key]
 
 NO_WINNER = object()
 
-_KEY_ATTRIBUTE = "key_idx" if stock.IS_POSITIONAL else "keys"
 _CONFIG_CLASS = triton.Config
 _TRITONS_ALL_KWARGS = _CONFIG_CLASS.all_kwargs if stock.is_tritons(_CONFIG_CLASS.all_kwargs) else None
 
@@ -48,7 +47,7 @@ class KnownWinners:
         """Do what Triton's `run` does with a known winner, and return its result. Return `NO_WINNER` for a new key."""
         tuner = run.tuner
         keys = self._keys
-        if getattr(tuner, _KEY_ATTRIBUTE) != keys.given:
+        if (tuner.__dict__["key_idx"] if IS_POSITIONAL else tuner.keys) != keys.given:
             keys = self._keys = _KeyMaker(tuner)
         winner = table.get(keys.read(args, kwargs))
         if winner is None:
@@ -84,7 +83,7 @@ class _KeyMaker:
     """Makes keys for a tuner's key arguments as they are `given` now. `read` learns the shapes of calls."""
 
     def __init__(self, tuner: TunerLike) -> None:
-        given = getattr(tuner, _KEY_ATTRIBUTE)
+        given = vars(tuner)["key_idx"] if IS_POSITIONAL else tuner.keys
         self.given = given.copy() if isinstance(given, list | set | dict) else given
         self.read: KeyReader = self._read_and_learn
         self._layout = stock.KeyLayout(list(stock.key_names(tuner)), tuner.arg_names, options_of(tuner).bucket)

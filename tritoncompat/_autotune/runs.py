@@ -20,6 +20,7 @@ from tritoncompat._triton.tuner import stock
 from tritoncompat._triton.tuner.stock import Key
 
 if TYPE_CHECKING:
+    from tritoncompat._autotune.single import Choice
     from tritoncompat._autotune.tune import NewKey
 
 Table = MutableMapping[Key, ConfigLike]
@@ -36,8 +37,8 @@ class Run:
     """The positional arguments by name, which Triton's `run` assigns to the tuner."""
     table: Table | None = None
     """The winners, if this call may tune a new key."""
-    configs: Sequence[ConfigLike] | None = None
-    """The list that Triton's `run` is shown in place of the tuner's."""
+    choice: Choice | None = None
+    """What Triton's `run` is shown in place of the tuner's only config."""
     is_retune = False
     """Whether the key has had a winner, which does not launch with these arguments."""
     new_key: NewKey | None = None

@@ -18,15 +18,20 @@ from tritoncompat._triton.tuner import stock
 
 
 class Choice(NamedTuple):
-    """A config to launch, with its `all_kwargs` as `options`. One with optimisation off has a `kernel` of its own."""
+    """A config to launch, with its `all_kwargs` as `options`, and the `fields` that those were made from.
+
+    One with optimisation off has a `kernel` of its own.
+    """
 
     config: ConfigLike
     options: Arguments
-    kernel: Kernel | None = None
+    fields: Arguments | None
+    kernel: Kernel | None
 
     @staticmethod
     def of(config: ConfigLike, kernel: Kernel) -> Choice:
-        return Choice(config, config.all_kwargs(), None if is_optimized(config) else unoptimized.copy_of(kernel))
+        own_kernel = None if is_optimized(config) else unoptimized.copy_of(kernel)
+        return Choice(config, config.all_kwargs(), stock.fields_of(config), own_kernel)
 
 
 class SingleConfig:
@@ -50,18 +55,26 @@ class SingleConfig:
         self._adapted_options: Arguments = {}
         self._binder: Binder | None = None  # set once the config has been replaced
         self._choices: dict[object, Choice] = {}
+        self._choice_for_all: Choice | None = None
 
     def is_for(self, config: ConfigLike) -> bool:
         """Say whether neither the config has changed, nor the driver, whose vendor decides its options."""
         if config is not self._given or self._driver is not driver.running_driver():
             return False
-        if config.__dict__ == self._given_fields:  # this is quicker than `all_kwargs`
-            return True
         return config.pre_hook is self._given_pre_hook and config.all_kwargs() == self._given_options
 
-    def known(self, args: Sequence[object], kwargs: Arguments) -> Choice | None:
-        """Return the choice that was made for launches like this one, if there is one."""
-        return self._choices.get(self._key(args, kwargs)) if self._choices else None
+    def known(self, config: ConfigLike, args: Sequence[object], kwargs: Arguments) -> Choice | None:
+        """Return the choice that was made for this config and launches like this one, if there is one."""
+        # Nearly every launch ends at this first test.
+        if (
+            self._choice_for_all is not None
+            and config is self._given
+            and config.__dict__ == self._given_fields
+            and self._driver is driver.running_driver()
+            and not settings.is_verify_overridden()
+        ):
+            return self._choice_for_all
+        return self._choices.get(self._key(args, kwargs)) if self._choices and self.is_for(config) else None
 
     def choose(self, benchmarker: Benchmarker) -> Choice:
         """Compile the config for one launch, verify it if that is asked for, and return what to launch."""
@@ -84,6 +97,7 @@ class SingleConfig:
         # Arguments that cannot be bound have no specialization, and their launch is about to fail.
         if self._binder is None or candidate.request is not None:
             self._choices[self._key(arguments.args, arguments.kwargs)] = choice
+        self._choice_for_all = choice if self._binder is None and not self._has_verified else None
         return choice
 
     def _key(self, args: Sequence[object], kwargs: Arguments) -> object:

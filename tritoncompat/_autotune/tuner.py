@@ -8,6 +8,7 @@ it asks for does the whole tune, and the others read the result.
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -24,6 +25,7 @@ from tritoncompat._base.messages import Warnings
 from tritoncompat._base.settings import TuningOptions
 from tritoncompat._prune import specs
 from tritoncompat._prune.selector import ConfigSelector
+from tritoncompat._shim.tracing import traced_as
 from tritoncompat._triton import kernels
 from tritoncompat._triton.launches import LaunchArgs, LaunchSpec, is_one_of, is_optimized
 from tritoncompat._triton.protocols import Arguments, ConfigLike, Kernel, Pruner, Timing
@@ -33,6 +35,8 @@ from tritoncompat._triton.tuner.wrapped_run import RunMethod, WrappedRun
 
 # These hold compiled code, so a copy or a pickle of the tuner starts without them.
 _NOT_COPIED = ("_Tuner__single", "_Tuner__unoptimized", "_Tuner__known_winners")
+
+_PLAIN_GETITEM = Autotuner.__getitem__ if stock.only_forwards(Autotuner.__getitem__) else None
 
 
 def new_tuner(kernel: Kernel, options: TuningOptions, **arguments: Any) -> Tuner:
@@ -96,7 +100,16 @@ class Tuner(Autotuner):  # type: ignore[misc]
 
     # Launching. Every launch runs through this section, where each further call of a function can be measured.
 
+    def __getitem__(self, grid: object) -> Callable[..., object]:
+        if Autotuner.__getitem__ is _PLAIN_GETITEM:
+            return functools.partial(_launch_on_grid, self, grid)
+        launcher: Callable[..., object] = super().__getitem__(grid)
+        return launcher
+
     def run(self, *args: object, **kwargs: object) -> object:
+        return self._tritoncompat_run(args, kwargs)
+
+    def _tritoncompat_run(self, args: Sequence[object], kwargs: Arguments) -> object:
         run = Run()
         run.tuner = self
         run.args = args
@@ -135,7 +148,7 @@ class Tuner(Autotuner):  # type: ignore[misc]
 
     def __launch(self, choice: Choice, run: Run) -> object:
         """Do what Triton's `run` does once it has a config."""
-        config, options, kernel = choice
+        config, options, _, kernel = choice
         self.best_config = config
         if config.pre_hook is not None:
             run.nargs = dict(zip(self.arg_names, run.args, strict=False))
@@ -160,10 +173,12 @@ class Tuner(Autotuner):  # type: ignore[misc]
             # The wrapper may have changed the tuner or the arguments, so all is read again.
             run = current.get()
             if run is not None and run.tuner is tuner:
-                if run.configs is not None and run.configs[0].pre_hook is None:
-                    config = tuner.best_config = run.configs[0]
-                    return tuner.fn.run(*args, **kwargs, **config.all_kwargs())
-                if run.table and len(tuner.__dict__["configs"]) > 1:
+                if run.choice is not None:
+                    config, options, fields, _ = run.choice
+                    if config.pre_hook is None and config.__dict__ == fields:
+                        tuner.best_config = config
+                        return tuner.fn.run(*args, **kwargs, **options)
+                elif run.table and len(tuner.__dict__["configs"]) > 1:
                     compiled = tuner.__known_winners.launch(run, run.table, args, kwargs)
                     if compiled is not NO_WINNER:
                         return compiled
@@ -174,10 +189,10 @@ class Tuner(Autotuner):  # type: ignore[misc]
     def __run_single(self, given: ConfigLike, run: Run) -> object:
         """Launch a tuner's only config, or what has to take its place."""
         single = self.__single
-        if single is None or not single.is_for(given):
-            single = self.__single = SingleConfig(self, given)
-        choice = single.known(run.args, run.kwargs)
-        if choice is None:
+        choice = None if single is None else single.known(given, run.args, run.kwargs)
+        if single is None or choice is None:
+            if single is None or not single.is_for(given):
+                single = self.__single = SingleConfig(self, given)
             return self.__launch_single(single.choose(self.__benchmarker(run.args, run.kwargs)), run)
         try:
             return self.__launch_single(choice, run)
@@ -191,7 +206,7 @@ class Tuner(Autotuner):  # type: ignore[misc]
     def __launch_single(self, choice: Choice, run: Run) -> object:
         if choice.kernel is not None or only_launches(Autotuner.run):
             return self.__launch(choice, run)
-        run.configs = [choice.config]
+        run.choice = choice
         return self.__call_tritons_run(run)
 
     # A winner that has stopped working
@@ -332,7 +347,7 @@ class Tuner(Autotuner):  # type: ignore[misc]
         run = current.get()
         return run if run is not None and run.tuner is self else None
 
-    # Four of Triton's attributes, whose values depend on who reads them. Outside a call, they are in the instance's
+    # Those of Triton's attributes whose values depend on who reads them. Outside a call, they are in the instance's
     # dict. Where Triton's `run` is not skipped it reads the first three at each launch, so they spell out `__own_run`.
 
     @property
@@ -379,7 +394,7 @@ class Tuner(Autotuner):  # type: ignore[misc]
         configs: Sequence[ConfigLike] = self.__dict__["configs"]
         run = current.get()
         if run is not None and run.tuner is self:
-            return run.configs or configs
+            return configs if run.choice is None else [run.choice.config]
         if self._tritoncompat_shows_torch_stock or not is_read_by_torch():
             return configs
         return traced.configs_for_torch(traced.describe(self, self.__warnings), configs)
@@ -387,6 +402,22 @@ class Tuner(Autotuner):  # type: ignore[misc]
     @configs.setter
     def configs(self, configs: Sequence[ConfigLike]) -> None:
         self.__dict__["configs"] = configs
+
+    if stock.IS_POSITIONAL:
+
+        @property
+        def key_idx(self) -> Sequence[int]:
+            """The positions of the key's arguments. Triton's `run` gets those at which it finds them in this call."""
+            run = self.__own_run()
+            is_read_by_triton = sys._getframe(1).f_globals["__name__"] == Autotuner.__module__
+            if run is not None and is_read_by_triton:
+                return stock.key_positions(self, len(run.args), run.kwargs)
+            positions: Sequence[int] = self.__dict__["key_idx"]
+            return positions
+
+        @key_idx.setter
+        def key_idx(self, positions: Sequence[int]) -> None:
+            self.__dict__["key_idx"] = positions
 
     @property
     def early_config_prune(self) -> Pruner | None:
@@ -400,3 +431,20 @@ class Tuner(Autotuner):  # type: ignore[misc]
     @early_config_prune.setter
     def early_config_prune(self, pruner: Pruner | None) -> None:
         self.__dict__["early_config_prune"] = pruner
+
+
+_OUR_RUN = Tuner.run
+
+
+def _call_run(tuner: Tuner, grid: object, /, *args: object, **kwargs: object) -> object:
+    return tuner.run(*args, grid=grid, warmup=False, **kwargs)
+
+
+@traced_as(_call_run)
+def _launch_on_grid(tuner: Tuner, grid: object, /, *args: object, **kwargs: object) -> object:
+    """Call `run` as Triton's `kernel[grid](...)` does. Unless someone has replaced ours, skip copying the arguments."""
+    if type(tuner).run is not _OUR_RUN or "run" in tuner.__dict__ or "grid" in kwargs or "warmup" in kwargs:
+        return tuner.run(*args, grid=grid, warmup=False, **kwargs)
+    kwargs["grid"] = grid
+    kwargs["warmup"] = False
+    return tuner._tritoncompat_run(args, kwargs)

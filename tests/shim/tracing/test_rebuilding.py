@@ -4,7 +4,12 @@ import warnings
 
 import pytest
 import torch
+import torch._dynamo  # before the stand-in takes the place of torch.cuda's events
+import torch.utils._triton
+import triton
 
+import tritoncompat as tc
+from tests.support.tuning import fill, sized, vector
 from tritoncompat._autotune import rebuilding
 from tritoncompat._autotune.rebuilding import TorchSupport
 from tritoncompat._base.messages import Warnings
@@ -40,3 +45,25 @@ def test_a_launch_that_cannot_be_found_in_torchs_frames_gives_a_warning(probe, m
     monkeypatch.setattr(rebuilding, "_TRACING_FUNCTIONS", ("renamed",))
     with pytest.warns(RuntimeWarning, match="cannot see the launches that this torch traces"):
         probe()
+
+
+def test_a_launcher_that_was_made_outside_is_traced_as_tritons_is(warm_gpu, monkeypatch):
+    monkeypatch.setattr(torch.utils._triton, "has_triton", lambda **_: True)  # it wants a GPU
+
+    def launches_in_graph(autotune):
+        launcher = autotune(sized(8, 16), [])(fill)[(1,)]
+        targets = []
+
+        def backend(graph, inputs):
+            targets.extend(str(node.target) for node in graph.graph.nodes)
+            return graph.forward
+
+        def function(x):
+            launcher(x, 5)
+            return x + 1
+
+        torch._dynamo.reset()
+        torch.compile(function, backend=backend)(vector())
+        return sum("triton_kernel_wrapper" in target for target in targets)
+
+    assert launches_in_graph(tc.autotune) == launches_in_graph(triton.autotune) == 1

@@ -12,6 +12,7 @@ import numbers
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar
 
 import triton
@@ -181,8 +182,26 @@ def only_launches(run: object) -> bool:
     return methods_called <= _STEPS_OF_A_TUNE
 
 
+def only_forwards(getitem: object) -> bool:
+    """Say whether this `__getitem__` of a kernel is Triton's plain one, which only passes the grid on to `run`."""
+    if not isinstance(getitem, FunctionType) or getitem.__globals__["__name__"] != "triton.runtime.jit":
+        return False
+    return not getitem.__code__.co_names
+
+
 def key_names(tuner: TunerLike) -> Sequence[str]:
-    return [tuner.arg_names[index] for index in tuner.key_idx] if IS_POSITIONAL else tuner.keys or ()
+    if IS_POSITIONAL:  # during a launch, our tuner's `key_idx` has `key_positions`
+        return [tuner.arg_names[index] for index in vars(tuner)["key_idx"]]
+    return tuner.keys or ()
+
+
+def key_positions(tuner: TunerLike, positional: int, keywords: Collection[str]) -> list[int]:
+    """Return the `key_idx` with which the `run` of 3.0 and 3.1 finds the key's arguments in one call.
+
+    It counts only the parameters that the call passes. So one that a config supplies would shift the later ones.
+    """
+    passed = [name for index, name in enumerate(tuner.arg_names) if index < positional or name in keywords]
+    return [passed.index(name) for name in key_names(tuner) if name in passed]
 
 
 @dataclass(frozen=True)
