@@ -10,7 +10,7 @@ import triton
 import tritoncompat as tc
 from tests.support import faults, stand_in
 from tests.support.build import BUILD, since
-from tests.support.tuning import fill, staged, vector
+from tests.support.tuning import fill, sized, staged, vector
 from tests.support.workloads import gemm, gemm_args, host_gemm, matrix
 
 TOO_BIG = staged(5)[0].all_kwargs()
@@ -92,3 +92,18 @@ def test_a_kernel_that_crashes_llvm_is_the_only_one_to_lose_its_optimiser(gpu, m
     launched = [(hasattr(launch, "DISABLE_LLVM_OPT"), launch.num_stages) for launch in gpu.launched]
     assert launched == [(True, 2), (False, 2)]
     assert "DISABLE_LLVM_OPT" not in os.environ
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("sizes", [(8,), (8, 16)])
+def test_a_tuner_whose_configs_all_crash_llvm_loses_its_optimiser(gpu, monkeypatch, tmp_path, sizes):
+    faults.in_ptx_stage(monkeypatch, lambda options: "DISABLE_LLVM_OPT" in os.environ or abort())
+    with tc.install(winners=tmp_path / "winners.json"):
+        tuner = triton.autotune(sized(*sizes), ["N"])(fill)
+        with pytest.warns(RuntimeWarning, match="crashes the compiler. It runs with LLVM's optimiser off"):
+            tuner[(1,)](vector(), 5)
+        tuner[(1,)](vector(), 5)
+        if len(sizes) > 1:  # another tuner takes the saved winner, and so gives no warning
+            triton.autotune(sized(*sizes), ["N"])(fill)[(1,)](vector(), 5)
+    assert len(gpu.launched) >= 2
+    assert all(hasattr(launch, "DISABLE_LLVM_OPT") for launch in gpu.launched)

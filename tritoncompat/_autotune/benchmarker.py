@@ -19,7 +19,7 @@ from tritoncompat._base import files
 from tritoncompat._prune.policy import Candidate
 from tritoncompat._prune.selector import ConfigSelector, family_of
 from tritoncompat._triton import cache
-from tritoncompat._triton.launches import config_label, is_optimized
+from tritoncompat._triton.launches import config_label, skipped_optimizer
 from tritoncompat._triton.protocols import Arguments, ConfigLike, Timer, Timing, TunerLike
 from tritoncompat._triton.tuner import stock, timing
 from tritoncompat._triton.tuner.timing import Launcher
@@ -121,7 +121,8 @@ class Benchmarker:
         config = candidate.config
         options = config.all_kwargs()
         named = {**self.selector.launch.named_arguments, **self._kwargs, **options}
-        kernel = self._tuner.fn if is_optimized(config) else unoptimized.copy_of(self._tuner.fn)
+        skipped = skipped_optimizer(config)
+        kernel = self._tuner.fn if skipped is None else unoptimized.copy_of(self._tuner.fn, skipped)
 
         def launch_and_read() -> T:
             with self._blaming_faults_on(candidate):

@@ -18,7 +18,7 @@ from tritoncompat._autotune.winners import store
 from tritoncompat._autotune.winners.cache import AutotuneCache, Saved, Winner, milliseconds_of
 from tritoncompat._prune.policy import Candidate
 from tritoncompat._triton.compile import bundled
-from tritoncompat._triton.launches import config_label, is_one_of
+from tritoncompat._triton.launches import config_label, is_one_of, is_optimized
 from tritoncompat._triton.protocols import ConfigLike, Timing
 from tritoncompat._triton.tuner.timing import changed, is_out_of_memory, nudged, numbers_of
 
@@ -48,6 +48,7 @@ class Tune:
         self._offered = self.selector.launch.configs
         self._is_retune = is_retune
         self._is_untimed = False  # timing has proved impossible, for lack of memory or of a way to restore it
+        self._only_builds: list[ConfigLike] = []  # what to launch untimed, where no config compiles as it is
         self._agreement: Agreement | None = None
         # Ranks with frozen winners choose alike without a word.
         if cache is not None and _ranks.membership is not None and not store.is_frozen():
@@ -155,6 +156,9 @@ class Tune:
         references = verifier.to_compile_ahead() if budget is None else []
         while True:
             candidates = self.selector.compiled(configs, shares_code=benchmarker.races, until=until, beside=references)
+            if not is_optimized(candidates[0].config):  # the one build that does not crash the compiler
+                self._only_builds = [candidates[0].config]
+                return {}
             timings = self._time(benchmarker.without_known_faults(candidates), verifier)
             if timings or self._is_untimed:
                 break
@@ -214,7 +218,7 @@ class Tune:
             agreed = self._agreement.winner(with_time(Winner(by_speed[0])), check=Winner)
             order = [agreed.config, *(config for config in by_speed if config is not agreed.config)]
             return with_time(replace(verifier.choose(order, launched), may_save=agreed.may_save))
-        own = with_time(verifier.choose(by_speed or self._in_order([], configs), launched))
+        own = with_time(verifier.choose(by_speed or self._in_order(self._only_builds, configs), launched))
         return self._agreed(own, verifier, launched)
 
     def _agreed(self, own: Winner, verifier: Verifier, launched: Sequence[Candidate] = ()) -> Winner:

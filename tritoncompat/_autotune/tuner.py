@@ -245,6 +245,7 @@ class Tuner(Autotuner):  # type: ignore[misc]
         # The caller is `warmup`, a library's own `run`, or Meta's fork when it is about to read every binary.
         if run is None or run.table is None or getattr(self, "ir_config_prune", None):
             selector = self.__benchmarker(stock.as_warmup_arguments(args), kwargs).selector
+            selector.may_skip_optimizer = False
             return [each.config for each in selector.compiled(offers.best_by_model(self, selector, kwargs))]
         # Taken here, inside Triton's `run`, our lock comes after any that a library has put around that.
         run.hold(runs.tuning_lock(self))
@@ -311,7 +312,7 @@ class Tuner(Autotuner):  # type: ignore[misc]
         if len(new.configs) == 1:  # from 3.8, Triton launches a lone config without a `_bench`
             lone = new.tune.run(new.configs, timed=False)
             new.configs = [lone.winner]
-            if self._tritoncompat_options.verifies():
+            if self._tritoncompat_options.verifies() or not is_optimized(lone.winner):
                 self.__settle(run, lone)
 
     def __settle(self, run: Run, result: TuneResult) -> TuneResult:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tritoncompat._autotune import runs
@@ -106,14 +106,6 @@ def rescue(given: Candidate) -> Rescue | None:
     return Rescue(final, final.request, message)
 
 
-class _LlvmUnoptimized(CompileRequest):
-    """A request that is compiled with LLVM's optimiser off. The variable is set in the worker alone."""
-
-    @property
-    def switch(self) -> str:
-        return "DISABLE_LLVM_OPT"
-
-
 def _warps_that_fit(request: CompileRequest, gpu: Limits) -> int:
     """Return the request's warps, or the largest power of two that the GPU takes if they are too many."""
     warps: int = request.options["num_warps"]
@@ -146,8 +138,8 @@ def _with_fewer_stages(given: Candidate) -> Candidate:
 
 def _without_llvm_optimization(crashed: Candidate) -> Candidate | None:
     """Return a build of a kernel that has crashed the compiler, if LLVM's optimiser was to blame."""
-    values = {field.name: getattr(crashed.request, field.name) for field in fields(CompileRequest)}
-    candidate = _compiled(replace(_LlvmUnoptimized(**values), is_optimized=False), crashed.limits)
+    assert crashed.request is not None
+    candidate = _compiled(replace(crashed.request, skipped_optimizer="llvm"), crashed.limits)
     if candidate.is_too_big:
         candidate = _with_fewer_stages(candidate)
     # Any other build could be left for the launch to compile, but this one must come from a worker.

@@ -20,9 +20,17 @@ from tritoncompat._shim.tracing import concrete
 from tritoncompat._triton import backends, kernels
 from tritoncompat._triton.compile import disk_cache
 from tritoncompat._triton.compile.binding import Binder, CompileRequest
-from tritoncompat._triton.launches import LaunchArgs, LaunchSpec, config_label, is_optimized, with_stages
+from tritoncompat._triton.launches import (
+    LaunchArgs,
+    LaunchSpec,
+    config_label,
+    is_optimized,
+    skipped_optimizer,
+    with_stages,
+    without_optimization,
+)
 from tritoncompat._triton.protocols import ConfigLike
-from tritoncompat._triton.results import FRONT_END, TIMED_OUT, CompileResult, Goal
+from tritoncompat._triton.results import CRASHED, FRONT_END, TIMED_OUT, CompileResult, Goal
 from tritoncompat._triton.targets import Resources, exceeded
 from tritoncompat._triton.tuner import stock
 from tritoncompat.errors import UnsupportedError
@@ -54,6 +62,8 @@ class ConfigSelector:
         self.target = launch.target
         self._is_traced = is_traced
         self.met_io_error = False
+        # Only our own launch can use an unoptimised build. torch and Triton would compile the config again.
+        self.may_skip_optimizer = not is_traced
         # It stands for this selector in a job, which may live on as garbage, and must then not hold the tensors.
         self._token = object()
 
@@ -114,8 +124,8 @@ class ConfigSelector:
                 planned.append(CompileJob(request, goal, bounds, family))
         return planned
 
-    def select(self, given: Sequence[Candidate], assess: Assess, *, may_halve_warps: bool = False) -> Selection:
-        """Apply the policy. A tuner `may_halve_warps`, as a last resort where nothing else lets a config launch."""
+    def select(self, given: Sequence[Candidate], assess: Assess, *, is_tuner: bool = False) -> Selection:
+        """Apply the policy. As a last resort, a tuner gets fewer warps, or LLVM's optimiser off."""
         has_fixed_stages = "num_stages" in self.launch.arguments.kwargs
         rules = policy.Rules(self.options.stages, has_fixed_stages, self.options.fit_each)
         selection = policy.select(given, assess, rules)
@@ -123,11 +133,17 @@ class ConfigSelector:
             return selection
         # Before we say that nothing fits, the shortcut that measured it is checked against a longer compile.
         if _refutes_shortcut(selection.final):
-            return self.select(assess([each.config for each in given]), assess, may_halve_warps=may_halve_warps)
-        if may_halve_warps and any(map(self._could_have_fewer_warps, given)):
+            return self.select(assess([each.config for each in given]), assess, is_tuner=is_tuner)
+        if is_tuner and any(map(self._could_have_fewer_warps, given)):
             with_fewer_warps = policy.select(given, assess, replace(rules, may_halve_warps=True))
             if with_fewer_warps.usable:
                 return with_fewer_warps
+        crashed = [each for each in given if each.result.stage == CRASHED and is_optimized(each.config)]
+        if is_tuner and crashed and self.may_skip_optimizer:
+            # Unoptimised code is slow with any config, so timing them would not be worth their compiles.
+            retried = policy.select(assess([without_optimization(crashed[0].config, "llvm")]), assess, rules)
+            if retried.usable:
+                return Selection(given, {crashed[0]: retried.usable[0]})
         return selection
 
     def failure(self, selection: Selection) -> Exception:
@@ -174,7 +190,7 @@ class ConfigSelector:
             if candidate.result.key:
                 texts[candidate] = disk_cache.earliest_ir(request.name, candidate.result.key)
             if texts.get(candidate) is None:
-                jobs[candidate] = CompileJob(replace(request, is_optimized=True), "ir")
+                jobs[candidate] = CompileJob(replace(request, skipped_optimizer=None), "ir")
         results = service.compile(list(jobs.values()), workers=self.options.workers)
         for candidate, result in zip(jobs, results, strict=True):
             texts[candidate] = next(iter(result.asm.values()), None)
@@ -217,7 +233,7 @@ class ConfigSelector:
 
     def _usable(self, given: Sequence[Candidate], assess: Assess) -> list[Candidate]:
         """Apply the policy for a tuner: warn of what it has done, and raise if nothing is left."""
-        selection = self.select(given, assess, may_halve_warps=True)
+        selection = self.select(given, assess, is_tuner=True)
         usable = selection.usable
         if not usable:
             slow = [candidate for candidate in selection.final if candidate.result.stage == TIMED_OUT]
@@ -226,6 +242,13 @@ class ConfigSelector:
             message = f"{slow[0].result.error} No other config launches, so it is compiled again with no deadline."
             self.warnings.warn(message, once="no deadline")
             return slow[:1]
+        if not selection.has_fit_as_given and not is_optimized(usable[0].config):
+            self.warnings.warn(
+                f"Each config of {self.name} that fits {self.target} crashes the compiler. It runs with LLVM's "
+                f"optimiser off, as under DISABLE_LLVM_OPT=1, which may be slower: {config_label(usable[0].config)}.",
+                once="without LLVM",
+            )
+            return usable
         failed = [(each.config, each.result.error) for each in selection.given if each.result.status == "failed"]
         self.leave_out([(config, error) for config, error in failed if error is not None])
         if selection.has_fit_as_given:
@@ -268,7 +291,7 @@ def _bind(binder: Binder, config: ConfigLike, arguments: LaunchArgs | Exception,
         raise ValueError(f"The launch and the config both set {', '.join(conflicts)}. Remove one of the two.")
     complete = arguments.adding(config.all_kwargs())
     request = binder.bind(complete, concrete) if is_traced else binder.bind(complete)
-    return replace(request, is_optimized=is_optimized(config))
+    return replace(request, skipped_optimizer=skipped_optimizer(config))
 
 
 def _loaded(candidate: Candidate) -> Candidate:

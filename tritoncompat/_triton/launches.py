@@ -6,13 +6,16 @@ import copy
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple, overload
+from typing import Any, Literal, NamedTuple, overload
 
 from tritoncompat._base.messages import did_you_mean
 from tritoncompat._triton.arguments import is_host_descriptor as is_host_descriptor
 from tritoncompat._triton.arguments import leaves as leaves
 from tritoncompat._triton.protocols import Arguments, ConfigLike, Kernel
 from tritoncompat._triton.targets import Target
+
+Optimizer = Literal["last", "llvm"]
+"""An optimiser that a build may go without. The last one is that of ptxas on NVIDIA, and LLVM's elsewhere."""
 
 # The attribute that marks a config of `without_optimization`.
 _UNOPTIMIZED = "_tritoncompat_unoptimized"
@@ -259,11 +262,15 @@ def with_stages(config: ConfigLike, stages: int | None) -> ConfigLike:
     return changed
 
 
-def without_optimization(config: ConfigLike) -> ConfigLike:
-    """Return a copy that is compiled with the assembler's or LLVM's optimisation off."""
+def without_optimization(config: ConfigLike, optimizer: Optimizer = "last") -> ConfigLike:
+    """Return a copy that is compiled with this optimiser off."""
     changed = copy_config(config)
-    vars(changed)[_UNOPTIMIZED] = True
+    vars(changed)[_UNOPTIMIZED] = optimizer
     return changed
+
+
+def skipped_optimizer(config: ConfigLike) -> Optimizer | None:
+    return vars(config).get(_UNOPTIMIZED)
 
 
 def is_optimized(config: ConfigLike) -> bool:
@@ -272,8 +279,9 @@ def is_optimized(config: ConfigLike) -> bool:
 
 def is_same_config(first: ConfigLike, second: ConfigLike) -> bool:
     """Say whether two configs launch alike. Before 3.4, Triton compares configs by identity."""
-    has_same_options = first.all_kwargs() == second.all_kwargs() and is_optimized(first) == is_optimized(second)
-    return has_same_options and first.pre_hook == second.pre_hook
+    has_same_options = first.all_kwargs() == second.all_kwargs()
+    is_compiled_alike = skipped_optimizer(first) == skipped_optimizer(second)
+    return has_same_options and is_compiled_alike and first.pre_hook == second.pre_hook
 
 
 def is_one_of(config: ConfigLike, others: Iterable[ConfigLike]) -> bool:

@@ -156,7 +156,11 @@ class AutotuneCache:
         if origin == wanted:
             return config
         counts = {name: wanted.get(name) for name in self._adjustable if wanted.get(name) != origin.get(name)}
-        config = without_optimization(config) if entries.OPTIMIZE in wanted else copy_config(config)
+        config = copy_config(config)
+        if entries.OPTIMIZE in wanted:
+            config = without_optimization(
+                config, "llvm" if wanted[entries.OPTIMIZE] == entries.WITHOUT_LLVM else "last"
+            )
         for name, count in counts.items():
             if type(count) is not int or not 0 < count <= _LARGEST_COUNT:
                 return None

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Mapping
 from typing import TypedDict, TypeGuard
 
 from tritoncompat._triton.arguments import is_constexpr
-from tritoncompat._triton.launches import is_optimized
+from tritoncompat._triton.launches import skipped_optimizer
 from tritoncompat._triton.protocols import ConfigLike
 
 Plain = dict[str, object]
@@ -21,6 +21,9 @@ Plain = dict[str, object]
 
 OPTIMIZE = "tritoncompat.optimize"
 """A config has this field, as false, if it is compiled with optimisation off. No argument can have such a name."""
+
+WITHOUT_LLVM = "not with LLVM"
+"""The value of that field for a config that crashes LLVM's optimiser, and is compiled without it."""
 
 
 class _Required(TypedDict):
@@ -114,8 +117,8 @@ def plain_config(config: ConfigLike) -> Plain:
             spelt[name] = plain(value)
     if config.pre_hook is not None:
         spelt["pre_hook"] = getattr(config.pre_hook, "__name__", type(config.pre_hook).__name__)
-    if not is_optimized(config):
-        spelt[OPTIMIZE] = False
+    if (skipped := skipped_optimizer(config)) is not None:
+        spelt[OPTIMIZE] = WITHOUT_LLVM if skipped == "llvm" else False
     return dict(sorted(spelt.items()))
 
 

@@ -157,7 +157,7 @@ def _compile_and_load(loaded: _LoadedCase, build: Build) -> None:
 
 def unoptimizing_variable(stem: str) -> str | None:
     """Return the variable that switches the last optimiser off for this GPU."""
-    return replace(_job(stem, Build(0)).request, is_optimized=False).switch
+    return replace(_job(stem, Build(0)).request, skipped_optimizer="last").switch
 
 
 def fastest(stem: str, calls: Sequence[int], seconds: float) -> int:

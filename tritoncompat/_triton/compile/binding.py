@@ -28,7 +28,7 @@ from tritoncompat._base.processes.forked import in_worker
 from tritoncompat._triton import backends, kernels, knobs
 from tritoncompat._triton.arguments import is_host_descriptor, map_leaves
 from tritoncompat._triton.compile import listener
-from tritoncompat._triton.launches import LaunchArgs, TensorSpec
+from tritoncompat._triton.launches import LaunchArgs, Optimizer, TensorSpec
 from tritoncompat._triton.protocols import (
     Arguments,
     Backend,
@@ -57,7 +57,7 @@ class CompileRequest:
     """The arguments of one `triton.compile`: an `ASTSource` of a jitted function, a target and the options.
 
     On a Triton whose launch path we cannot follow there is no `source`, and `warm_up` compiles the launch itself.
-    A request that is not `is_optimized` is compiled with the last optimiser off, which only a worker can do.
+    One with a `skipped_optimizer` needs an environment variable, so only a worker can compile it.
     """
 
     function: JitFunction
@@ -65,7 +65,7 @@ class CompileRequest:
     target: Target
     options: Arguments
     warm_up: Callable[[], CompiledKernelLike] | None = None
-    is_optimized: bool = True
+    skipped_optimizer: Optimizer | None = None
 
     @staticmethod
     def of_compiled(kernel: CompiledKernelLike) -> CompileRequest:
@@ -82,6 +82,10 @@ class CompileRequest:
     @property
     def name(self) -> str:
         return self.function.__name__
+
+    @property
+    def is_optimized(self) -> bool:
+        return self.skipped_optimizer is None
 
     @property
     def attributes(self) -> Any:
@@ -104,10 +108,11 @@ class CompileRequest:
 
     @property
     def switch(self) -> str | None:
-        """The variable that must be set to compile it: for ptxas on NVIDIA, and for LLVM elsewhere."""
+        """The variable that must be set to compile it."""
         if self.is_optimized:
             return None
-        return "DISABLE_PTXAS_OPT" if self.target.backend == "cuda" else "DISABLE_LLVM_OPT"
+        is_ptxas = self.skipped_optimizer == "last" and self.target.backend == "cuda"
+        return "DISABLE_PTXAS_OPT" if is_ptxas else "DISABLE_LLVM_OPT"
 
     @property
     def is_steered(self) -> bool:

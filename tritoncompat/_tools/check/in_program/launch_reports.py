@@ -142,7 +142,7 @@ def for_check(selector: ConfigSelector, launcher: Launcher, call: Call) -> Launc
             report = _report(selector.select([candidate], assess), "plain", call)
             if report.status != "ok":
                 return replace(report, fit=sum(map(_works, given)), depends_on_winner=True)
-    report = _report(selector.select(given, assess, may_halve_warps=launcher == "ours"), launcher, call)
+    report = _report(selector.select(given, assess, is_tuner=launcher == "ours"), launcher, call)
     return _with_rescue(report, launcher, call)
 
 
@@ -163,7 +163,7 @@ def for_bundle(selector: ConfigSelector, launcher: Launcher, call: Call) -> tupl
         return candidates
 
     given = assess(selector.launch.configs)
-    report = _report(selector.select(given, assess, may_halve_warps=launcher == "ours"), launcher, call)
+    report = _report(selector.select(given, assess, is_tuner=launcher == "ours"), launcher, call)
     report = _with_rescue(report, launcher, call)
     first = tried[0]
     if launcher == "rescued" and report.runs_with:
