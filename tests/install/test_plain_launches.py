@@ -2,6 +2,7 @@
 
 import os
 import signal
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -103,7 +104,10 @@ def test_a_tuner_whose_configs_all_crash_llvm_loses_its_optimiser(gpu, monkeypat
         with pytest.warns(RuntimeWarning, match="crashes the compiler. It runs with LLVM's optimiser off"):
             tuner[(1,)](vector(), 5)
         tuner[(1,)](vector(), 5)
-        if len(sizes) > 1:  # another tuner takes the saved winner, and so gives no warning
+    if len(sizes) > 1:  # another tuner takes the saved winner, and so does not meet the crash
+        with tc.install(winners=tmp_path / "winners.json"), warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
             triton.autotune(sized(*sizes), ["N"])(fill)[(1,)](vector(), 5)
+        assert not caught
     assert len(gpu.launched) >= 2
     assert all(hasattr(launch, "DISABLE_LLVM_OPT") for launch in gpu.launched)

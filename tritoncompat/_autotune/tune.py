@@ -231,7 +231,7 @@ class Tune:
         yield from first
         left = [config for config in configs if not is_one_of(config, first)]
         if not first:
-            config = self.selector.first(left).config  # which lowers stages or raises, if none fits as it is
+            config = self.selector.first(left).config  # which reduces its stages or raises, if none fits as it is
             yield config
             left = [other for other in left if other is not config]
         yield from filter(self.selector.launches, left)
