@@ -11,7 +11,7 @@ PROGRAM = """
 import functools, math
 from torch._inductor import async_compile, config
 from tests.support.inductor import outcome
-from tritoncompat._install.polyfills import usage
+from tritoncompat._install.polyfills import compiling, usage
 
 SCALE = 2.5
 SHAPE = (16,)
@@ -36,6 +36,19 @@ def region(x):
 def step():
     torch.compile(region, fullgraph=True)(rand(16, dtype=torch.float32))
 
+@triton.autotune([triton.Config({"IS_SCALED": value}) for value in (False, True)], key=[])
+@triton.jit
+def old_in_last_config(x, IS_SCALED: tl.constexpr):
+    if IS_SCALED:
+        tl.store(x, tl.load(x) * SCALE)
+    else:
+        tl.store(x, tl.load(x) + 1)
+
+def tuned_region(x):
+    y = x + 1
+    old_in_last_config[(1,)](y)
+    return y
+
 def refuse_work(*args, **kwargs):
     raise AssertionError("a worker has no polyfills")
 
@@ -45,6 +58,9 @@ def step_with_workers():
     pool.process_pool = pool.get_worker_pool = staticmethod(functools.cache(refuse_work))
     with config.patch(compile_threads=2, fx_graph_cache=False):
         step()
+    with config.patch(fx_graph_cache=False):
+        torch.compile(tuned_region, fullgraph=True)(rand(16, dtype=torch.float32))
+    assert compiling.uses_of(old_in_last_config.fn)
 
 outcomes = [outcome(step)[0], outcome(step, installed=True)[0], outcome(step)[0]]
 outcomes.append(outcome(step_with_workers, installed=True)[0])

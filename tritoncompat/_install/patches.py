@@ -1,4 +1,4 @@
-"""The changes to Triton that `install` makes. Unless launches are recorded, none is on the path of a launch."""
+"""The changes to Triton that `install` makes. Unless launches are recorded, only `overflows` is on a launch's path."""
 
 from __future__ import annotations
 
@@ -94,8 +94,13 @@ def overflows(undo: ExitStack, replacement: Callable[[CompiledKernelLike], Compi
     Triton keeps the kernel object for later launches, so they cost nothing more. Return False on a Triton whose loading
     cannot be watched.
     """
+    if triton_names.RESCUE.missing():
+        return False
+    original = CompiledKernel._init_handles
 
-    def load(original: Callable[[CompiledKernelLike], object], compiled: CompiledKernelLike) -> object:
+    # Each launch calls this, so it is one plain function. That of `wrap` would cost several times as much.
+    @functools.wraps(original)
+    def load(compiled: CompiledKernelLike) -> object:
         try:
             return original(compiled)
         except OutOfResources as error:
@@ -108,9 +113,7 @@ def overflows(undo: ExitStack, replacement: Callable[[CompiledKernelLike], Compi
         vars(compiled).update(vars(smaller))
         return original(compiled)
 
-    if triton_names.RESCUE.missing():
-        return False
-    wrap(undo, CompiledKernel, "_init_handles", load)
+    replace(undo, CompiledKernel, "_init_handles", load)
     return True
 
 

@@ -26,7 +26,7 @@ from tritoncompat._install.polyfills import usage
 from tritoncompat._shim.language.builtin import source_digest
 from tritoncompat._triton import knobs
 from tritoncompat._triton.compile import keys
-from tritoncompat._triton.protocols import CacheManager, JitFunction, SourceLike
+from tritoncompat._triton.protocols import CacheManager, CompiledKernelLike, JitFunction, SourceLike
 
 GROUP_PREFIX = "polyfilled."
 
@@ -108,6 +108,12 @@ def mark_as_polyfilled(manager: CacheManager, source: SourceLike, uses: set[usag
     """Record that the kernel which this manager is about to store has needed polyfills."""
     # Without a digest it is stored, since Triton loads it from there, and never found again.
     vars(manager)[_FIELD] = {"digest": digest() if _is_all_in_key(source) else "", "uses": sorted(uses)}
+
+
+def polyfills_of(kernel: CompiledKernelLike) -> set[str]:
+    """Return the names of the entries that a compiled kernel has needed."""
+    record = getattr(kernel.metadata, _FIELD, None)
+    return set() if record is None else {name for name, _ in record["uses"]}
 
 
 def remember(function: JitFunction) -> None:

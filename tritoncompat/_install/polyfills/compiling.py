@@ -8,8 +8,10 @@ from __future__ import annotations
 import ast
 import functools
 import hashlib
+import inspect
+import re
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from types import ModuleType
 from typing import Any, TypeVar
@@ -107,11 +109,41 @@ def _make_ir(original: Callable[..., _Result], source: SourceLike, /, *args: obj
 
 def is_distrusted(source: SourceLike) -> bool:
     """Say whether stock Triton may compile the kernel of an `ASTSource` wrongly, or abort on it."""
-    return any(is_source_distrusted(function.src) for function in functions_of(source))
+    if any(is_function_distrusted(function.fn, function.src) for function in functions_of(source)):
+        return True
+    return is_any_distrusted(source.constants.values())
+
+
+def is_any_distrusted(arguments: Iterable[object]) -> bool:
+    """Say whether a launch's arguments include a function of Triton's that an entry distrusts, however it is called."""
+    given = {name for value in arguments if (name := _tritons_name(plain(value))) is not None}
+    entries = [polyfill for polyfill in catalogue.entries() if polyfill.distrusts is not None]
+    return any(polyfill.mentions in given and polyfill.is_needed() for polyfill in entries)
+
+
+def is_function_distrusted(function: Callable[..., object], text: str) -> bool:
+    """Say whether an entry distrusts a function with this source, by what its names stand for."""
+    watched = {polyfill.mentions for polyfill in catalogue.entries() if polyfill.distrusts is not None}
+    for parts, value in keys.outside_values(function, keys.compiled(text)):
+        name = _tritons_name(plain(value))
+        if name in watched:
+            spelling = f"tl.{name}"
+        elif parts[-1] in watched and name is None and value is not keys.MISSING:
+            spelling = "_namesake"  # the user's own function
+        else:
+            continue
+        text = re.sub(rf"(?<![\w.])(?<!def ){re.escape('.'.join(parts))}\b", spelling, text)
+    return _is_source_distrusted(text)
+
+
+def _tritons_name(value: object) -> str | None:
+    """Return the name of one of Triton's own functions, jitted or not, and None for any other value."""
+    function = getattr(value, "fn", value)
+    return function.__name__ if inspect.isfunction(function) and not is_users(function) else None
 
 
 @functools.lru_cache(1024)
-def is_source_distrusted(text: str) -> bool:
+def _is_source_distrusted(text: str) -> bool:
     """Say whether an entry distrusts the function with this source."""
     for polyfill in catalogue.entries():
         if polyfill.distrusts is None or polyfill.mentions not in text:

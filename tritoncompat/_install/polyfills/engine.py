@@ -7,6 +7,7 @@
 | `compiling`, `compiler_site` | The same in Triton's compiler |
 | `interpreting`, `inductor` | In Triton's interpreter, and under `torch.compile` |
 | `caching` | Keep polyfilled kernels from stock Triton |
+| `changed_globals` | Compile a kernel again when a plain global has changed |
 | `names`, `callers`, `lazy_patches` | Supply names and modules to host code, without importing any early |
 | `probes`, `usage`, `cures` | Ask what is needed, record what was used, and tell what would help |
 """
@@ -15,7 +16,7 @@ from __future__ import annotations
 
 from contextlib import ExitStack
 
-from tritoncompat._install.polyfills import caching, catalogue, compiling, inductor, interpreting
+from tritoncompat._install.polyfills import caching, catalogue, changed_globals, compiling, inductor, interpreting
 from tritoncompat._install.polyfills.entry import unless_broken
 
 
@@ -33,6 +34,7 @@ def switch_on(undo: ExitStack) -> None:
             on_failure.pop_all()
     caching.keep_apart(undo)
     compiling.retry_refused_kernels(undo)
+    changed_globals.watch(undo)
     interpreting.retry_failed_launches(undo)
     inductor.follow(undo)
 

@@ -173,7 +173,10 @@ class Polyfill:
     distrusts: Callable[[ast.FunctionDef], bool] | None = None
     """Says whether stock Triton may compile a function wrongly, or abort on it. Its hooks then apply from the start."""
     mentions: str = ""
-    """A word that the source of every distrusted function holds. It spares other functions the probe."""
+    """A word that the source of every distrusted function holds. It spares other functions the probe.
+
+    If it is the name of a function of `tl`, `distrusts` sees that spelled `tl.name`, whatever the source calls it.
+    """
     is_correction: bool = False
     """Whether it changes what stock Triton takes without an error. That goes without saying where it `distrusts`."""
     hooks: Hooks = field(default_factory=Hooks, init=False, repr=False)

@@ -19,12 +19,16 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from types import ModuleType
+from typing import Any
+
+from triton import Config
 
 from tritoncompat._base import patching
 from tritoncompat._install.polyfills import caching, compiling, usage
 from tritoncompat._install.polyfills.lazy_patches import when_imported
+from tritoncompat._triton import kernels
 from tritoncompat._triton.compile import keys
-from tritoncompat._triton.protocols import JitFunction
+from tritoncompat._triton.protocols import JitFunction, Kernel
 from tritoncompat.errors import UnsupportedError
 
 _COPIER = "user_defined_triton_kernel_transitive_closure_source_code"
@@ -34,6 +38,7 @@ _BOUND_BY_INDUCTOR = ("tl", "triton")
 
 _WRAPPER = "torch._inductor.codegen.wrapper"
 _ASYNC_COMPILE = "torch._inductor.async_compile"
+_ANALYSIS = "torch._higher_order_ops.triton_kernel_wrap"
 _AUTOGRAD_CACHE = "torch._functorch._aot_autograd.autograd_cache"
 
 
@@ -42,6 +47,46 @@ def follow(undo: ExitStack) -> None:
     copies = _Copies()
     for name in (_WRAPPER, _ASYNC_COMPILE, _AUTOGRAD_CACHE):
         when_imported(undo, name, copies.patch)
+    when_imported(undo, _ANALYSIS, _examine_every_branch)
+
+
+def _examine_every_branch(undo: ExitStack, analysis: ModuleType) -> None:
+    """torch runs the front end for a tuner's first config alone. Run it for those that may reach other code, too."""
+
+    def generate_ttir(original: Callable[..., object], kernel: Any, /, *args: object, **kwargs: object) -> object:
+        for config in _configs_with_other_branches(kernel):
+            single = copy.copy(kernel)
+            single.configs = [config]
+            with contextlib.suppress(Exception):  # that config's own compile raises it, as on stock
+                original(single, *args, **kwargs)
+        return original(kernel, *args, **kwargs)
+
+    if hasattr(analysis, "generate_ttir"):
+        patching.wrap(undo, analysis, "generate_ttir", generate_ttir)
+
+
+def _configs_with_other_branches(kernel: Kernel) -> list[Config]:
+    """Return one config for each set of values that the kernel's conditions may see, apart from the first config's."""
+    configs: list[Config] = list(getattr(kernel, "configs", ()))
+    if len(configs) < 2 or compiling.uses_of(kernels.function_of(kernel)):
+        return []
+    deciding = _names_that_decide(kernels.function_of(kernel))
+    by_values: dict[str, Config] = {}
+    for config in configs:
+        by_values.setdefault(repr([item for item in config.kwargs.items() if item[0] in deciding]), config)
+    return list(by_values.values())[1:]
+
+
+def _names_that_decide(kernel: JitFunction) -> set[str]:
+    """Return the names on which a condition may depend, directly or through a constexpr or a helper's argument."""
+    functions = compiling.users_functions(kernel)
+    nodes = [node for function in functions for node in ast.walk(function.parse())]
+    parts = [node.test for node in nodes if isinstance(node, ast.If | ast.IfExp)]
+    if not parts:
+        return set()
+    parts += [node.value for node in nodes if isinstance(node, ast.AnnAssign) and node.value is not None]
+    parts += [node for node in nodes if isinstance(node, ast.Call) and not ast.unparse(node.func).startswith("tl.")]
+    return {node.id for part in parts for node in ast.walk(part) if isinstance(node, ast.Name)}
 
 
 class _Copies:

@@ -75,7 +75,7 @@ def _launch(original: Callable[..., object], executor: Any, /, *args: object, **
         return original(executor, *args, **kwargs)
     backups = [(storage, storage.clone()) for storage in _host_storages([*args, *kwargs.values()])]
     stock_error = None
-    if not _is_distrusted(function, set()):
+    if not _is_distrusted(function, set()) and not compiling.is_any_distrusted([*args, *kwargs.values()]):
         try:
             return original(executor, *args, **kwargs)
         except Exception as error:
@@ -121,7 +121,7 @@ def _is_distrusted(function: FunctionType, seen: set[FunctionType]) -> bool:
     if function in seen:
         return False
     seen.add(function)
-    if (text := _source(function)) is not None and compiling.is_source_distrusted(text):
+    if (text := _source(function)) is not None and compiling.is_function_distrusted(function, text):
         return True
     values = [value for _, value in keys.outside_values(function, function.__code__)]
     return any(_is_distrusted(value.fn, seen) for value in values if _is_users_helper(value))

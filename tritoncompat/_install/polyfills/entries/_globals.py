@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 import sys
 
 import triton.language as tl
@@ -13,9 +14,12 @@ from tritoncompat._install.polyfills.site import PythonFunction, Site
 def value_of(site: Site, name: str) -> object:
     """Return a global in the form that a kernel can use, or `NotImplemented` if no release lets a kernel read it."""
     scope = site.generator.gscope
-    if name not in scope or name in site.function.__code__.co_freevars or inspect.isroutine(scope[name]):
+    if name not in scope or name in site.function.__code__.co_freevars:
         return NotImplemented
-    return as_constant(scope[name])
+    value = scope[name]
+    # Any other function that is not jitted would get tensors, and is more likely to lack its decorator by mistake.
+    is_from_math = getattr(value, "__self__", None) is math
+    return NotImplemented if inspect.isroutine(value) and not is_from_math else as_constant(value)
 
 
 def as_constant(value: object) -> object:

@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 import functools
-import weakref
-from collections.abc import Callable
+import linecache
+import sys
+import traceback
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from types import FrameType
 
 from triton.compiler import CompiledKernel
 
-from tritoncompat._base.patching import replace
+from tritoncompat._base.patching import replace, wrap
 from tritoncompat._install.polyfills import callers
 from tritoncompat._install.polyfills.entry import Polyfill, Sample
 from tritoncompat._triton.protocols import CompiledKernelLike, SourceLike
+
+_LEADING = 9
+"""How many arguments a launcher takes before the kernel's own: the grid, the stream, handles and hooks."""
+_NATIVE_CALLERS = frozenset({"triton", "tritoncompat", "torch"})
+"""The packages that call a launcher in this release's form."""
 
 _SAMPLE = """
 @triton.jit
@@ -27,8 +35,8 @@ def launch(x, out):
 
 polyfill = Polyfill(
     name="compiled-launcher",
-    summary="A compiled kernel's `compiled[grid](...)` takes its arguments with the constexprs or without them, as "
-    "long as a program keeps to one form for each kernel. `compiled.run` takes only this release's form.",
+    summary="A compiled kernel's `compiled[grid](...)` takes its arguments with the constexprs or without them. So "
+    "does `compiled.run`, once a file that calls it has compiled or launched a kernel.",
     needed=lambda: True,  # each release takes only one form
     symptoms=[r"function takes exactly \d+ arguments \(\d+ given\)"],
     samples=[
@@ -41,32 +49,105 @@ polyfill = Polyfill(
 @polyfill.on_install
 def accept_both_forms(undo: ExitStack) -> None:
     stock = CompiledKernel.__getitem__
-    # The identities of the kernels that were launched in this release's form. A program is written for one form, so
-    # their launches need no further look.
-    native: set[int] = set()
 
     @functools.wraps(stock)
     def with_grid(compiled: CompiledKernelLike, grid: object) -> Callable[..., object]:
         run: Callable[..., object] = stock(compiled, grid)
-        if id(compiled) in native or not hasattr(compiled.src, "fn"):  # one compiled from IR has no constexprs
-            return run
+        source = compiled.src
 
-        def launch(*args: object, **kwargs: object) -> object:
+        def launch(*args: object, stream: object = None) -> object:
             # The signature lists just the arguments that this release's launcher takes.
-            if len(args) != len(compiled.src.signature):
-                args = _in_native_form(compiled.src, args)
-            elif id(compiled) not in native:
-                native.add(id(compiled))
-                weakref.finalize(compiled, native.discard, id(compiled))
-            return run(*args, **kwargs)
+            if len(args) != len(source.signature):
+                args = _in_native_form(source, args)
+            return run(*args) if stream is None else run(*args, stream=stream)
 
         return launch
 
     replace(undo, CompiledKernel, "__getitem__", with_grid)
 
 
+@polyfill.on_install
+def accept_both_forms_in_run(undo: ExitStack) -> None:
+    """Every launch reads `compiled.run`, so that is patched only once a program shows that it calls it directly."""
+    later = undo.enter_context(ExitStack())
+    is_patched = False
+
+    def construct(original: Callable[..., None], /, *args: object, **kwargs: object) -> None:
+        nonlocal is_patched
+        original(*args, **kwargs)
+        if not is_patched and any(map(_calls_launchers, _files_of_program())):
+            is_patched = True
+            _patch_run(later)
+
+    wrap(undo, CompiledKernel, "__init__", construct)
+
+
+def _files_of_program() -> Iterator[str]:
+    """Yield the files of the code that is asking for a kernel."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if _is_programs(frame):
+            yield frame.f_code.co_filename
+
+
+def _is_programs(frame: FrameType) -> bool:
+    package = str(frame.f_globals.get("__name__", "")).partition(".")[0]
+    return package not in _NATIVE_CALLERS and package not in sys.stdlib_module_names
+
+
+@functools.cache
+def _calls_launchers(path: str) -> bool:
+    """A direct call of a launcher has to pass this attribute of the kernel, which has no other use."""
+    return any("packed_metadata" in line for line in linecache.getlines(path))
+
+
+def _patch_run(undo: ExitStack) -> None:
+    stock = vars(CompiledKernel).get("run")  # a property from 3.5, and before that an attribute of each kernel
+
+    def get_launcher(compiled: CompiledKernelLike) -> object:
+        if stock is None and "run" not in vars(compiled):
+            raise AttributeError("run")
+        launcher = vars(compiled)["run"] if stock is None else stock.__get__(compiled)
+        caller = sys._getframe(1)
+        if caller.f_code.co_name == "__getattribute__" and caller.f_back is not None:
+            caller = caller.f_back
+        return _Launcher(launcher, compiled.src) if _is_programs(caller) else launcher
+
+    def set_launcher(compiled: CompiledKernelLike, launcher: object) -> None:
+        if stock is None:
+            vars(compiled)["run"] = launcher
+        else:
+            stock.__set__(compiled, launcher)
+
+    replace(undo, CompiledKernel, "run", property(get_launcher, set_launcher))
+
+
+class _Launcher:
+    """Stands for a kernel's launcher, and takes both forms of its arguments."""
+
+    __slots__ = ("_launcher", "_source")
+    _launcher: Callable[..., object]
+    _source: SourceLike
+
+    def __init__(self, launcher: Callable[..., object], source: SourceLike) -> None:
+        object.__setattr__(self, "_launcher", launcher)
+        object.__setattr__(self, "_source", source)
+
+    def __call__(self, *args: object) -> object:
+        if len(args) != _LEADING + len(self._source.signature):
+            args = (*args[:_LEADING], *_in_native_form(self._source, args[_LEADING:]))
+        return self._launcher(*args)
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(object.__getattribute__(self, "_launcher"), name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        setattr(self._launcher, name, value)
+
+
 def _in_native_form(source: SourceLike, args: tuple[object, ...]) -> tuple[object, ...]:
     """Return the arguments of the other form as this release takes them, and any others as they are."""
+    if not hasattr(source, "fn"):  # a kernel that was compiled from IR has no constexprs
+        return args
     parameters = source.fn.params
     taken = [each for each in parameters if each.name in source.signature or each.num in source.signature]
     variables = [each for each in parameters if not each.is_constexpr]

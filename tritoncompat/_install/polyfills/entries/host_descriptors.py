@@ -63,7 +63,7 @@ polyfill = Polyfill(
 )
 
 
-class _Launches:
+class Launches:
     """Sends each launch that has a descriptor to a widened kernel, from the first call of `watch`."""
 
     def __init__(self, undo: ExitStack) -> None:
@@ -147,6 +147,6 @@ def _interpret(original: Callable[..., object], executor: Any, /, *args: object,
 
 @polyfill.on_install
 def supply_module(undo: ExitStack) -> None:
-    launches = _Launches(undo.enter_context(ExitStack()))  # `undo` is emptied before the class is taken
+    launches = Launches(undo.enter_context(ExitStack()))  # `undo` is emptied before the class is taken
     _tensor_descriptor_module.when_taken(undo, launches.watch)
     names.supply_module(undo, polyfill, _MODULE, _tensor_descriptor_module.__name__)

@@ -67,6 +67,20 @@ _HOLDERS = Sample(
     expected=[17, 18, 19, 20],
 )
 
+_IMPORTED = Sample(
+    """
+    from math import sqrt
+
+    @triton.jit
+    def kernel(x_ptr, out_ptr):
+        SIZE: tl.constexpr = 4
+        offsets = tl.arange(0, SIZE)
+        tl.store(out_ptr + offsets, tl.load(x_ptr + offsets) * sqrt(SIZE))
+    """,
+    given=[1, 2, 3, 4],
+    expected=[2, 4, 6, 8],
+)
+
 
 def _is_needed() -> bool:
     # It gates only the patch of the hasher, and `install` must not compile. Releases that refuse plain globals track
@@ -78,10 +92,10 @@ polyfill = Polyfill(
     name="plain-globals",
     summary=(
         "A kernel may read a plain global: a number, a string, a tuple, an enum, or a class or object with such "
-        "attributes. Its value is part of the cache key."
+        "attributes. Its value is part of the cache key, and a launch after it has changed compiles again."
     ),
     needed=_is_needed,
-    samples=[_NUMBERS, _HOLDERS],
+    samples=[_NUMBERS, _HOLDERS, _IMPORTED],
     rewrites=[ScanRule("plain_global")],
     supplies=["form:plain_global"],
     implies=["rules-of-3.1"],

@@ -47,11 +47,13 @@ def _has_axis() -> bool:
 
 def _may_be_wrong(function: ast.FunctionDef) -> bool:
     """Say whether a function's source has a softmax that is neither along the first axis nor keeps its dimensions."""
+    callees = {node.func for node in ast.walk(function) if isinstance(node, ast.Call)}
     for node in ast.walk(function):
+        if isinstance(node, ast.Attribute) and node.attr == "softmax" and node not in callees:
+            return True  # it is handed on, to be called with any axis
         if isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] == "softmax":
-            # A method has no block among its arguments. The text cannot tell it from a module's function, except for
-            # the usual names of the module.
-            is_function = ast.unparse(node.func) in ("softmax", "tl.softmax", "triton.language.softmax")
+            # A method has no block among its arguments. The function has this spelling, whatever the user's was.
+            is_function = ast.unparse(node.func) == "tl.softmax"
             given = dict(zip(("dim", "keep_dims"), node.args[is_function:], strict=False))
             given.update((keyword.arg or "", keyword.value) for keyword in node.keywords)
             texts = {name: ast.unparse(value) for name, value in given.items()}
