@@ -25,8 +25,14 @@ def factors(compiled):
     return [float(text) for text in re.findall(r"arith.constant (\S+) : f32", compiled.asm["ttir"])]
 
 
-@pytest.mark.parametrize("read", ["SCALE", "Settings.SCALE", "settings.SCALE", "SCALES[0]"])
-def test_a_launch_after_a_plain_global_has_changed_has_the_new_value(read, warm_gpu):
+TUNER = "@triton.autotune([triton.Config({}, num_warps=warps) for warps in (1, 2)], key=[])"
+
+
+@pytest.mark.parametrize(
+    ("read", "tuner"),
+    [("SCALE", ""), ("Settings.SCALE", ""), ("settings.SCALE", ""), ("SCALES[0]", ""), ("Settings.SCALE", TUNER)],
+)
+def test_a_launch_after_a_plain_global_has_changed_has_the_new_value(read, tuner, warm_gpu):
     program = module(f"""
         class Settings:
             pass
@@ -42,6 +48,7 @@ def test_a_launch_after_a_plain_global_has_changed_has_the_new_value(read, warm_
         def scaled(x):
             return x * {read}
 
+        {tuner}
         @triton.jit
         def kernel(x_ptr):
             tl.store(x_ptr, scaled(tl.load(x_ptr)))
@@ -53,7 +60,7 @@ def test_a_launch_after_a_plain_global_has_changed_has_the_new_value(read, warm_
             launched.append(program.kernel[(1,)](X))
     assert [factors(each) for each in launched] == [[3.0], [3.0], [7.0], [3.0]]
     assert launched[0] is launched[1]
-    assert program.kernel.pre_run_hooks == []
+    assert (program.kernel.fn if tuner else program.kernel).pre_run_hooks == []
 
 
 def test_an_edited_function_argument_gives_another_kernel(warm_gpu):

@@ -83,7 +83,10 @@ class _Relay:
 
     def _without_builder(self, method: Callable[..., object], /, *args: object, **kwargs: object) -> object:
         kwargs.pop("builder", None)
-        return method(*(value for value in args if value is not self._builder), **kwargs)
+        operands = [value for value in args if value is not self._builder]
+        if "sanitize_overflow" in inspect.signature(method).parameters and len(operands) < 3:
+            kwargs.setdefault("sanitize_overflow", False)  # up to 3.1, `add`, `sub` and `mul` had no such check
+        return method(*operands, **kwargs)
 
     def _copy_of(self, function: FunctionType) -> FunctionType:
         scope = {**function.__globals__, _RELAY: self}

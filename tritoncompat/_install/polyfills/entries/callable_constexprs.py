@@ -27,7 +27,7 @@ def _is_needed() -> bool:
 
 polyfill = Polyfill(
     name="callable-constexprs",
-    summary="A constexpr argument may be a jitted function, or a `tl.constexpr(...)`.",
+    summary="A constexpr argument may be a jitted function, a builtin such as `tl.exp`, or a `tl.constexpr(...)`.",
     needed=_is_needed,
     symptoms=[r"Callable constexpr at index \w+ is not supported"],
     samples=[
@@ -63,7 +63,8 @@ def accept_callables(undo: ExitStack) -> None:
 
 
 def _is_other_callable(value: object) -> bool:
-    if isinstance(value, _ACCEPTED) and _is_argument_of_launch() and not callers.has_fallback(TypeError):
+    is_accepted = isinstance(value, _ACCEPTED) or hasattr(value, tl.core.TRITON_BUILTIN)
+    if is_accepted and _is_argument_of_launch() and not callers.has_fallback(TypeError):
         polyfill.note_use()
         return False
     return callable(value)

@@ -23,6 +23,8 @@ _SAMPLE = Sample(
             x += x.dtype.primitive_bitwidth // 8
         if x.dtype.primitive_bitwidth == 16:
             x += 100
+        if x.dtype.name == "fp16":
+            x += 100
         tl.store(out_ptr + offsets, x)
     """,
     given=[1, 2, 3, 4],
@@ -51,9 +53,9 @@ def negate_plain_value(site: Site, node: ast.UnaryOp) -> object:
 
 @polyfill.on_operator
 def wrap_left_operand(site: Site, operation: Operation) -> object:
-    """Python's number does not know a constexpr, and Triton does not ask the constexpr in turn."""
-    is_plain_number = isinstance(operation.left, bool | int | float)
-    if site.generator is None or not is_plain_number or not isinstance(operation.right, tl.constexpr):
+    """Python's number or string does not know a constexpr, and Triton does not ask the constexpr in turn."""
+    is_plain = isinstance(operation.left, bool | int | float | str)
+    if site.generator is None or not is_plain or not isinstance(operation.right, tl.constexpr):
         return NotImplemented
     if operation.operator in (ast.Is, ast.IsNot):
         return NotImplemented

@@ -104,6 +104,8 @@ def find_moved_name(site: Site, owner: object, name: str) -> object:
     module = _libdevice.module_name(owner)
     if owner is tl and name == "libdevice":
         return _PLACEHOLDER
+    if name == "uint32_to_uniform_float" and (owner is tl or owner is tl.random):
+        return tl.uint_to_uniform_float
     if module in (_MATH, _OLD_LIBDEVICE):
         if name in _NOW_IN_LANGUAGE:
             return getattr(tl, _NOW_IN_LANGUAGE[name])

@@ -11,7 +11,7 @@ import triton.language as tl
 from triton.runtime.jit import DependenciesFinder
 
 from tritoncompat._base import patching
-from tritoncompat._install.polyfills.entries import _globals
+from tritoncompat._install.polyfills.entries import _globals, _hashing
 from tritoncompat._install.polyfills.entry import Polyfill, Sample, ScanRule
 from tritoncompat._install.polyfills.site import Site
 
@@ -36,6 +36,7 @@ _NUMBERS = Sample(
 _HOLDERS = Sample(
     """
     import enum
+    import threading
 
     class Mode(enum.Enum):
         ADD = 1
@@ -47,6 +48,7 @@ _HOLDERS = Sample(
     class Settings:
         def __init__(self):
             self.step = 10
+            self.lock = threading.Lock()
 
     SHAPE = (4,)
     MODE = Mode.ADD
@@ -120,6 +122,21 @@ def compare_objects_by_identity(undo: ExitStack) -> None:
         return value
 
     patching.wrap(undo, DependenciesFinder, "visit_Name", visit_name)
+
+
+@polyfill.on_install
+def skip_objects_without_copies(undo: ExitStack) -> None:
+    """The hasher keeps a deep copy of each global, and some objects allow none. What is read of them is in the key."""
+
+    def record_reference(original: Callable[..., None], finder: Any, value: object, *place: object) -> None:
+        try:
+            original(finder, value, *place)
+        except TypeError as error:
+            if "cannot pickle" not in str(error):
+                raise
+            _hashing.note_use(polyfill, finder)
+
+    _hashing.wrap_hasher(undo, "record_reference", record_reference)
 
 
 def _never_equals(kept: object, value: object) -> bool:
