@@ -16,7 +16,7 @@ import triton.language as tl
 from triton.compiler import CompiledKernel
 
 from tritoncompat._base import patching
-from tritoncompat._install.polyfills import caching, compiling
+from tritoncompat._install.polyfills import caching, compiling, usage
 from tritoncompat._triton.compile import keys
 from tritoncompat._triton.protocols import CompiledKernelLike, JitFunction
 
@@ -29,10 +29,13 @@ def watch(undo: ExitStack) -> None:
 
     def construct(original: Callable[..., None], compiled: CompiledKernelLike, /, *args: Any, **kwargs: Any) -> None:
         original(compiled, *args, **kwargs)
-        if not _ENTRIES.isdisjoint(caching.polyfills_of(compiled)):
-            kernel = compiled.src.fn
-            if not any(isinstance(hook, _Watch) for hook in kernel.pre_run_hooks):
-                kernel.pre_run_hooks.append(_Watch(kernel, compiling.functions_of(compiled.src)))
+        if _ENTRIES.isdisjoint(caching.polyfills_of(compiled)):
+            return
+        kernel = compiled.src.fn
+        # Inductor runs no hooks of its copies, and it pickles them, which a hook that holds a module would prevent.
+        is_inductors = usage.package_of(kernel.__module__ or "") == "torch.compile"
+        if not is_inductors and not any(isinstance(hook, _Watch) for hook in kernel.pre_run_hooks):
+            kernel.pre_run_hooks.append(_Watch(kernel, compiling.functions_of(compiled.src)))
 
     def remove_hooks() -> None:
         for kernel in caching.remembered():
