@@ -160,6 +160,7 @@ INDUCTOR_POLYFILLS = Feature(
             "torch._inductor.codegen.wrapper:user_defined_triton_kernel_transitive_closure_source_code", optional=True
         ),
         Name("torch._functorch._aot_autograd.autograd_cache:AOTAutogradCache.save", optional=True),
+        Name("torch._higher_order_ops.triton_kernel_wrap:generate_ttir", optional=True),
     ),
 )
 

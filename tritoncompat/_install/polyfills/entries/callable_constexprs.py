@@ -63,6 +63,8 @@ def accept_callables(undo: ExitStack) -> None:
 
 
 def _is_other_callable(value: object) -> bool:
+    if type(value) is tuple:  # each launch asks this of its grid
+        return False
     is_accepted = isinstance(value, _ACCEPTED) or hasattr(value, tl.core.TRITON_BUILTIN)
     if is_accepted and _is_argument_of_launch() and not callers.has_fallback(TypeError):
         polyfill.note_use()

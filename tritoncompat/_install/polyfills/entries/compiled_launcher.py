@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import ast
 import functools
+import inspect
 import linecache
 import sys
+import textwrap
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from types import FrameType
+from typing import Any, TypeGuard
 
 from triton.compiler import CompiledKernel
 
@@ -21,6 +25,12 @@ _LEADING = 9
 """How many arguments a launcher takes before the kernel's own: the grid, the stream, handles and hooks."""
 _NATIVE_CALLERS = frozenset({"triton", "tritoncompat", "torch"})
 """The packages that call a launcher in this release's form."""
+
+# The signature lists just the arguments that this release's launcher takes.
+_CHECK = """
+if len({args}) != len({source}.signature):
+    {args} = _in_native_form(self.src, {args})
+"""
 
 _SAMPLE = """
 @triton.jit
@@ -48,22 +58,32 @@ polyfill = Polyfill(
 
 @polyfill.on_install
 def accept_both_forms(undo: ExitStack) -> None:
-    stock = CompiledKernel.__getitem__
+    """Programs use `compiled[grid]` for its speed, so the check goes into a copy of Triton's method, not around it."""
+    stock = inspect.unwrap(CompiledKernel.__getitem__)
+    lines, first_line = inspect.getsourcelines(stock)
+    (method,) = ast.increment_lineno(ast.parse(textwrap.dedent("".join(lines))), first_line - 1).body
+    runners = [node for node in ast.walk(method) if _is_runner(node)]
+    if not runners:
+        raise LookupError("CompiledKernel.__getitem__ defines no function that calls the launcher")
+    # Up to 3.4, reading any attribute of a kernel runs a method in Python.
+    source = "_attribute_of(self, 'src')" if "__getattribute__" in vars(CompiledKernel) else "self.src"
+    for runner in runners:
+        (check,) = ast.parse(_CHECK.format(args=runner.args.vararg and runner.args.vararg.arg, source=source)).body
+        for node in ast.walk(check):
+            ast.copy_location(node, runner)
+        runner.body.insert(0, check)
 
-    @functools.wraps(stock)
-    def with_grid(compiled: CompiledKernelLike, grid: object) -> Callable[..., object]:
-        run: Callable[..., object] = stock(compiled, grid)
-        source = compiled.src
+    # The copy has Triton's own globals, and gets our two names from a function around it.
+    factory: Any = ast.parse("def make(_attribute_of, _in_native_form): return __getitem__")
+    factory.body[0].body.insert(0, method)
+    made: dict[str, Any] = {}
+    exec(compile(factory, stock.__code__.co_filename, "exec", dont_inherit=True), stock.__globals__, made)
+    with_grid = made["make"](object.__getattribute__, _in_native_form)
+    replace(undo, CompiledKernel, "__getitem__", functools.update_wrapper(with_grid, stock))
 
-        def launch(*args: object, stream: object = None) -> object:
-            # The signature lists just the arguments that this release's launcher takes.
-            if len(args) != len(source.signature):
-                args = _in_native_form(source, args)
-            return run(*args) if stream is None else run(*args, stream=stream)
 
-        return launch
-
-    replace(undo, CompiledKernel, "__getitem__", with_grid)
+def _is_runner(node: ast.AST) -> TypeGuard[ast.FunctionDef]:
+    return isinstance(node, ast.FunctionDef) and node.args.vararg is not None and "self.run(" in ast.unparse(node)
 
 
 @polyfill.on_install
@@ -108,7 +128,7 @@ def _patch_run(undo: ExitStack) -> None:
             raise AttributeError("run")
         launcher = vars(compiled)["run"] if stock is None else stock.__get__(compiled)
         caller = sys._getframe(1)
-        if caller.f_code.co_name == "__getattribute__" and caller.f_back is not None:
+        while caller.f_code.co_name in ("__getattr__", "__getattribute__") and caller.f_back is not None:
             caller = caller.f_back
         return _Launcher(launcher, compiled.src) if _is_programs(caller) else launcher
 
