@@ -80,6 +80,28 @@ def test_an_edited_function_argument_gives_another_kernel(warm_gpu):
             assert factors(program.kernel[(1,)](X, program.activation)) == [scale]
 
 
+@pytest.mark.skipif(since(3, 3), reason="this Triton takes function arguments by itself")
+def test_function_arguments_of_one_name_give_a_kernel_each(warm_gpu):
+    program = module("""
+        @triton.jit
+        def activation(x):
+            return x * 3.0
+
+        first = activation
+
+        @triton.jit
+        def activation(x):
+            return x * 7.0
+
+        @triton.jit
+        def kernel(x_ptr, ACTIVATION: tl.constexpr):
+            tl.store(x_ptr, ACTIVATION(tl.load(x_ptr)))
+    """)
+    with tc.install():
+        launched = [program.kernel[(1,)](X, each) for each in (program.first, program.activation, program.first)]
+    assert [factors(each) for each in launched] == [[3.0], [7.0], [3.0]]
+
+
 @pytest.mark.parametrize(
     ("head", "call", "is_along_rows"),
     [

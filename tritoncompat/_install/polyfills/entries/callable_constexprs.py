@@ -19,6 +19,9 @@ from tritoncompat._triton.protocols import SourceLike
 
 _ACCEPTED = (tl.constexpr, jit.JITFunction)
 
+_passed: dict[str, list[object]] = {}
+"""The jitted functions that launches have been given, and their namesakes, by their text."""
+
 
 def _is_needed() -> bool:
     launch = getattr(unpatched(jit.JITFunction)["run"], "__code__", None)
@@ -60,6 +63,7 @@ def accept_callables(undo: ExitStack) -> None:
     # The refusal is a line in the middle of the launch, whose only handle is the builtin that it calls.
     replace(undo, jit, "callable", _is_other_callable)
     wrap(undo, ASTSource, "hash", _hash)
+    wrap(undo, jit.JITFunction, "__repr__", _distinct_text)
 
 
 def _is_other_callable(value: object) -> bool:
@@ -68,6 +72,8 @@ def _is_other_callable(value: object) -> bool:
     is_accepted = isinstance(value, _ACCEPTED) or hasattr(value, tl.core.TRITON_BUILTIN)
     if is_accepted and _is_argument_of_launch() and not callers.has_fallback(TypeError):
         polyfill.note_use()
+        if isinstance(function := plain(value), jit.JITFunction):
+            _passed.setdefault(repr(function), [function])
         return False
     return callable(value)
 
@@ -75,6 +81,17 @@ def _is_other_callable(value: object) -> bool:
 def _is_argument_of_launch() -> bool:
     """`triton.jit` and `add_pre_run_hook` also ask whether something is callable."""
     return sys._getframe(2).f_code.co_name == "run"
+
+
+def _distinct_text(original: Callable[[object], str], function: object) -> str:
+    """A launch finds its binary by its constants' text, so a namesake of a function that was passed gets a number."""
+    text = original(function)
+    namesakes = _passed.get(text)
+    if namesakes is None or namesakes[0] is function:
+        return text
+    if not any(each is function for each in namesakes):
+        namesakes.append(function)
+    return f"{text}#{[id(each) for each in namesakes].index(id(function))}"
 
 
 def _hash(original: Callable[[SourceLike], str], source: SourceLike) -> str:
