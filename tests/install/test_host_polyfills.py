@@ -315,4 +315,4 @@ def test_a_raw_descriptor_starts_with_its_tensors_address_as_a_real_one_does(des
 def test_a_launch_for_amd_takes_zero_stages():
     with stand_in.gpu("gfx942") as gpu, tc.install():
         user_code(SCALE)[(1,)](torch.ones(1), 2, 5, num_stages=0)
-    assert gpu.launched[-1].num_stages == (2 if BUILD in ("3.2", "3.3") else 0)
+    assert gpu.launched[-1].num_stages == (2 if BUILD in ("3.2", "3.3", "3.4", "3.5") else 0)

@@ -134,9 +134,13 @@ def _with_default_counts(parse: Callable[[Any, Arguments], Any], backend: object
 
 
 def _refuses_zero_stages(backend: object) -> bool:
-    """Say whether this is an AMD backend that asserts against `num_stages=0`, which once turned its pipeliner on."""
+    """Say whether this is an AMD backend that refuses `num_stages=0`, which once turned its pipeliner on."""
     lowering = getattr(getattr(type(backend), "make_ttgir", None), "__code__", None)
-    return lowering is not None and any("num_stages == 0" in str(constant) for constant in lowering.co_consts)
+    if lowering is None:
+        return False
+    # Some assert against it. Others give their pipeliner a count of prefetches, which must be below that of stages.
+    is_asserted = any("num_stages == 0" in str(constant) for constant in lowering.co_consts)
+    return is_asserted or "global_prefetch" in lowering.co_varnames
 
 
 def _variables_of_launch(keywords: Arguments) -> Arguments | None:
