@@ -65,7 +65,7 @@ def is_interpreting() -> bool:
 def option_names() -> frozenset[str]:
     """Return the options of every backend that this Triton has."""
     # Up to 3.3 a backend's module is not in sys.modules.
-    modules = [backend.compiler.parse_options.__globals__ for backend in backends.values()]
+    modules = [inspect.unwrap(backend.compiler.parse_options).__globals__ for backend in backends.values()]
     classes = [value for module in modules for name, value in module.items() if name.endswith("Options")]
     return frozenset(name for kind in classes for name in getattr(kind, "__dataclass_fields__", ()))
 
@@ -151,7 +151,8 @@ def toolchain(target: Target) -> str:
 def forget_toolchain(target: Target) -> None:
     """In a fork: have Triton look for its assembler again, as a new process would."""
     backend = type(backend_for(target))
-    for member in (*vars(backend).values(), *backend.parse_options.__globals__.values()):
+    module_globals = inspect.unwrap(backend.parse_options).__globals__  # a polyfill may have wrapped the method
+    for member in (*vars(backend).values(), *module_globals.values()):
         if hasattr(type(member), "cache_clear"):
             member.cache_clear()
 
