@@ -47,10 +47,10 @@ if TYPE_CHECKING:
     from tritoncompat._triton.results import Answer as Answer
     from tritoncompat._triton.results import Compiled as Compiled
     from tritoncompat._triton.results import PruneResult as PruneResult
-    from tritoncompat._triton.results import Resources as Resources
     from tritoncompat._triton.results import Status as Status
     from tritoncompat._triton.results import Verdict as Verdict
     from tritoncompat._triton.targets import Limits as Limits
+    from tritoncompat._triton.targets import Resources as Resources
     from tritoncompat._triton.targets import Target as Target
     from tritoncompat.errors import CompilerCrashError as CompilerCrashError
     from tritoncompat.errors import ConfigError as ConfigError

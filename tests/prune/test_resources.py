@@ -13,7 +13,7 @@ from tests.support.build import BUILD, IS_SNAPSHOT, RELEASE, TARGETS, since
 from tests.support.expected import yes
 from tests.support.workloads import KINDS, gemm, gemm_args, tile
 from tritoncompat._shim.probes import kernels as probe_kernels
-from tritoncompat._triton.compile import pipeline
+from tritoncompat._triton.compile import inspection
 
 SMALL = tile(32, 32, 32, 2, warps=4).all_kwargs()
 
@@ -147,4 +147,4 @@ def copies_a_block(X, OFFSET: tl.constexpr):
 @pytest.mark.parametrize(("offset", "misaligned_bytes"), [(8, 0), (3, 6)])
 def test_the_code_shows_its_need_of_an_allocator_and_a_misaligned_offset(offset, misaligned_bytes):
     compiled = tc.compile(copies_a_block, (tc.TensorSpec((64, 64), "float16"), offset), target="sm_90")
-    assert pipeline.launch_needs(compiled.asm["ttgir"]) == (True, misaligned_bytes)
+    assert inspection.launch_needs(compiled.asm["ttgir"]) == (True, misaligned_bytes)

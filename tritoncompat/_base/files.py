@@ -13,8 +13,6 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from tritoncompat._base.json_files import Format as Format
-from tritoncompat._base.json_files import read as read
 from tritoncompat._base.locks import FileLock
 from tritoncompat.errors import InputError
 

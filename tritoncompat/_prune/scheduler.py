@@ -22,8 +22,8 @@ from typing import Any, Protocol
 
 from tritoncompat._base import settings
 from tritoncompat._base.locks import FileLock
-from tritoncompat._base.processes.forked import Outcome
 from tritoncompat._base.processes.pool import WorkerPool
+from tritoncompat._base.processes.worker_loop import Outcome
 from tritoncompat._triton import cache
 
 # Each worker is forked from the thread that waits. Beyond this count, that takes longer than a further worker saves.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from tritoncompat._prune.pre_hooks import after_hooks as after_hooks
 from tritoncompat._shim.host.configs import Adapter
 from tritoncompat._shim.targets import resolve
 from tritoncompat._triton import kernels

@@ -16,7 +16,8 @@ from dataclasses import astuple, dataclass, replace
 from tritoncompat._base import files, settings
 from tritoncompat._base.messages import MACHINE_TROUBLE, causes, diagnostics, summary, warn
 from tritoncompat._base.processes import pool
-from tritoncompat._base.processes.forked import Outcome, in_worker
+from tritoncompat._base.processes.forked import in_worker
+from tritoncompat._base.processes.worker_loop import Outcome
 from tritoncompat._prune import scheduler
 from tritoncompat._prune.scheduler import Claim
 from tritoncompat._shim.targets import current_target

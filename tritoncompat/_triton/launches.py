@@ -9,8 +9,6 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, NamedTuple, overload
 
 from tritoncompat._base.messages import did_you_mean
-from tritoncompat._triton.arguments import is_host_descriptor as is_host_descriptor
-from tritoncompat._triton.arguments import leaves as leaves
 from tritoncompat._triton.protocols import Arguments, ConfigLike, Kernel
 from tritoncompat._triton.targets import Target
 

@@ -9,12 +9,7 @@ from typing import Literal, NamedTuple
 
 from tritoncompat._triton.launches import config_label
 from tritoncompat._triton.protocols import ConfigLike
-from tritoncompat._triton.targets import RESOURCES as RESOURCES
-from tritoncompat._triton.targets import SHARED_MEMORY as SHARED_MEMORY
-from tritoncompat._triton.targets import THREADS as THREADS
-from tritoncompat._triton.targets import Resources as Resources
-from tritoncompat._triton.targets import Target
-from tritoncompat._triton.targets import exceeded as exceeded
+from tritoncompat._triton.targets import Resources, Target
 
 
 class Status(str, enum.Enum):

@@ -14,7 +14,7 @@ from tests.support.build import since
 from tritoncompat._tools.cases import standalone
 from tritoncompat._tools.cases.capture import CaseWriter
 from tritoncompat._tools.cases.cases import Case
-from tritoncompat._triton.compile import pipeline
+from tritoncompat._triton.compile import inspection
 from tritoncompat._triton.launches import LaunchArgs
 from tritoncompat.errors import UnsupportedError
 
@@ -97,7 +97,7 @@ def copy(tiles):
 @pytest.mark.parametrize("target", ["sm_80", "sm_90", "gfx942"])
 def test_tensor_cores_and_tma_are_read_from_the_assembly(target):
     def uses(hardware, kernel, *args):
-        return pipeline.code_uses(hardware, stand_in.compile_as_a_launch(kernel, args, {}, target).asm)
+        return inspection.code_uses(hardware, stand_in.compile_as_a_launch(kernel, args, {}, target).asm)
 
     a = torch.zeros(64, 64, dtype=torch.float16)
     assert [uses("tensor_cores", square, a, True), uses("tensor_cores", square, a, False)] == [True, False]

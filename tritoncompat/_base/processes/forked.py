@@ -18,16 +18,12 @@ import stat
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Container, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterator
 from types import FrameType
-from typing import Generic, Literal, TypeVar
 
 from tritoncompat._base.locks import ForkSafeLock
 
 Handler = Callable[[int, FrameType | None], object]
-
-T = TypeVar("T")
 
 _SIGACTION_BYTES = 512  # more than any system's struct
 _PR_SET_PDEATHSIG = 1
@@ -35,29 +31,6 @@ _PR_SET_PDEATHSIG = 1
 _forking = ForkSafeLock()
 _in_worker = False
 _parents_streams: list[object] = []
-
-
-@dataclass(frozen=True)
-class Warned:
-    """A warning that a job raised."""
-
-    text: str
-    category: type[Warning]
-    file: str
-    line: int
-
-
-@dataclass(frozen=True)
-class Outcome(Generic[T]):
-    """How a job ended, and what it printed and warned on the way. A "lost" job is one that no fork could do."""
-
-    index: int
-    kind: Literal["returned", "crashed", "timed out", "lost"]
-    value: T | None = None
-    problem: str = ""
-    stdout: str = ""
-    stderr: str = ""
-    warned: Sequence[Warned] = ()
 
 
 def in_worker() -> bool:

@@ -29,8 +29,8 @@ from tritoncompat._base import settings
 from tritoncompat._base.messages import Warnings
 from tritoncompat._base.processes import forked, worker_loop
 from tritoncompat._base.processes.child import describe_ending
-from tritoncompat._base.processes.forked import Outcome, in_worker
-from tritoncompat._base.processes.worker_loop import WorkerFiles
+from tritoncompat._base.processes.forked import in_worker
+from tritoncompat._base.processes.worker_loop import Outcome, WorkerFiles
 
 T = TypeVar("T")
 

@@ -10,12 +10,34 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
-from typing import IO, NoReturn, TypeVar
+from typing import IO, Generic, Literal, NoReturn, TypeVar
 
 from tritoncompat._base.processes import forked
-from tritoncompat._base.processes.forked import Outcome, Warned
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Warned:
+    """A warning that a job raised."""
+
+    text: str
+    category: type[Warning]
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Outcome(Generic[T]):
+    """How a job ended, and what it printed and warned on the way. A "lost" job is one that no fork could do."""
+
+    index: int
+    kind: Literal["returned", "crashed", "timed out", "lost"]
+    value: T | None = None
+    problem: str = ""
+    stdout: str = ""
+    stderr: str = ""
+    warned: Sequence[Warned] = ()
 
 
 @dataclass(frozen=True)

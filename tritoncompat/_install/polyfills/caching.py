@@ -25,7 +25,7 @@ from tritoncompat._base import patching
 from tritoncompat._install.polyfills import usage
 from tritoncompat._shim.language.builtin import source_digest
 from tritoncompat._triton import knobs
-from tritoncompat._triton.compile import keys
+from tritoncompat._triton.compile import keys, omissions
 from tritoncompat._triton.protocols import CacheManager, CompiledKernelLike, JitFunction, SourceLike
 
 GROUP_PREFIX = "polyfilled."
@@ -136,7 +136,7 @@ def kernel_tables(function: Any) -> Iterator[dict[object, Any]]:
 
 def _is_all_in_key(source: SourceLike) -> bool:
     """Say whether the key has every value that the kernel reads. It lacks them while IR is dumped or overridden."""
-    omission = keys.omission(source)
+    omission = omissions.omission(source)
     if omission is None:
         return True
     is_dumping = knobs.is_on("compilation.dump_ir", "TRITON_KERNEL_DUMP")

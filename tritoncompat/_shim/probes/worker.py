@@ -68,7 +68,7 @@ def names(paths: list[str]) -> list[object]:
 def forms(target: Target) -> dict[str, str]:
     """Return, for each form of the language, the error that it meets. It is empty for a form that is accepted."""
     from tritoncompat._shim.probes import forms
-    from tritoncompat._triton.compile import keys, pipeline
+    from tritoncompat._triton.compile import omissions, pipeline
     from tritoncompat._triton.compile.binding import Binder
 
     call = LaunchArgs.checked([TensorSpec([2], "int32"), (4, 8)], None)
@@ -82,7 +82,9 @@ def forms(target: Target) -> dict[str, str]:
     except (AttributeError, TypeError) as error:
         errors["source_assignment"] = error
     refusals = {name: "" if error is None else summary(error) for name, error in errors.items()}
-    refusals["changed_global"] = "" if keys.hashes_globals() else "the cache key of a kernel lacks a global's value"
+    refusals["changed_global"] = (
+        "" if omissions.hashes_globals() else "the cache key of a kernel lacks a global's value"
+    )
     return refusals
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from triton.compiler import CompiledKernel
 
 from tritoncompat._base import patching
-from tritoncompat._triton.compile import pipeline
+from tritoncompat._triton.compile import inspection
 from tritoncompat._triton.protocols import CompiledKernelLike
 
 _Launcher = Callable[..., object]
@@ -30,4 +30,4 @@ def watch_launches_by_hand(launched: Callable[[str], None]) -> None:
 
 def earliest_ir(compiled: CompiledKernelLike) -> str | None:
     """Return a kernel's first IR, or None if Triton was told to keep only the binary."""
-    return next((str(compiled.asm[stage]) for stage in pipeline.FIRST_STAGES if stage in compiled.asm), None)
+    return next((str(compiled.asm[stage]) for stage in inspection.FIRST_STAGES if stage in compiled.asm), None)

@@ -13,7 +13,7 @@ from tritoncompat._base import typed_json
 from tritoncompat._tools.check.records import GAPS, Launched
 from tritoncompat._tools.check.result import CheckResult, NotSeen, Stop, TargetResult
 from tritoncompat._tools.compare.findings import CAUGHT_FAILURE, NEW_SPILLS, PROGRAM, Finding, Kind
-from tritoncompat._triton.results import RESOURCES, SHARED_MEMORY
+from tritoncompat._triton.targets import RESOURCES, SHARED_MEMORY
 
 HARDWARE = {"tensor_cores": "tensor cores", "tma": "TMA"}
 """The fields of a launch that say which hardware it uses. They are also the causes of "lost" findings."""

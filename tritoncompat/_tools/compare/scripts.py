@@ -22,7 +22,7 @@ from tritoncompat._tools.compare.numbers import NumbersVerdict
 from tritoncompat._tools.compare.release_runner import ReleaseRunner
 from tritoncompat._tools.compare.releases import Release
 from tritoncompat._tools.compare.speed import Speed
-from tritoncompat._triton.compile import pipeline
+from tritoncompat._triton.compile import inspection
 from tritoncompat._triton.targets import Target
 from tritoncompat.errors import InputError
 
@@ -164,7 +164,7 @@ class Scripts:
 def _uses(hardware: str) -> str:
     """Return the code that asserts that a compiled kernel uses tensor cores or TMA."""
     assembly = 'compiled.asm.get("ptx") or compiled.asm["amdgcn"]'
-    return f"import re\n\nassert re.search({pipeline.INSTRUCTIONS[hardware]!r}, {assembly})\n"
+    return f"import re\n\nassert re.search({inspection.INSTRUCTIONS[hardware]!r}, {assembly})\n"
 
 
 def _fits(target: str) -> str:

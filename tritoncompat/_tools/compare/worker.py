@@ -30,7 +30,7 @@ from tritoncompat._triton.compile import accesses, disk_cache
 from tritoncompat._triton.compile.binding import Binder
 from tritoncompat._triton.launches import Launch, LaunchArgs, is_optimized
 from tritoncompat._triton.protocols import CompiledKernelLike, JitFunction
-from tritoncompat._triton.results import exceeded
+from tritoncompat._triton.targets import exceeded
 from tritoncompat._triton.tuner import stock, timing
 from tritoncompat._triton.tuner.timing import race
 

@@ -20,7 +20,7 @@ from triton.runtime.cache import FileCacheManager
 from tritoncompat._base import files, settings
 from tritoncompat._base.messages import printable, warn
 from tritoncompat._triton import backends, knobs
-from tritoncompat._triton.compile import bundles, keys
+from tritoncompat._triton.compile import bundles, keys, omissions
 from tritoncompat._triton.protocols import CacheManager, SourceLike
 from tritoncompat._triton.targets import Resources, Target
 from tritoncompat.errors import InputError
@@ -156,13 +156,9 @@ def _in_use() -> _Bundle | None:
     return None if folder is None else _open(folder)
 
 
-def is_in_use() -> bool:
-    return settings.bundle() is not None
-
-
 def whole_hash(tritons: Callable[[SourceLike], str], source: SourceLike) -> str:
     """Return Triton's hash of an `ASTSource`, with a digest of what it leaves out. A bundle's kernels go by this."""
-    omission = keys.omission(source)
+    omission = omissions.omission(source)
     if omission is None:
         return tritons(source)
     # Files that replace a kernel's IR lie in a folder that is named by Triton's own hash.

@@ -15,11 +15,8 @@ from triton.runtime.cache import FileCacheManager, get_cache_manager
 
 from tritoncompat._base import files, settings
 from tritoncompat._triton import backends, knobs
-from tritoncompat._triton.backends import needs_launchers as needs_launchers
 from tritoncompat._triton.compile import bundled, inspection, keys, listener
 from tritoncompat._triton.compile.binding import CompileRequest, rebound_compile
-from tritoncompat._triton.compile.c_modules import build_c_modules as build_c_modules
-from tritoncompat._triton.compile.c_modules import build_launcher as build_launcher
 from tritoncompat._triton.protocols import CacheManager, CompiledKernelLike
 from tritoncompat._triton.results import CompileResult
 

@@ -18,14 +18,10 @@ from tritoncompat._base.processes.forked import in_worker
 from tritoncompat._triton import backends, knobs
 from tritoncompat._triton.compile import amd, listener, registers, shortcut
 from tritoncompat._triton.compile.binding import CompileRequest, rebound_compile
-from tritoncompat._triton.compile.inspection import FIRST_STAGES as FIRST_STAGES
-from tritoncompat._triton.compile.inspection import INSTRUCTIONS as INSTRUCTIONS
-from tritoncompat._triton.compile.inspection import code_uses as code_uses
-from tritoncompat._triton.compile.inspection import digest, usage
-from tritoncompat._triton.compile.inspection import launch_needs as launch_needs
+from tritoncompat._triton.compile.inspection import FIRST_STAGES, digest, launch_needs, usage
 from tritoncompat._triton.protocols import Arguments, CompiledKernelLike
-from tritoncompat._triton.results import FRONT_END, HASHING, CompileResult, Goal, LaunchNeeds, Resources, exceeded
-from tritoncompat._triton.targets import Limits
+from tritoncompat._triton.results import FRONT_END, HASHING, CompileResult, Goal, LaunchNeeds
+from tritoncompat._triton.targets import Limits, Resources, exceeded
 from tritoncompat.errors import UnsupportedError
 
 Stage = Callable[[object, Arguments], object]
@@ -121,10 +117,6 @@ def _result_of(kernel: CompiledKernelLike, request: CompileRequest, plan: Plan) 
     binary = next((content for content in kernel.asm.values() if isinstance(content, bytes)), None)
     count, spills = registers.of(binary, asm.get("amdgcn", ""))
     return replace(result, asm=asm, registers=count, spills=spills)
-
-
-def is_steered(request: CompileRequest) -> bool:
-    return request.is_steered
 
 
 def _no_key(*args: object, **kwargs: object) -> str:
