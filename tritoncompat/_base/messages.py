@@ -65,11 +65,12 @@ def warn(message: str, *, is_advice: bool = False) -> None:
 @contextlib.contextmanager
 def warnings_never_raise() -> Iterator[None]:
     """Mark a program whose filters were not written with this library in mind, and so must not stop it."""
-    _never_raising.append(None)
+    marks = _never_raising  # the block may end as Python shuts down, when this module's globals are gone
+    marks.append(None)
     try:
         yield
     finally:
-        _never_raising.pop()
+        marks.pop()
 
 
 @dataclass(eq=False)
