@@ -1,30 +1,33 @@
 """Make the support page from real reports: `save FILE` on each build, then `write FOLDER` or `check FOLDER`."""
 
 import difflib
+import itertools
 import json
 import os
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from tritoncompat._shim.probes.catalogue import FEATURES
 from tritoncompat._tools.layout import Heading, Table, markdown
+from tritoncompat._tools.report.result import Report
 
 PAGE = Path(__file__).parent / "reference/support.md"
 TARGETS = ("sm_80", "sm_90", "sm_100", "sm_120", "gfx942", "gfx950")
-MARKS = {"native": "yes", "emulated": "emu", "unsupported": "-", "unknown": "?"}
 INTRODUCTION = """\
 # Features and support
 
-`docs/support_table.py` makes this page from a real report of each build, and CI fails when it is stale. To renew it,
-run the matrix and then `tox run -e support -- write`. The library never reads it.
+Each cell names the releases of Triton that have a feature natively, and in parentheses those that emulate it without
+the hardware. The cells come from compiling, and [only sm_90 has been run](targets.md#what-was-run-where).
 
-Every cell comes from compiling. On hardware, only sm_90 has been run: see
-[what was run where](targets.md#what-was-run-where).
+`docs/support_table.py` makes this page from a real report of each build. The library never reads it."""
 
-- `yes` is native: it works and, for a hardware feature, the compiler's output has the instruction.
-- `emu` is emulated: Triton compiles it without the hardware.
-- `-` is unsupported, and `?` unknown. `fb` is Meta's fork, `fbtriton`."""
+# How a cell shows the releases that give each answer.
+_FORMATS = {"native": "{}", "on": "{}", "emulated": "({})", "unsupported": "", "off": ""}
+
+Answers = dict[tuple[str, str], str]
+"""What one build says, by the row and the target."""
 
 
 def save(file: Path) -> None:
@@ -34,52 +37,89 @@ def save(file: Path) -> None:
     file.write_bytes(subprocess.check_output(command, env=os.environ | cache))
 
 
-def page(folder: Path) -> str:
-    reports = [json.loads(file.read_text()) for file in folder.glob("*.json")]
-    if not reports:
-        sys.exit(f"{folder} has no reports. Run the whole matrix first.")
-    reports.sort(
-        key=lambda r: (
-            r["triton"]["distribution"] != "triton",
-            *map(int, r["triton"]["distribution_version"].split(".")),
-        )
-    )
-    builds = [
-        ("fb " if r["triton"]["distribution"] == "fbtriton" else "") + r["triton"]["distribution_version"]
-        for r in reports
-    ]
-    meanings = [[f"`{name}`", feature.summary] for name, feature in FEATURES.items()]
-    blocks = [INTRODUCTION, Heading("What each feature means"), Table([["Feature", "Meaning"], *meanings])]
+def answers_of(report: Report) -> Answers:
+    answers = {}
     for target in TARGETS:
-        columns = [report["targets"][target] for report in reports]
-        rows = [
-            ["Feature", *builds],
-            ["compiles at all", *(MARKS[column["compiles"]["status"]] for column in columns)],
-            *([f"`{name}`", *(MARKS[column["features"][name]["status"]] for column in columns)] for name in FEATURES),
-            ["default `num_stages`", *(str(column["options"]["num_stages"]) for column in columns)],
-            *(
-                [f"`{name}` on by default", *("yes" if column["enabled"][name] else "-" for column in columns)]
-                for name in ("async_copy", "buffer_ops")
-            ),
-        ]
-        blocks += [Heading(target), Table(rows)]
+        found = report["targets"][target]
+        answers["Compiles at all", target] = found["compiles"]["status"]
+        for name in FEATURES:
+            answers[f"`{name}`", target] = found["features"][name]["status"]
+        answers["Default `num_stages`", target] = str(found["options"]["num_stages"])
+        for name in ("async_copy", "buffer_ops"):
+            answers[f"`{name}` is on by default", target] = "on" if found["enabled"][name] else "off"
+    return answers
+
+
+def cell(by_release: dict[str, str]) -> str:
+    """Write the answers of all releases, from the oldest, as ranges such as "(3.2), 3.3+"."""
+    newest = list(by_release)[-1]
+    parts = []
+    for answer, group in itertools.groupby(by_release, key=by_release.get):
+        releases = list(group)
+        if len(releases) == len(by_release):
+            span = "all"
+        elif releases[-1] == newest:
+            span = f"{releases[0]}+"
+        elif len(releases) == 1:
+            span = releases[0]
+        else:
+            span = f"{releases[0]} to {releases[-1]}"
+        parts.append(_FORMATS.get(answer, f"{answer} in {{}}").format(span))
+    return ", ".join(filter(None, parts)) or "none"
+
+
+def differences(fork: Answers, upstream: Answers) -> Iterator[list[str]]:
+    for (row, target), answer in fork.items():
+        if answer != upstream[row, target]:
+            yield [row, target, answer, upstream[row, target]]
+
+
+def page(folder: Path) -> str:
+    builds = {}
+    for file in folder.glob("*.json"):
+        report = json.loads(file.read_text())
+        version = tuple(map(int, report["triton"]["distribution_version"].split(".")))
+        builds[version, report["triton"]["distribution"]] = answers_of(report)
+    if not builds:
+        sys.exit(f"{folder} has no reports. Run the whole matrix first.")
+    releases = {}
+    forks = {}
+    for (version, distribution), answers in sorted(builds.items()):
+        release = f"{version[0]}.{version[1]}"
+        if distribution == "triton":
+            releases[release] = answers
+        else:
+            forks[f"{distribution} {'.'.join(map(str, version))}", release] = answers
+
+    rows = [["Feature", *TARGETS]]
+    for row in dict.fromkeys(row for row, _ in next(iter(releases.values()))):
+        columns = ({release: answers[row, target] for release, answers in releases.items()} for target in TARGETS)
+        rows.append([row, *map(cell, columns)])
+    names = list(releases)
+    blocks = [INTRODUCTION, Heading(f"Triton {names[0]} to {names[-1]}"), Table(rows)]
+    for (name, release), answers in forks.items():
+        changed = list(differences(answers, releases[release]))
+        blocks += [Heading(name), f"This fork answers as Triton {release} does{', except here:' if changed else '.'}"]
+        if changed:
+            blocks.append(Table([["Feature", "Target", name, f"Triton {release}"], *changed]))
+    meanings = [[f"`{name}`", feature.summary] for name, feature in FEATURES.items()]
+    blocks += [Heading("What each feature means"), Table([["Feature", "Meaning"], *meanings])]
     return markdown(blocks, has_markup=True)
 
 
+def check(folder: Path) -> None:
+    changes = list(difflib.unified_diff(PAGE.read_text().splitlines(), page(folder).splitlines(), lineterm="", n=0))
+    if changes:
+        print(*changes, sep="\n")
+        sys.exit("docs/reference/support.md is stale. Run the whole matrix, then `tox run -e support -- write`.")
+
+
 if __name__ == "__main__":
-    action, path = sys.argv[1], Path(sys.argv[2])
+    action = sys.argv[1]
+    path = Path(sys.argv[2])
     if action == "save":
         save(path)
     elif action == "write":
         PAGE.write_text(page(path))
-    elif changes := list(
-        difflib.unified_diff(PAGE.read_text().splitlines(), page(path).splitlines(), lineterm="", n=0)
-    ):
-        sys.exit(
-            "\n".join(
-                [
-                    *changes,
-                    "docs/reference/support.md is stale. Run the whole matrix, then `tox run -e support -- write`.",
-                ]
-            )
-        )
+    else:
+        check(path)

@@ -1,4 +1,4 @@
-"""What the entries that mend Triton's hashing of a kernel's source share.
+"""What the entries that fix Triton's hashing of a kernel's source share.
 
 The hasher looks into every branch, also those that are never compiled. Where it raises, stock Triton has no key for the
 kernel, and so can never find it in the cache.

@@ -1,6 +1,6 @@
 """A dialect is one release's whole set of rules, put in force for one kernel that this Triton refuses.
 
-To mend only the line that raises would be wrong. A kernel with `signed_byte & 0xFF` was written when literals were
+To fix only the line that raises would be wrong. A kernel with `signed_byte & 0xFF` was written when literals were
 int32, so its `(byte & 15) - 8`, which every release compiles, must not wrap around either.
 """
 
