@@ -7,6 +7,7 @@ import triton.language as tl
 from triton.compiler import ASTSource, CompilationError
 
 import tritoncompat as tc
+from tests.support.build import BUILD
 from tritoncompat._install.polyfills import catalogue, probes, usage
 from tritoncompat._install.polyfills.entry import Sample
 
@@ -69,6 +70,8 @@ def is_needed(name):
 
 @pytest.mark.parametrize("release", SIGNS)
 def test_a_kernel_gets_all_rules_of_the_release_that_takes_it(release):
+    if (BUILD, release) == ("fb", "3.2"):
+        pytest.skip("Meta's fork still widens a sum of bf16, so it takes this kernel as it is")
     column = list(SIGNS).index(release)
     checks = [f"tl.static_assert(({form}).dtype == tl.{types[column]}, {form!r})" for form, types in TYPES.items()]
     ir, used = front_end(*SIGNS[release], *checks, "tl.store(out_ptr + tl.arange(0, 16), x % 3.0)")

@@ -150,5 +150,5 @@ def test_run_supplies_block_pointers_and_check_still_reports_them(tmp_path):
 def test_uninstall_leaves_the_language_as_it_was():
     before = dict(vars(triton.language)), triton.JITFunction.cache_key
     with tc.install():
-        assert not hasattr(triton.language, "advance")
+        assert hasattr(triton.language, "advance") == ("advance" in before[0])
     assert (dict(vars(triton.language)), triton.JITFunction.cache_key) == before

@@ -25,7 +25,6 @@ from tritoncompat._base.messages import Warnings
 from tritoncompat._base.settings import TuningOptions
 from tritoncompat._prune import specs
 from tritoncompat._prune.selector import ConfigSelector
-from tritoncompat._shim.tracing import traced_as
 from tritoncompat._triton import kernels
 from tritoncompat._triton.launches import LaunchArgs, LaunchSpec, is_one_of, is_optimized
 from tritoncompat._triton.protocols import Arguments, ConfigLike, Kernel, Pruner, Timing
@@ -35,8 +34,6 @@ from tritoncompat._triton.tuner.wrapped_run import RunMethod, WrappedRun
 
 # These hold compiled code, so a copy or a pickle of the tuner starts without them.
 _NOT_COPIED = ("_Tuner__single", "_Tuner__unoptimized", "_Tuner__known_winners")
-
-_PLAIN_GETITEM = Autotuner.__getitem__ if stock.only_forwards(Autotuner.__getitem__) else None
 
 
 def new_tuner(kernel: Kernel, options: TuningOptions, **arguments: Any) -> Tuner:
@@ -99,17 +96,9 @@ class Tuner(Autotuner):  # type: ignore[misc]
         return {name: value for name, value in vars(self).items() if name not in _NOT_COPIED}
 
     # Launching. Every launch runs through this section, where each further call of a function can be measured.
-
-    def __getitem__(self, grid: object) -> Callable[..., object]:
-        if Autotuner.__getitem__ is _PLAIN_GETITEM:
-            return functools.partial(_launch_on_grid, self, grid)
-        launcher: Callable[..., object] = super().__getitem__(grid)
-        return launcher
+    # `kernel[grid]` stays Triton's, whose call of `run` is what Dynamo recognises as a launch.
 
     def run(self, *args: object, **kwargs: object) -> object:
-        return self._tritoncompat_run(args, kwargs)
-
-    def _tritoncompat_run(self, args: Sequence[object], kwargs: Arguments) -> object:
         run = Run()
         run.tuner = self
         run.args = args
@@ -432,20 +421,3 @@ class Tuner(Autotuner):  # type: ignore[misc]
     @early_config_prune.setter
     def early_config_prune(self, pruner: Pruner | None) -> None:
         self.__dict__["early_config_prune"] = pruner
-
-
-_OUR_RUN = Tuner.run
-
-
-def _call_run(tuner: Tuner, grid: object, /, *args: object, **kwargs: object) -> object:
-    return tuner.run(*args, grid=grid, warmup=False, **kwargs)
-
-
-@traced_as(_call_run)
-def _launch_on_grid(tuner: Tuner, grid: object, /, *args: object, **kwargs: object) -> object:
-    """Call `run` as Triton's `kernel[grid](...)` does. Unless someone has replaced ours, skip copying the arguments."""
-    if type(tuner).run is not _OUR_RUN or "run" in tuner.__dict__ or "grid" in kwargs or "warmup" in kwargs:
-        return tuner.run(*args, grid=grid, warmup=False, **kwargs)
-    kwargs["grid"] = grid
-    kwargs["warmup"] = False
-    return tuner._tritoncompat_run(args, kwargs)

@@ -47,7 +47,8 @@ def test_a_launch_that_cannot_be_found_in_torchs_frames_gives_a_warning(probe, m
         probe()
 
 
-def test_a_launcher_that_was_made_outside_is_traced_as_tritons_is(warm_gpu, monkeypatch):
+@pytest.mark.parametrize("is_inlined", [True, False], ids=["inlined", "as a frame of its own"])
+def test_a_launcher_that_was_made_outside_is_traced_as_tritons_is(warm_gpu, monkeypatch, is_inlined):
     monkeypatch.setattr(torch.utils._triton, "has_triton", lambda **_: True)  # it wants a GPU
 
     def launches_in_graph(autotune):
@@ -58,8 +59,11 @@ def test_a_launcher_that_was_made_outside_is_traced_as_tritons_is(warm_gpu, monk
             targets.extend(str(node.target) for node in graph.graph.nodes)
             return graph.forward
 
+        # After a graph break, as in an exported program, Dynamo meets the launcher's frame by itself.
+        launch = launcher if is_inlined else torch.compiler.disable(lambda *args: launcher(*args), recursive=False)
+
         def function(x):
-            launcher(x, 5)
+            launch(x, 5)
             return x + 1
 
         torch._dynamo.reset()

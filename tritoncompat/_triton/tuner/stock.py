@@ -12,7 +12,6 @@ import numbers
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from types import FunctionType
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar
 
 import triton
@@ -180,13 +179,6 @@ def only_launches(run: object) -> bool:
         return False
     methods_called = {name for name in code.co_names if callable(vars(Autotuner).get(name))}
     return methods_called <= _STEPS_OF_A_TUNE
-
-
-def only_forwards(getitem: object) -> bool:
-    """Say whether this `__getitem__` of a kernel is Triton's plain one, which only passes the grid on to `run`."""
-    if not isinstance(getitem, FunctionType) or getitem.__globals__["__name__"] != "triton.runtime.jit":
-        return False
-    return not getitem.__code__.co_names
 
 
 def key_names(tuner: TunerLike) -> Sequence[str]:

@@ -93,7 +93,8 @@ def keep_compiled(copies: str, paths: Iterable[str]) -> None:
         is_tritons = parent == tritons and re.fullmatch(_TRITONS_NAMES, key)
         with contextlib.suppress(OSError, ValueError, LookupError):  # a cache that cannot be written costs only time
             if is_tritons and name.startswith(_GROUP):
-                for member in json.loads(Path(copies + path).read_bytes())["child_paths"].values():
+                # The group's files are the keys of a dict, or on Triton's main branch a list.
+                for member in json.loads(Path(copies + path).read_bytes())["child_paths"]:
                     own = os.path.join(folder, os.path.basename(member))
                     if os.path.exists(copies + own):
                         keep(own)
