@@ -11,6 +11,7 @@ from contextvars import ContextVar
 from tritoncompat._autotune import runs
 from tritoncompat._autotune.benchmarker import Benchmarker
 from tritoncompat._autotune.memory.backup import BackupError, untimed_warning
+from tritoncompat._autotune.memory.snapshots import untraced
 from tritoncompat._base.messages import Warnings
 from tritoncompat._base.settings import TuningOptions
 from tritoncompat._prune import specs
@@ -24,6 +25,7 @@ from tritoncompat._triton.tuner.timing import Bench
 _protected_tuner: ContextVar[object] = ContextVar("tritoncompat_protected_tuner", default=None)
 
 
+@untraced
 def bench(
     tuner: TunerLike, method: Bench, warnings: Warnings, args: Sequence[object], config: ConfigLike, kwargs: Arguments
 ) -> Timing:

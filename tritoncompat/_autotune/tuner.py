@@ -16,6 +16,7 @@ from tritoncompat._autotune import library_trials, offers, runs, traced
 from tritoncompat._autotune.benchmarker import Benchmarker
 from tritoncompat._autotune.known_winners import NO_WINNER, KnownWinners
 from tritoncompat._autotune.launch_lists import ahead
+from tritoncompat._autotune.memory.snapshots import untraced
 from tritoncompat._autotune.rebuilding import is_read_by_torch
 from tritoncompat._autotune.runs import Bucket, Run, Table, Tables, current
 from tritoncompat._autotune.single import Choice, SingleConfig
@@ -182,15 +183,19 @@ class Tuner(Autotuner):  # type: ignore[misc]
         if single is None or choice is None:
             if single is None or not single.is_for(given):
                 single = self.__single = SingleConfig(self, given)
-            return self.__launch_single(single.choose(self.__benchmarker(run.args, run.kwargs)), run)
+            return self.__launch_single(self.__choose_single(single, run), run)
         try:
             return self.__launch_single(choice, run)
         except Exception:
             # These arguments may need more than those that the choice was made for.
-            second_choice = single.choose(self.__benchmarker(run.args, run.kwargs))
+            second_choice = self.__choose_single(single, run)
             if second_choice.options == choice.options:
                 raise
         return self.__launch_single(second_choice, run)
+
+    @untraced
+    def __choose_single(self, single: SingleConfig, run: Run) -> Choice:
+        return single.choose(self.__benchmarker(run.args, run.kwargs))
 
     def __launch_single(self, choice: Choice, run: Run) -> object:
         if choice.kernel is not None or only_launches(Autotuner.run):
@@ -200,6 +205,7 @@ class Tuner(Autotuner):  # type: ignore[misc]
 
     # A winner that has stopped working
 
+    @untraced
     def __is_ruled_out(self, config: ConfigLike, error: Exception, run: Run) -> bool:
         """Say whether a launch failed because this config does not fit or compile for these arguments."""
         if stock.is_config_fault(error):
@@ -225,6 +231,7 @@ class Tuner(Autotuner):  # type: ignore[misc]
         with runs.tuning_lock(self), runs.inside(self):
             return super().warmup(*args, **kwargs)
 
+    @untraced
     def prune_configs(self, kwargs: Arguments) -> list[ConfigLike]:
         """Begin the tune, and return the configs that Triton is to ask the times of."""
         if offers.pruned_by_library.get() is self:
@@ -256,6 +263,7 @@ class Tuner(Autotuner):  # type: ignore[misc]
             return [result.winner]
         return new.configs
 
+    @untraced
     def check_disk_cache(self, tuning_key: Key, configs: list[ConfigLike], bench_fn: Callable[[], None]) -> bool:
         """Serve `cache_results`. `prune_configs` has asked our saved winners, and this asks Triton's own."""
         run = self.__own_run()
@@ -272,6 +280,7 @@ class Tuner(Autotuner):  # type: ignore[misc]
         self.configs_timings = {config: new.timings[id(config)] for config in new.configs}
         return True
 
+    @untraced
     def _bench(self, /, *args: object, config: ConfigLike, **kwargs: object) -> Timing:
         run = self.__own_run()
         if run is None or run.new_key is None or not is_one_of(config, run.new_key.configs):

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from tritoncompat._base import secrets
 
 _MOST_SUGGESTIONS = 7
-_NOT_THE_CALLERS = ("tritoncompat", "triton", "contextlib", "functools")
+_NOT_THE_CALLERS = re.compile(r"(tritoncompat|triton|contextlib|functools|torch\._dynamo\.eval_frame)(\.|$)")
 _DIAGNOSTIC = re.compile(r"\berror\b *:|LLVM ERROR|Assertion|UNREACHABLE|not a recognized processor")
 _HEADING = re.compile(r"^\s*$|^\W*-{8}.*-{8}\W*$|encounters error:$")  # as Ascend's fork frames an error
 
@@ -51,7 +51,7 @@ def warn(message: str, *, is_advice: bool = False) -> None:
     """
     level = 1
     frame = sys._getframe()
-    while frame.f_back is not None and str(frame.f_globals.get("__name__")).partition(".")[0] in _NOT_THE_CALLERS:
+    while frame.f_back is not None and _NOT_THE_CALLERS.match(str(frame.f_globals.get("__name__"))):
         level += 1
         frame = frame.f_back
     try:

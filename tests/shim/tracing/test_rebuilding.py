@@ -1,5 +1,6 @@
 """The probe of what torch.compile does with an autotuner."""
 
+import contextlib
 import warnings
 
 import pytest
@@ -71,3 +72,25 @@ def test_a_launcher_that_was_made_outside_is_traced_as_tritons_is(warm_gpu, monk
         return sum("triton_kernel_wrapper" in target for target in targets)
 
     assert launches_in_graph(tc.autotune) == launches_in_graph(triton.autotune) == 1
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")  # Dynamo warns of the builtins that Triton calls
+@pytest.mark.parametrize("how", ["autotune", "install"])
+@pytest.mark.parametrize("sizes", [(8,), (8, 16)])
+def test_a_tune_works_after_a_graph_break_at_its_launch(warm_gpu, monkeypatch, tmp_path, how, sizes):
+    """torch refuses a tuner's hook. It then launches eagerly, and still tries to trace each frame on the way."""
+    monkeypatch.setattr(torch.utils._triton, "has_triton", lambda **_: True)  # it wants a GPU
+    torch._dynamo.reset()
+    warm_gpu.cost = lambda launch: 100 / launch.B
+
+    def function(x):
+        tuned[(1,)](x + 1, 5)
+        return x * 2
+
+    with tc.install(launches=tmp_path / "launches.json") if how == "install" else contextlib.nullcontext():
+        autotune = triton.autotune if how == "install" else tc.autotune
+        tuned = autotune(sized(*sizes), ["N"], pre_hook=lambda *args, **kwargs: None)(fill)
+        compiled = torch.compile(function, backend="eager")
+        for _ in range(2):
+            assert compiled(vector()).eq(2).all()
+    assert max(sizes) == warm_gpu.launched[-1].B

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from tritoncompat._autotune.launch_lists import entries, launch_list
 from tritoncompat._autotune.launch_lists.launch_list import Entry
 from tritoncompat._autotune.launch_lists.names import Unlistable
+from tritoncompat._autotune.memory.snapshots import untraced
 from tritoncompat._base.messages import Warnings, summary, warn
 from tritoncompat._prune import specs
 from tritoncompat._triton import kernels
@@ -40,6 +41,7 @@ class Recorder:
                 self._seen.add((id(kernel), id(compiled)))
             self.record(kernel, args, kwargs)
 
+    @untraced
     def record(self, kernel: Kernel, args: Sequence[object], kwargs: Arguments) -> None:
         """Add a call of a kernel's `run` to the file, unless that has one like it."""
         try:

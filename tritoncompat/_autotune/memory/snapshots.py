@@ -1,16 +1,17 @@
 """Copy the storages behind a launch's tensors, to put them back and to compare what two kernels made of them.
 
-All of this happens beside the program's own work, so it is hidden from torch's modes and from autograd.
+All of this happens beside the program's own work, so it is hidden from torch's modes, autograd and Dynamo.
 """
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 import sys
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeGuard
+from typing import TYPE_CHECKING, ParamSpec, TypeGuard, TypeVar
 
 from tritoncompat._autotune.memory import distances
 from tritoncompat._base.inventory import torch_names
@@ -19,6 +20,9 @@ from tritoncompat._base.messages import Warnings
 if TYPE_CHECKING:
     from torch import Tensor
 
+P = ParamSpec("P")
+R = TypeVar("R")
+
 Extent = tuple[int, int]
 """The address and the size in bytes of a storage."""
 
@@ -26,6 +30,23 @@ Extent = tuple[int, int]
 _CANCELLATION = 1e-4
 
 _warnings = Warnings()
+
+
+def untraced(function: Callable[P, R]) -> Callable[P, R]:
+    """Keep Dynamo out of a function and all that it calls.
+
+    After a graph break at a launch, Dynamo goes on tracing each frame that holds a tensor, and fails on ours.
+    """
+    disabled: Callable[P, R] | None = None
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        nonlocal disabled
+        if disabled is None and "torch._dynamo" in sys.modules:
+            disabled = sys.modules["torch"].compiler.disable(function)
+        return (disabled or function)(*args, **kwargs)
+
+    return call
 
 
 def has_memory(value: object) -> TypeGuard[Tensor]:

@@ -146,7 +146,6 @@ INDUCTOR_LAUNCHES = Feature(
         *_KERNELS,
         *_each(_TUNER, "_interpret_args_grid _reload_kernel"),
         NAME_OWN_PTXAS,
-        Name("torch._dynamo:disable"),
     ),
 )
 

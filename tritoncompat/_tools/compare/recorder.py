@@ -8,7 +8,6 @@ import functools
 import glob
 import os
 import re
-import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -65,7 +64,7 @@ class CaseRecorder:
         # Our tuner is needed in any case, since it tells its trials from the program's own launch.
         install(polyfills=self._recording.as_run)
         benchmarker.around_trials = self._trials
-        run_hook.around_launches(patching.FOR_GOOD, _hidden_from_dynamo(self._jitted))
+        run_hook.around_launches(patching.FOR_GOOD, snapshots.untraced(self._jitted))
         binaries.watch_launches_by_hand(functools.partial(self._pass_over, "the program launches its binary by hand"))
         inductor.watch(
             lambda loaded, arguments, make: self._watch(InductorLaunch(loaded, arguments), make),
@@ -189,18 +188,6 @@ class CaseRecorder:
         if _claim(stem):
             Case(name, "", 0, "", problem=problem).write(stem)
         _count(stem)
-
-
-def _hidden_from_dynamo(function: Callable[..., object]) -> Callable[..., object]:
-    """Return a function that Dynamo does not follow, where a launch has broken its graph."""
-    disabled = functools.cache(lambda disable: disable(function))
-
-    def call(*args: object) -> object:
-        # The program may import Dynamo at any time, or never.
-        disable = getattr(sys.modules.get("torch._dynamo"), "disable", None)
-        return function(*args) if disable is None else disabled(disable)(*args)
-
-    return call
 
 
 def _completed(case: Case, launch: ProgramLaunch, writer: CaseWriter, result: object) -> Case:
