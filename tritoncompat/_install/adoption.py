@@ -31,16 +31,9 @@ class _AdoptedBase(Tuner):
 
     _tritoncompat_shows_torch_stock = True
 
-    def __getitem__(self, grid: object) -> Callable[..., object]:
-        # Ours would pass over a `__getitem__` in another base of the library's class.
-        launcher: Callable[..., object] = super(Tuner, self).__getitem__(grid)
-        return launcher
-
 
 class _AdoptedTuner(_AdoptedBase):
     """The class of a tuner that was a plain `Autotuner`, and of its copies."""
-
-    __getitem__ = Tuner.__getitem__
 
     def __new__(cls, *args: object, **kwargs: object) -> _AdoptedTuner:
         tuner = object.__new__(cls)

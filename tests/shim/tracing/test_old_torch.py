@@ -19,4 +19,5 @@ def test_check_runs_a_region_eagerly_and_is_incomplete(tmp_path):
 def test_run_leaves_inductor_alone_with_one_warning(tmp_path):
     source = "import triton, torch._inductor.compile_fx as it\nprint(it.compile_fx_inner.__module__)\n"
     done = processes.command("run", "--", programs.write(tmp_path, source))
-    assert (done.stdout, done.stderr.count("torch.compile runs as on stock")) == ("torch._inductor.compile_fx\n", 1)
+    assert (done.stdout, done.stderr.count("RuntimeWarning")) == ("torch._inductor.compile_fx\n", 1)
+    assert "The rescue of Inductor's templates is off" in done.stderr

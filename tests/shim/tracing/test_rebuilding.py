@@ -15,6 +15,8 @@ from tritoncompat._autotune import rebuilding
 from tritoncompat._autotune.rebuilding import TorchSupport
 from tritoncompat._base.messages import Warnings
 
+pytestmark = pytest.mark.once  # tox runs it on each torch
+
 TORCH = tuple(int(part) for part in torch.__version__.split(".")[:2])
 needs_a_tracer = pytest.mark.skipif(TORCH < (2, 5), reason="this torch has no tracer to probe")
 
