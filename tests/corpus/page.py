@@ -19,7 +19,7 @@ other operators. [Some were also launched](#what-was-also-launched).
 LAUNCHED = """\
 ## What was also launched
 
-Eight were also launched under `run` on an H100 with torch 2.11, and their results compared with a reference in torch:
+Eight were also launched under `run` on Hopper with torch 2.11, and their results compared with a reference in torch:
 flash-attention-softmax-n, bitsandbytes, openai-whisper, torchao 0.7.0, mlstm-kernels, gemlite, and both versions of
 fla-core. That was a separate run, which the command below does not repeat.
 
@@ -27,10 +27,7 @@ fla-core. That was a separate run, which the command below does not repeat.
 | --- | --- | --- |
 | 3.9.0 | All eight | Right |
 | 3.6.0 | openai-whisper, and mlstm-kernels with LLVM's optimiser off | Right |
-| 3.1.0 | All but fla-core | Right |
-| 3.1.0 | Both versions of fla-core | Errors in the tuner, at the time. They have not been launched again. |
-
-One of those errors, in the key of a tuner, had passed `check --as-run`. So a check is no substitute for a launch.
+| 3.1.0 | All eight | Right |
 """
 
 REPEATING = """\

@@ -54,7 +54,7 @@ def digest() -> str:
     """Return a digest of the code that polyfills run. It goes by content, so that machines can share a cache."""
     hasher = hashlib.sha256(source_digest().encode())
     folder = resources.files("tritoncompat._install.polyfills")  # which may lie in an archive
-    for directory in (folder, folder / "entries"):
+    for directory in (folder, folder / "entries", folder / "rules"):
         for file in sorted(directory.iterdir(), key=lambda file: file.name):
             if file.name.endswith(".py"):
                 hasher.update(file.read_bytes())
