@@ -19,7 +19,7 @@ from tritoncompat._base import files
 from tritoncompat._prune.policy import Candidate
 from tritoncompat._prune.selector import ConfigSelector, family_of
 from tritoncompat._triton import cache
-from tritoncompat._triton.launches import config_label, skipped_optimizer
+from tritoncompat._triton.launches import config_label
 from tritoncompat._triton.protocols import Arguments, ConfigLike, Timer, Timing, TunerLike
 from tritoncompat._triton.tuner import stock, timing
 from tritoncompat._triton.tuner.timing import Launcher
@@ -121,8 +121,7 @@ class Benchmarker:
         config = candidate.config
         options = config.all_kwargs()
         named = {**self.selector.launch.named_arguments, **self._kwargs, **options}
-        skipped = skipped_optimizer(config)
-        kernel = self._tuner.fn if skipped is None else unoptimized.copy_of(self._tuner.fn, skipped)
+        kernel = unoptimized.kernel_for(config, self._tuner.fn) or self._tuner.fn
 
         def launch_and_read() -> T:
             with self._blaming_faults_on(candidate):

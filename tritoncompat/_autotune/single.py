@@ -12,7 +12,7 @@ from tritoncompat._base import settings
 from tritoncompat._base.settings import options_of
 from tritoncompat._triton import driver, kernels
 from tritoncompat._triton.compile.binding import Binder
-from tritoncompat._triton.launches import LaunchArgs, skipped_optimizer
+from tritoncompat._triton.launches import LaunchArgs
 from tritoncompat._triton.protocols import Arguments, ConfigLike, Kernel, TunerLike
 from tritoncompat._triton.tuner import stock
 
@@ -30,8 +30,7 @@ class Choice(NamedTuple):
 
     @staticmethod
     def of(config: ConfigLike, kernel: Kernel) -> Choice:
-        skipped = skipped_optimizer(config)
-        own_kernel = None if skipped is None else unoptimized.copy_of(kernel, skipped)
+        own_kernel = unoptimized.kernel_for(config, kernel)
         return Choice(config, config.all_kwargs(), stock.fields_of(config), own_kernel)
 
 

@@ -14,16 +14,22 @@ from tritoncompat._prune.tasks import CompileJob
 from tritoncompat._triton import kernels
 from tritoncompat._triton.compile import binding
 from tritoncompat._triton.compile.binding import CompileRequest
-from tritoncompat._triton.launches import Optimizer
-from tritoncompat._triton.protocols import Arguments, JitFunction, Kernel, SourceLike
+from tritoncompat._triton.launches import Optimizer, skipped_optimizer
+from tritoncompat._triton.protocols import Arguments, ConfigLike, JitFunction, Kernel, SourceLike
 from tritoncompat._triton.targets import Target
 
 
-def copy_of(kernel: Kernel, optimizer: Optimizer) -> Kernel:
+def kernel_for(config: ConfigLike, kernel: Kernel) -> Kernel | None:
+    """Return the copy of a kernel that launches this config, or None if the kernel itself does."""
+    optimizer = skipped_optimizer(config)
+    return None if optimizer is None else _copy_of(kernel, optimizer)
+
+
+def _copy_of(kernel: Kernel, optimizer: Optimizer) -> Kernel:
     """Return a jitted function, with the heuristics around it, that is compiled without this optimiser."""
     if kernels.is_heuristics(kernel):
         layer = copy.copy(kernel)
-        layer.fn = copy_of(layer.fn, optimizer)
+        layer.fn = _copy_of(layer.fn, optimizer)
         return layer
     function = kernels.function_of(kernel)
     return binding.with_compiler(function, functools.partial(_compile, function, optimizer))

@@ -156,11 +156,8 @@ class AutotuneCache:
         if origin == wanted:
             return config
         counts = {name: wanted.get(name) for name in self._adjustable if wanted.get(name) != origin.get(name)}
-        config = copy_config(config)
-        if entries.OPTIMIZE in wanted:
-            config = without_optimization(
-                config, "llvm" if wanted[entries.OPTIMIZE] == entries.WITHOUT_LLVM else "last"
-            )
+        optimizer = entries.skipped_optimizer_of(wanted)
+        config = copy_config(config) if optimizer is None else without_optimization(config, optimizer)
         for name, count in counts.items():
             if type(count) is not int or not 0 < count <= _LARGEST_COUNT:
                 return None

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Mapping
 from typing import TypedDict, TypeGuard
 
 from tritoncompat._triton.arguments import is_constexpr
-from tritoncompat._triton.launches import skipped_optimizer
+from tritoncompat._triton.launches import Optimizer, skipped_optimizer
 from tritoncompat._triton.protocols import ConfigLike
 
 Plain = dict[str, object]
@@ -120,6 +120,13 @@ def plain_config(config: ConfigLike) -> Plain:
     if (skipped := skipped_optimizer(config)) is not None:
         spelt[OPTIMIZE] = WITHOUT_LLVM if skipped == "llvm" else False
     return dict(sorted(spelt.items()))
+
+
+def skipped_optimizer_of(spelt: Plain) -> Optimizer | None:
+    """Read from a config's JSON which optimiser it is compiled without."""
+    if OPTIMIZE not in spelt:
+        return None
+    return "llvm" if spelt[OPTIMIZE] == WITHOUT_LLVM else "last"
 
 
 def nearest(entries: Iterable[Entry], key: Plain, dtypes: Plain) -> list[Entry]:
